@@ -1,0 +1,1 @@
+"""Benchmarks of truemeans beside its peers. Run `python -m benchmarks --help`."""

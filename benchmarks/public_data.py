@@ -1,0 +1,95 @@
+"""Real data sets, built from public packages."""
+
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+
+FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
+WORDNET = Path("/usr/share/wordnet")
+EMBEDDER = "Xenova/all-MiniLM-L6-v2"
+COLOUR_PHOTOGRAPHS = ("astronaut", "coffee", "chelsea", "immunohistochemistry")
+
+
+def _installed(path, package):
+    if not path.exists():
+        raise SystemExit(f"{path} is missing: run `apt-get install {package}`")
+    return path
+
+
+def fashion():
+    with gzip.open(_installed(FASHION, "dataset-fashion-mnist")) as file:
+        pixels = np.frombuffer(file.read(), np.uint8, offset=16)
+    return pixels.reshape(-1, 784).astype(np.float32)
+
+
+def pixels():
+    import skimage.data
+
+    photographs = [getattr(skimage.data, name)().reshape(-1, 3) for name in COLOUR_PHOTOGRAPHS]
+    return np.resize(np.concatenate(photographs), (1_000_000, 3)).astype(np.float32)
+
+
+def sift():
+    import cv2
+    import skimage.data
+
+    detector = cv2.SIFT_create(contrastThreshold=0)
+    descriptors = []
+    for path in sorted(Path(skimage.data.data_dir).iterdir()):
+        if path.suffix in (".png", ".jpg"):
+            picture = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+            for view in (picture, picture[:, ::-1], picture[::-1]):
+                found = detector.detectAndCompute(np.ascontiguousarray(view), None)[1]
+                if found is not None:
+                    descriptors.append(found)
+    descriptors = np.concatenate(descriptors)
+    return descriptors[np.sort(np.random.default_rng(0).permutation(len(descriptors))[:200_000])]
+
+
+def glosses():
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    texts = [
+        line.partition("| ")[2].strip()
+        for part in ("noun", "verb", "adj", "adv")
+        for line in _installed(WORDNET / f"data.{part}", "wordnet-base").read_text().splitlines()
+        if not line.startswith(" ")
+    ]
+    tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
+    model = onnxruntime.InferenceSession(hf_hub_download(EMBEDDER, "onnx/model.onnx"))
+    tokens = []
+    for text in texts:
+        encoding = tokenizer.encode(text)
+        tokens.append([token for token in encoding.ids if token][:128])
+    lengths = np.array([len(row) for row in tokens])
+    vectors = np.empty((len(texts), 384), np.float32)
+    # Batches of one length need no padding.
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        for batch in np.array_split(rows, -(-len(rows) // 64)):
+            ids = np.array([tokens[row] for row in batch], np.int64)
+            inputs = {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
+            vectors[batch] = model.run(None, inputs)[0].mean(axis=1)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def news():
+    """TF-IDF of 20 Newsgroups, from the word counts in $NEWSGROUPS_COUNTS or by download."""
+    import scipy.sparse
+    from sklearn.datasets import fetch_20newsgroups
+    from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+
+    if path := os.environ.get("NEWSGROUPS_COUNTS"):
+        counts = scipy.sparse.load_npz(path)
+    else:
+        posts = fetch_20newsgroups(subset="all", remove=("headers", "footers", "quotes")).data
+        counts = CountVectorizer(min_df=3, stop_words="english").fit_transform(posts)
+    return scipy.sparse.csr_matrix(TfidfTransformer().fit_transform(counts), dtype=np.float32)

@@ -1,0 +1,3 @@
+from truemeans.cli import main
+
+raise SystemExit(main())

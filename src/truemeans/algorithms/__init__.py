@@ -1,0 +1,1 @@
+"""Algorithms. They see only a dataset, never its rows."""

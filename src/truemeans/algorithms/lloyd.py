@@ -1,0 +1,84 @@
+"""Lloyd's algorithm: label the rows, move the centres, and repeat."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from truemeans.protocols import Array, Dataset, Totals
+
+Stop: TypeAlias = Literal["unchanged", "tol", "max_iter", "callback"]
+
+# Far above the error of a float64 sum of squares.
+SHIFT_ERROR = 1e-9
+UNDERFLOW = 1e-300
+
+
+class Step(NamedTuple):
+    """What a callback is given after each update."""
+
+    n_iter: int
+    centers: Array
+
+
+class Rules(NamedTuple):
+    max_iter: int
+    tol: float = 0.0
+    relocate: bool = False
+
+
+class Outcome(NamedTuple):
+    centers: Array
+    n_iter: int
+    stopped_by: Stop
+
+
+def lloyd(
+    dataset: Dataset, centers: Array, rules: Rules, watch: Callable[[Step], object] | None = None
+) -> Outcome:
+    """Run from `centers`. The dataset's last sweep is then that of the centres returned."""
+    n_iter = 0
+    stop: Stop | None = None
+    try:
+        totals = dataset.sweep(centers)
+        while stop is None and n_iter < rules.max_iter:
+            before = centers
+            centers, moved = _update(dataset, totals, before, rules.relocate)
+            n_iter += 1
+            if watch is not None and watch(Step(n_iter, centers)):
+                stop = "callback"
+            if not moved:
+                return Outcome(centers, n_iter, "unchanged")
+            if rules.tol and _shift_is_within(dataset, before, centers, rules.tol):
+                stop = "tol"
+            totals = dataset.sweep(centers)
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt).update(centers=centers, n_iter=n_iter)
+        interrupt.add_note(f"The centres after {n_iter} updates are in this exception's `centers`.")
+        raise
+    return Outcome(centers, n_iter, stop or "max_iter")
+
+
+def _update(dataset: Dataset, totals: Totals, before: Array, relocate: bool) -> tuple[Array, bool]:
+    centers, moved = totals.means(before)
+    if relocate and len(empty := np.flatnonzero(totals.weights() == 0)):
+        rows = dataset.farthest_rows(len(empty))
+        centers[empty[: len(rows)]] = rows
+        moved = moved or len(rows) > 0
+    return centers, moved
+
+
+def _shift_is_within(dataset: Dataset, before: Array, after: Array, tol: float) -> bool:
+    """Rule 5 in real numbers, so that no order of addition can tip it."""
+    moves = (after - before).ravel()
+    shift = float(np.einsum("i,i", moves, moves))
+    least, most = dataset.variance_range()
+    if shift * (1 + SHIFT_ERROR) + UNDERFLOW < tol * least:
+        return True
+    if shift * (1 - SHIFT_ERROR) - UNDERFLOW > tol * most:
+        return False
+    changed = before != after
+    pairs = zip(before[changed].tolist(), after[changed].tolist(), strict=True)
+    exact_shift = sum((Fraction(new) - Fraction(old)) ** 2 for old, new in pairs)
+    return exact_shift <= Fraction(tol) * dataset.exact_variance()

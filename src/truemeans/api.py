@@ -1,0 +1,112 @@
+"""The public functions that cluster."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from truemeans import inputs, olympiad, options, plan
+from truemeans.algorithms.lloyd import Rules, Step, lloyd
+from truemeans.labelling import assign
+from truemeans.progress import Progress, someone_is_watching
+from truemeans.result import Result, score
+
+
+def kmeans(
+    X: Any,
+    k: int | None = None,
+    *,
+    init: Any,
+    max_iter: int = 300,
+    tol: float | None = None,
+    weights: Any = None,
+    metric: str = "euclidean",
+    empty: str | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    progress: bool | None = None,
+    callback: Callable[[Step], object] | None = None,
+) -> Result:
+    """Cluster the rows of X by Lloyd's algorithm, exactly.
+
+    Args:
+        X: (n, d) real numbers: a list, array, data frame, CPU tensor or SciPy sparse matrix.
+            A 1-D array is one column. It is never written to.
+        k: The number of clusters. If given, it must match `init`.
+        init: (k, d) starting centres.
+        max_iter: The most updates to make.
+        tol: Stop once the centres' total squared shift is at most this times the mean variance
+            of the columns. By default 0.
+        weights: (n,) weights, none negative. A whole weight is the same as repeating the row.
+        metric: "euclidean".
+        empty: A cluster with no weight can "keep" its centre (the default), or "relocate" to the
+            row that is farthest from its own centre.
+        threads: By default, every core that this process may use.
+        memory: The most working memory to use, in bytes or as text such as "2GB". By default the
+            larger of 512 MB and the size of X, if that much is free.
+        progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
+        callback: Called with a `Step` after each update. A true answer stops the fit.
+
+    Raises:
+        KeyboardInterrupt: On Ctrl-C, with the latest centres as its attribute `centers`.
+    """
+    options.one_of(metric, "metric", "euclidean")
+    rules = Rules(
+        options.whole_number(max_iter, "max_iter", 0),
+        0.0 if tol is None else options.non_negative(tol, "tol"),
+        empty is not None and options.one_of(empty, "empty", "keep", "relocate") == "relocate",
+    )
+    resources = options.resources(threads, memory)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function, not {callback!r}")
+    rows = inputs.as_rows(X)
+    if rows.shape[0] == 0:
+        raise ValueError("X has no rows")
+    start = inputs.as_centers(init, "init", rows.shape[1]).copy()
+    if k is not None and options.whole_number(k, "k", 1) != len(start):
+        raise ValueError(f"k is {k}, but init has {len(start)} centres")
+    row_weights = inputs.as_weights(weights, rows.shape[0])
+
+    shows_bar = someone_is_watching() if progress is None else progress
+    bar = Progress(rules.max_iter, at_once=bool(progress)) if shows_bar else None
+
+    def watch(step: Step) -> object:
+        if bar is not None:
+            bar.reach(step.n_iter)
+        return callback is not None and callback(step._replace(centers=step.centers.copy()))
+
+    dataset = plan.dataset_for(rows, row_weights, len(start), rules.max_iter + 1, resources)
+    try:
+        outcome = lloyd(dataset, start, rules, watch if bar or callback else None)
+    finally:
+        if bar is not None:
+            bar.close()
+    labels, sizes, inertia, scatter = dataset.summary()
+    if inertia == 0 and (filled := np.count_nonzero(dataset.totals.weights())) < len(start):
+        warnings.warn(
+            f"only {filled} of the {len(start)} clusters can be filled: X has only {filled}"
+            " distinct row(s)",
+            stacklevel=2,
+        )
+    return Result(
+        outcome.centers,
+        labels,
+        sizes,
+        inertia,
+        score(inertia, scatter),
+        outcome.n_iter,
+        outcome.stopped_by,
+        tuple(dataset.history),
+    )
+
+
+def k_means_clustering(
+    points: olympiad.Points, k: int, initial_centroids: olympiad.Points, max_iterations: int
+) -> list[tuple[float, ...]]:
+    """The NOAI 2025 task: the centroids after Lloyd's algorithm, rounded to four decimals.
+
+    Means are NumPy's rather than exact, and the loop ends once no coordinate moves by more than
+    1e-12, so that the digits are those that the olympiad's graders expect.
+    """
+    return olympiad.solve_noai(points, k, initial_centroids, max_iterations, assign)

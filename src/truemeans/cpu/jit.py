@@ -1,0 +1,88 @@
+"""All compilation policy: options, the target's features, and the cache on disk."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, codegen, config
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
+
+# Kernels allocate nothing, so they do without Numba's reference counting.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, to be called from Python without the GIL."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
+        dispatcher._cache = _KernelCache(function)
+    dispatcher._compiler.compile = _announced(dispatcher._compiler.compile)
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Make `function` callable from kernels, at no cost."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def _announced(compile_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def announce_and_compile(*arguments: Any) -> Any:
+        _announce()
+        return compile_kernel(*arguments)
+
+    return announce_and_compile
+
+
+@functools.cache
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("truemeans: compiling kernels for this processor (a few seconds)", file=sys.stderr)
+
+
+@functools.cache
+def _sources_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _FilePerKey(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Numba's shared index can pair a key with the wrong code when two processes save at once."""
+
+    def _file_name(self, key: str) -> str:
+        return f"{self._index_name[:-4]}.{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
+
+    def save(self, key: str, data: Any) -> None:
+        self._save_data(self._file_name(key), data)
+
+    def load(self, key: str) -> Any:
+        return self._load_data(self._file_name(key))
+
+
+class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base, None)
+
+    def _index_key(self, signature: Any, generator: Any) -> str:
+        # Numba watches only the kernel's own file, but kernels inline code from the others.
+        target = (generator.magic_tuple(), config.BOUNDSCHECK, numba.__version__)
+        return repr((signature, target, _sources_digest()))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own method first imports its whole library, which loading does not need.
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk must not fail the fit.
+            self._save_overload(signature, data)

@@ -1,0 +1,50 @@
+"""The range of bits that an array's values occupy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.cpu import threads
+from truemeans.cpu.jit import kernel
+from truemeans.cpu.rows import LANES, Rows, cells_at
+from truemeans.cpu.simd import lane_max, lane_min, maximum, minimum, reinterpret, splat
+
+NO_SIGN = 2**63 - 1
+
+
+class Magnitudes(NamedTuple):
+    largest: float  # NaN if any value is.
+    finest: float  # No value has a bit worth less than this. NaN if all are zero.
+
+
+@kernel
+def scan(rows: Rows, start: int, stop: int) -> tuple[float, float]:
+    first = rows.first + start * rows.row_step
+    lines = Rows(rows.cells, first, rows.row_step, rows.column_step, stop - start, rows.d)
+    if rows.row_step == 1 and rows.d > 1:
+        lines = Rows(rows.cells, first, rows.column_step, 1, rows.d, stop - start)
+    elif rows.row_step == rows.d and rows.column_step == 1:
+        lines = Rows(rows.cells, first, rows.row_step, 1, np.int64(1), (stop - start) * rows.d)
+    # As integers, magnitudes keep their order, and NaN is above them all.
+    largest, finest = splat(0, LANES), splat(NO_SIGN - 1, LANES)
+    for line in range(lines.n):
+        for column in range(0, lines.d, LANES):
+            size = abs(cells_at(lines, first + line * lines.row_step, column))
+            pattern = reinterpret(size, np.int64)
+            largest = maximum(largest, pattern)
+            # The value of the lowest set bit; for a power of two, between half of it and all.
+            last_bit = size - reinterpret(pattern & (pattern - 1), np.float64)
+            finest = minimum(finest, (reinterpret(last_bit, np.int64) - 1) & NO_SIGN)
+    return (
+        lane_max(reinterpret(splat(lane_max(largest), LANES), np.float64)),
+        lane_max(reinterpret(splat(lane_min(finest) + 1, LANES), np.float64)),
+    )
+
+
+def magnitudes(rows: Rows, thread_count: int) -> Magnitudes:
+    cost = 0.15 * rows.n * rows.d
+    parts = threads.run(lambda _, *span: scan(rows, *span), rows.n, cost, thread_count)
+    if len(parts) == 1:
+        return Magnitudes(*parts[0])
+    largest, finest = np.transpose(parts)
+    return Magnitudes(float(largest.max()), float(np.fmin.reduce(finest)))

@@ -1,0 +1,79 @@
+"""A parallel counting sort of row numbers, and its undoing."""
+
+import numpy as np
+
+from truemeans.cpu import threads
+from truemeans.cpu.jit import kernel
+from truemeans.cpu.rows import TILE, round_up
+from truemeans.cpu.simd import prefetch
+from truemeans.protocols import Array
+
+NANOSECONDS_PER_ROW = 1.5
+PREFETCH_AHEAD = 24
+
+
+@kernel
+def _count(keys: Array, counts: Array) -> None:
+    for key in keys:
+        counts[np.uint32(key)] += 1
+
+
+@kernel
+def _turn_into_starts(counts: Array) -> None:
+    start = 0
+    for key in range(counts.shape[1]):
+        for part in range(counts.shape[0]):
+            count = counts[part, key]
+            counts[part, key] = start
+            start += count
+
+
+@kernel
+def _place(keys: Array, first_row: int, starts: Array, order: Array) -> None:
+    for i in range(len(keys)):
+        key = np.uint32(keys[i])
+        order[starts[key]] = first_row + i
+        starts[key] += 1
+
+
+@kernel
+def _scatter(values: Array, order: Array, target: Array) -> None:
+    for i in range(len(order)):
+        prefetch(target, np.int64(order[min(i + PREFETCH_AHEAD, len(order) - 1)]))
+        target[order[i]] = values[i]
+
+
+def sorted_order(keys: Array, key_count: int, thread_count: int) -> Array:
+    """Row numbers in stable order of their keys. The last is repeated to fill its tile."""
+    n, cost = len(keys), NANOSECONDS_PER_ROW * len(keys)
+    # The counters are summed by one thread, so there must be far fewer of them than rows.
+    parts = min(threads.worth(thread_count, cost), max(1, n // (2 * key_count)))
+    size = -(-n // parts)
+    counts = np.zeros((parts, key_count + TILE), np.uint32)
+    order = np.empty(round_up(n, TILE), np.uint32)
+
+    def count(_: int, part: int, __: int) -> None:
+        _count(keys[part * size : (part + 1) * size], counts[part])
+
+    def place(_: int, part: int, __: int) -> None:
+        _place(keys[part * size : (part + 1) * size], part * size, counts[part], order)
+
+    threads.run(count, parts, cost, parts, most=1)
+    _turn_into_starts(counts)
+    threads.run(place, parts, cost, parts, most=1)
+    order[n:] = order[n - 1]
+    return order
+
+
+def in_row_order(values: Array, order: Array, n: int, thread_count: int) -> Array:
+    """`values`, which has an entry for each position, with one for each row instead."""
+    if not order.size:
+        return values[:n]
+    target = np.empty(n, values.dtype)
+    threads.run(
+        lambda _, start, stop: _scatter(values[start:stop], order[start:stop], target),
+        n,
+        NANOSECONDS_PER_ROW * n,
+        thread_count,
+    )
+    return target

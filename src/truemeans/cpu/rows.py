@@ -1,0 +1,101 @@
+"""How kernels read the caller's array in place, whatever its dtype and strides."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from truemeans.cpu.jit import inline
+from truemeans.cpu.simd import (
+    HALF,
+    Vector,
+    cast,
+    gather,
+    lane_numbers,
+    load,
+    minimum,
+    store,
+    where,
+)
+from truemeans.protocols import Array
+
+LANES = 8  # Of float64.
+TILE = 16  # Rows that are worked on together, one in each lane.
+CACHE_LINE = 64
+GIVEN_ORDER = np.empty(0, np.uint32)
+
+
+class Rows(NamedTuple):
+    """Cell (i, j) is `cells[first + i * row_step + j * column_step]`."""
+
+    cells: Array
+    first: int
+    row_step: int
+    column_step: int
+    n: int
+    d: int
+
+
+def read_only(array: Array) -> Array:
+    """Writable and read-only arrays would each get a kernel of their own."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def rows_of(X: Array) -> Rows:
+    n, d = X.shape
+    if X.dtype.char in "e?":
+        X = X.view(HALF if X.dtype.char == "e" else np.uint8)
+    if X.flags.c_contiguous:
+        return Rows(read_only(X.reshape(-1)), 0, d, 1, n, d)
+    row_step, column_step = (stride // X.itemsize for stride in X.strides)
+    spans = ((n - 1) * row_step, (d - 1) * column_step)
+    lowest = X[:: -1 if row_step < 0 else 1, :: -1 if column_step < 0 else 1]
+    cells = as_strided(lowest, (abs(spans[0]) + abs(spans[1]) + 1,), (X.itemsize,), writeable=False)
+    return Rows(cells, -min(0, spans[0]) - min(0, spans[1]), row_step, column_step, n, d)
+
+
+def aligned(shape: tuple[int, ...], dtype: Any, allocate: Any = np.empty) -> Array:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = allocate(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+@inline
+def cells_at(rows: Rows, row_start: int, column: int) -> Vector:
+    """LANES cells of one row in float64, with zeros past its end."""
+    at = row_start + column * rows.column_step
+    left = rows.d - column
+    if rows.column_step == 1 and left >= LANES:
+        return cast(load(rows.cells, at, LANES), np.float64)
+    lanes = lane_numbers(np.int64, LANES)
+    if rows.column_step == 1 and at + LANES <= rows.cells.size:
+        cells = load(rows.cells, at, LANES)
+    else:
+        cells = gather(rows.cells, minimum(lanes, left - 1) * rows.column_step + at)
+    return where(lanes < left, cast(cells, np.float64), 0.0)
+
+
+@inline
+def row_at(order: Array, position: int, n: int) -> int:
+    """The row that stands at a position of the tiles. The last one fills the last tile."""
+    position = min(position, n - 1)
+    return np.int64(order[position]) if order.size else position  # type: ignore[return-value]
+
+
+@inline
+def gather_tile(rows: Rows, order: Array, tile: int, columns: Array, at: int) -> None:
+    """Copy a tile's rows to `columns`, as d vectors."""
+    ids = minimum(lane_numbers(np.int64, TILE) + tile * TILE, rows.n - 1)
+    if order.size:
+        ids = cast(load(order, tile * TILE, TILE), np.int64)
+    starts = ids * rows.row_step + rows.first
+    for column in range(rows.d):
+        store(columns, at + column * TILE, gather(rows.cells, starts + column * rows.column_step))

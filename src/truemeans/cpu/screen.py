@@ -1,0 +1,201 @@
+"""The engine for dense rows of any width: the screen, then the referee, then the sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.cpu import ordering, threads
+from truemeans.cpu.bounds import NO_BOUNDS, BoundKeeper, Bounds
+from truemeans.cpu.dense import CELLS_IN_CACHE, DenseRows
+from truemeans.cpu.limbs import MOVES_AT_ONCE, NO_CLUSTER, Grid, move_rows
+from truemeans.cpu.means import Sums
+from truemeans.cpu.packing import (
+    Packed,
+    PackedCenters,
+    allocate_tiles,
+    frame_for,
+    pack,
+    packing_space,
+    unpack_centers,
+)
+from truemeans.cpu.referee import Court, court_for, settle
+from truemeans.cpu.rows import GIVEN_ORDER, TILE, round_up, rows_of
+from truemeans.cpu.screening import Desk, desk_for, screen
+from truemeans.cpu.shortlists import Contenders
+from truemeans.protocols import Array, Sweep
+
+
+def bytes_per_packed_row(d: int) -> int:
+    return 2 * round_up(d, 2) + 12
+
+
+def bytes_for_bounds(n: int, k: int, band: int) -> int:
+    """The gaps; and for each row its place, reference, upper bound, and labels in passing."""
+    return 4 * round_up(k, TILE) * -(-n // (TILE * band)) + 24 * n
+
+
+class Workspace(NamedTuple):
+    packing: Array
+    desk: Desk
+    court: Court
+    moves: Array
+
+
+class Screen:
+    """Labels spans of rows. The first `resident` rows stay packed; others are packed each time."""
+
+    def __init__(self, dense: DenseRows, k: int, resident: int) -> None:
+        n, d = dense.X.shape
+        self.dense, self.k, self.most_at_once = dense, k, CELLS_IN_CACHE // d
+        self.frame = frame_for(dense.X)
+        self.order = GIVEN_ORDER
+        self.found = np.empty(round_up(n, TILE), np.int32)
+        self.tiles = allocate_tiles(-(-resident // TILE), d)
+        self.resident_rows = resident if resident == n else resident - resident % TILE
+        self.tiles_are_packed = False
+        self.bounds = NO_BOUNDS
+        self.contenders = Contenders(k)
+        self.center_tiles = allocate_tiles(-(-k // TILE), d)
+        words = np.empty((k, (d + 1) // 2), np.int32)
+        self.packed_centers = PackedCenters(words, np.empty((k, 2), np.float32))
+        self.workspaces: dict[int, Workspace] = {}
+        self.passing_tiles: dict[int, Packed] = {}
+
+    def workspace(self, worker: int) -> Workspace:
+        if worker not in self.workspaces:
+            d, court_size = self.dense.rows.d, self.k * max(1, self.bounds.band)
+            moves = np.empty(MOVES_AT_ONCE + TILE, np.int32)
+            space = Workspace(packing_space(d), desk_for(self.k), court_for(court_size, d), moves)
+            self.workspaces[worker] = space
+        return self.workspaces[worker]
+
+    def set_centers(self, centers: Array) -> None:
+        rows = rows_of(centers)
+
+        def prepare(worker: int, *span: int) -> float:
+            space = self.workspace(worker).packing
+            pack(rows, GIVEN_ORDER, span, self.frame, space, self.center_tiles, 0)
+            return unpack_centers(self.center_tiles, span, self.packed_centers)
+
+        errors = threads.run(prepare, self.k, 0.5 * centers.size, self.dense.thread_count, TILE)
+        self.centers, self.center_error = centers, max(errors)
+        self.shortlist = self.contenders.of(centers)
+
+    def cost(self, share: float = 1.0) -> float:
+        n, d = self.dense.X.shape
+        return n * (1 + 0.04 * d + share * self.k * (0.04 + 0.005 * d))
+
+    def label(self, worker: int, start: int, stop: int) -> tuple[int, int]:
+        """Returns the pairs of tile and centre that were scored, and the rows refereed."""
+        edge = self.resident_rows
+        if start < edge < stop:
+            inside, outside = self.label(worker, start, edge), self.label(worker, edge, stop)
+            return inside[0] + outside[0], inside[1] + outside[1]
+        rows, space = self.dense.rows, self.workspace(worker)
+        tiles, first_tile = self.tiles, 0
+        if start >= edge:
+            tiles, first_tile = self._passing_tiles(worker, stop - start), start // TILE
+        if tiles is not self.tiles or not self.tiles_are_packed:
+            pack(rows, self.order, (start, stop), self.frame, space.packing, tiles, first_tile)
+        scored = refereed = 0
+        while start < stop:
+            start, disputes, newly_scored = screen(
+                tiles,
+                first_tile,
+                (start, stop),
+                self.packed_centers,
+                self.center_error,
+                self.shortlist,
+                self.bounds,
+                space.desk,
+                space.court.docket,
+                self.found,
+            )
+            scored += newly_scored
+            if disputes:
+                refereed += settle(
+                    rows, self.order, self.centers, space.court, disputes, self.found
+                )
+        return scored, refereed
+
+    def _passing_tiles(self, worker: int, rows: int) -> Packed:
+        count = -(-rows // TILE)
+        if worker not in self.passing_tiles or len(self.passing_tiles[worker].words) < count:
+            self.passing_tiles[worker] = allocate_tiles(count, self.dense.rows.d)
+        return self.passing_tiles[worker]
+
+
+def label_by_screen(dense: DenseRows, centers: Array) -> tuple[Array, float]:
+    """Check and label the rows, keeping nothing. Also gives their largest magnitude."""
+    n, d = dense.X.shape
+    labeller = Screen(dense, len(centers), resident=0)
+    labeller.set_centers(centers)
+
+    def label(worker: int, start: int, stop: int) -> float:
+        largest = dense.check(start, stop)
+        labeller.label(worker, start, stop)
+        return largest
+
+    cost = labeller.cost() + 0.3 * n * d
+    largest = threads.run(label, n, cost, dense.thread_count, TILE, labeller.most_at_once)
+    return labeller.found[:n], max(largest)
+
+
+class ScreenEngine(Screen):
+    def __init__(self, dense: DenseRows, grid: Grid, k: int, resident: int) -> None:
+        super().__init__(dense, k, resident)
+        self.distances = dense.distances
+        self.sums = Sums(grid, k, dense.rows.d, threads.worth(dense.thread_count, self.cost() * 4))
+        self.summed = np.full(len(self.found), NO_CLUSTER, np.int32)
+        self.keeper: BoundKeeper | None = None
+        self.share = 1.0
+
+    def start_bounds(self, band: int) -> None:
+        """Sort the rows by cluster. The next sweep measures bounds, and later ones use them."""
+        labels = self.labels()
+        if self.resident_rows < len(labels):
+            self.resident_rows -= self.resident_rows % (TILE * band)
+        self.order = ordering.sorted_order(labels, self.k, self.dense.thread_count)
+        self.summed = labels.take(self.order)
+        self.tiles_are_packed = False
+        self.keeper = BoundKeeper(len(self.found) // TILE, self.k, band)
+        self.bounds = self.keeper.bounds
+        self.workspaces.clear()
+
+    def drop_bounds(self) -> None:
+        self.keeper, self.bounds, self.share = None, NO_BOUNDS, 1.0
+
+    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
+        rows, sums = self.dense.rows, self.sums
+        before = self.centers if self.keeper and self.tiles_are_packed else None
+        self.set_centers(centers)
+        if self.keeper and before is not None:
+            moves = DenseRows(centers, 1).distances(before, np.arange(self.k, dtype=np.int32), 0)
+            self.keeper.advance(np.sqrt(moves) * self.frame.scale, self.shortlist)
+            self.bounds = self.keeper.bounds
+
+        def label_and_add(worker: int, *span: int) -> tuple[int, int]:
+            counts = self.label(worker, *span)
+            moves, copy = self.workspaces[worker].moves, worker % sums.copies
+            move_rows(
+                rows, self.order, self.found, self.summed, span, sums.grid, sums.limbs, copy, moves
+            )
+            return counts
+
+        packs = not self.tiles_are_packed or self.resident_rows < rows.n
+        counts = threads.run(
+            label_and_add,
+            rows.n,
+            self.cost(self.share) + packs * 0.6 * rows.n * rows.d,
+            sums.thread_count,
+            TILE * max(1, self.bounds.band),
+            self.most_at_once if packs else rows.n,
+        )
+        self.tiles_are_packed = True
+        scored, refereed = counts[0] if len(counts) == 1 else map(sum, zip(*counts, strict=True))
+        self.share = scored * TILE / (len(self.found) * self.k)
+        return sums, Sweep("bounds" if self.keeper else "screen", self.share, refereed / rows.n)
+
+    def labels(self) -> Array:
+        dense = self.dense
+        return ordering.in_row_order(self.found, self.order, dense.rows.n, dense.thread_count)

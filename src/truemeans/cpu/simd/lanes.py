@@ -1,0 +1,174 @@
+"""Operations that build vectors, or move values across lanes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from truemeans.cpu.simd.vector import I64, Definition, Emitter, VectorType, operation
+
+
+@operation
+def splat(scalar: Any, lanes: Any) -> Definition:
+    result = VectorType(types.unliteral(scalar), lanes.literal_value)
+    return result, lambda code, value, _: code.bank(code.vectors(value, scalar, result))
+
+
+@operation
+def repeat(vector: Any, count: Any) -> Definition:
+    """A bank of `count` copies."""
+    result = VectorType(vector.dtype, vector.lanes, count.literal_value)
+    return result, lambda code, value, _: code.bank(code.vectors(value, vector, result))
+
+
+@operation
+def lane_numbers(dtype: Any, lanes: Any) -> Definition:
+    """0, 1, 2 and so on."""
+    result = VectorType(dtype.instance_type, lanes.literal_value)
+    numbers = ir.Constant(result.machine_type, list(range(result.lanes)))
+    return result, lambda code, *_: code.bank([numbers])
+
+
+@operation
+def lane(vector: Any, index: Any) -> Definition:
+    return vector.dtype, lambda code, v, i: code.builder.extract_element(code.vector(v), i)
+
+
+@operation
+def bits(mask: Any) -> Definition:
+    """An integer whose bit i is lane i of the mask."""
+
+    def emit(code: Emitter, value: Any) -> Any:
+        packed = code.builder.bitcast(code.vector(value), ir.IntType(mask.lanes))
+        return code.builder.zext(packed, I64)
+
+    return types.int64, emit
+
+
+@operation
+def mask_of(integer: Any, lanes: Any) -> Definition:
+    """The inverse of `bits`."""
+    result = VectorType(types.boolean, lanes.literal_value)
+
+    def emit(code: Emitter, value: Any, _: Any) -> Any:
+        packed = code.builder.trunc(value, ir.IntType(result.lanes))
+        return code.bank([code.builder.bitcast(packed, result.machine_type)])
+
+    return result, emit
+
+
+@operation
+def count_bits(integer: Any) -> Definition:
+    return types.int64, lambda code, value: code.builder.ctpop(value)
+
+
+@operation
+def lowest_bit(integer: Any) -> Definition:
+    """The position of the lowest bit that is set."""
+    return types.int64, lambda code, value: code.builder.cttz(value, ir.IntType(1)(0))
+
+
+def _add(code: Emitter, kind: VectorType, left: Any, right: Any) -> Any:
+    return (code.builder.fadd if kind.is_float else code.builder.add)(left, right)
+
+
+def _halve(code: Emitter, combine: Callable[..., Any], vector: Any) -> Any:
+    half = vector.type.count // 2
+    return combine(*(code.shuffle(vector, vector, range(at, at + half)) for at in (0, half)))
+
+
+def _reduction(vector: Any, combine: Callable[..., Any]) -> Definition:
+    def emit(code: Emitter, value: Any) -> Any:
+        value = code.vector(value)
+        while value.type.count > 1:
+            value = _halve(code, functools.partial(combine, code, vector), value)
+        return code.builder.extract_element(value, I64(0))
+
+    return vector.dtype, emit
+
+
+@operation
+def lane_sum(vector: Any) -> Definition:
+    return _reduction(vector, _add)
+
+
+@operation
+def lane_min(vector: Any) -> Definition:
+    return _reduction(vector, lambda code, kind, a, b: code.pick(kind, "<", a, b))
+
+
+@operation
+def lane_max(vector: Any) -> Definition:
+    return _reduction(vector, lambda code, kind, a, b: code.pick(kind, ">", a, b))
+
+
+@operation
+def bank_sum(total: Any, bank: Any) -> Definition:
+    """`total` plus the bank's vectors, added one after another."""
+
+    def emit(code: Emitter, first: Any, others: Any) -> Any:
+        add = functools.partial(_add, code, bank)
+        return code.bank([functools.reduce(add, code.vectors(others, bank), code.vector(first))])
+
+    return total, emit
+
+
+@operation
+def bank_min(least: Any, bank: Any) -> Definition:
+    """Lane by lane, the least of `least` and the bank's vectors."""
+
+    def emit(code: Emitter, first: Any, others: Any) -> Any:
+        smaller = functools.partial(code.pick, bank, "<")
+        return code.bank(
+            [functools.reduce(smaller, [*code.vectors(others, bank), code.vector(first)])]
+        )
+
+    return least, emit
+
+
+def _exchange(code: Emitter, vectors: list[Any], step: int) -> list[tuple[Any, Any]]:
+    """For each vector i without the bit `step`: vectors i and i + step, that bit transposed."""
+    lanes = vectors[0].type.count
+    low = [lanes + i - step if i & step else i for i in range(lanes)]
+    orders = (low, [i + step for i in low])
+    return [
+        (
+            code.shuffle(a, vectors[i + step], orders[0]),
+            code.shuffle(a, vectors[i + step], orders[1]),
+        )
+        for i, a in enumerate(vectors)
+        if not i & step
+    ]
+
+
+@operation
+def transpose(bank: Any) -> Definition:
+    """Of a square bank: lane j of vector i becomes lane i of vector j."""
+
+    def emit(code: Emitter, value: Any) -> Any:
+        vectors = code.vectors(value, bank)
+        for step in (1 << bit for bit in range(bank.lanes.bit_length() - 1)):
+            firsts = [i for i in range(bank.lanes) if not i & step]
+            for i, pair in zip(firsts, _exchange(code, vectors, step), strict=True):
+                vectors[i], vectors[i + step] = pair
+        return code.bank(vectors)
+
+    return bank, emit
+
+
+@operation
+def min_of_each(bank: Any) -> Definition:
+    """A vector whose lane i is the least value in vector i of the bank."""
+
+    def emit(code: Emitter, value: Any) -> Any:
+        smaller = functools.partial(code.pick, bank, "<")
+        vectors = code.vectors(value, bank)
+        while len(vectors) > 1:
+            vectors = [smaller(*pair) for pair in _exchange(code, vectors, len(vectors) // 2)]
+        while vectors[0].type.count > bank.count:
+            vectors = [_halve(code, smaller, vectors[0])]
+        return code.bank(vectors)
+
+    return VectorType(bank.dtype, bank.count), emit

@@ -1,0 +1,117 @@
+"""Runs serial, GIL-free work on a pool of our own threads."""
+
+import collections
+import functools
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Costs are rough nanoseconds. They steer speed only, never a result.
+WORTH_A_THREAD = 60_000
+SHORTEST_TASK = 25_000
+LONGEST_TASK = 10_000_000  # Between tasks, the caller's thread sees Ctrl-C.
+
+
+class _Job:
+    """A helper's share of one call. Whoever holds `claim` first decides whether it runs."""
+
+    def __init__(self, drain: Callable[[int], None], worker: int) -> None:
+        self.drain: Callable[[int], None] | None = drain
+        self.worker = worker
+        self.claim = threading.Lock()
+        self.error: BaseException | None = None
+
+    def run(self) -> None:
+        with self.claim:
+            try:
+                if self.drain is not None:
+                    self.drain(self.worker)
+            except BaseException as error:
+                self.error = error
+
+    def finish(self) -> None:
+        with self.claim:
+            self.drain = None
+
+
+class _Pool:
+    # Not concurrent.futures: it refuses work from threads that outlive the main one.
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.size = 0
+
+    def submit(self, job: _Job) -> None:
+        if self.size < job.worker:
+            self.size += 1
+            threading.Thread(target=self._serve, name="truemeans", daemon=True).start()
+        self.jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get().run()
+
+
+_pool = functools.cache(_Pool)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def worth(threads: int, cost: float) -> int:
+    """How many of `threads` a job of this cost keeps busy."""
+    return max(1, min(threads, int(cost / WORTH_A_THREAD)))
+
+
+def _tasks(count: int, cost: float, threads: int, step: int, most: int) -> list[tuple[int, int]]:
+    """Ranges that shrink towards the end, so that the threads finish together."""
+    longest = min(most, int(count * LONGEST_TASK / cost))
+    shortest = int(count * SHORTEST_TASK / cost)
+    tasks, start = [], 0
+    while start < count:
+        share = count if threads == 1 else max(shortest, (count - start) // (2 * threads))
+        stop = min(count, start + max(step, min(share + step - 1, longest) // step * step))
+        tasks.append((start, stop))
+        start = stop
+    return tasks
+
+
+def run(
+    work: Callable[[int, int, int], T],
+    count: int,
+    cost: float,
+    threads: int,
+    step: int = 1,
+    most: int = 2**62,
+) -> list[T]:
+    """Call `work(worker, start, stop)` over `range(count)`, and list the results in order.
+
+    Ranges start at multiples of `step` and hold no more than `max(step, most)` items. No two calls
+    with the same `worker`, a number below `threads`, overlap in time.
+    """
+    if count <= most and cost < (LONGEST_TASK if threads == 1 else 2 * WORTH_A_THREAD):
+        return [work(0, 0, count)]
+    threads = worth(threads, cost)
+    tasks = _tasks(count, cost, threads, step, most)
+    pending: Iterator[tuple[int, int]] = iter(tasks)
+    results: dict[int, T] = {}
+
+    def drain(worker: int) -> None:
+        for start, stop in pending:
+            results[start] = work(worker, start, stop)
+
+    jobs = [_Job(drain, worker) for worker in range(1, min(threads, len(tasks)))]
+    try:
+        for job in jobs:
+            _pool().submit(job)
+        drain(0)
+    finally:
+        collections.deque(pending, maxlen=0)
+        for job in jobs:
+            job.finish()
+    for job in jobs:
+        if job.error is not None:
+            raise job.error
+    return [results[start] for start, _ in tasks]

@@ -1,0 +1,137 @@
+"""Rows in this process's memory, swept by its own threads."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from fractions import Fraction
+from typing import TypeVar
+
+import numpy as np
+
+from truemeans.cpu import threads
+from truemeans.cpu.plain import PlainRows
+from truemeans.protocols import Array, Engine, Matrix, Summary, Sweep, Totals
+
+T = TypeVar("T")
+
+# Blocks depend on the shape alone, so that sums over them do not depend on the thread count.
+CELLS_IN_A_BLOCK = 2**18
+MOST_ROWS_IN_A_BLOCK = 2**16
+DISTANCE_ERROR = 1e-9
+
+
+def over_blocks(work: Callable[[int, int], T], X: Matrix, thread_count: int) -> list[T]:
+    """`work(start, stop)` for each block of rows, in order."""
+    n = X.shape[0]
+    size = min(MOST_ROWS_IN_A_BLOCK, max(64, CELLS_IN_A_BLOCK * n // max(1, X.size)))
+    if n <= size:
+        return [work(0, n)]
+
+    def blocks(_: int, start: int, stop: int) -> list[T]:
+        return [work(at, min(at + size, stop)) for at in range(start, stop, size)]
+
+    parts = threads.run(blocks, n, n + 0.5 * X.size, thread_count, size)
+    return [result for part in parts for result in part]
+
+
+class LocalDataset:
+    def __init__(
+        self,
+        X: Matrix,
+        weights: Array | None,
+        thread_count: int,
+        engine_for: Callable[[list[Sweep]], Engine],
+    ) -> None:
+        """`engine_for(history)` is asked before each sweep, and may answer differently."""
+        self.X, self.weights, self.thread_count = X, weights, thread_count
+        self.engine_for = engine_for
+        self.history: list[Sweep] = []
+
+    def sweep(self, centers: Array) -> Totals:
+        self.engine = self.engine_for(self.history)
+        self.totals, record = self.engine.sweep(centers)
+        self.centers = centers
+        self.history.append(record)
+        return self.totals
+
+    def summary(self) -> Summary:
+        labels, mean = self.engine.labels(), self.totals.overall_mean()
+
+        def both_costs(start: int, stop: int) -> tuple[float, float]:
+            own = self._cost(self.centers, labels[start:stop], start)
+            return own, self._cost(mean, np.zeros(stop - start, np.int32), start)
+
+        costs = over_blocks(both_costs, self.X, self.thread_count)
+        inertia, scatter = map(math.fsum, zip(*costs, strict=True))
+        if self.weights is None:
+            sizes = self.totals.weights().astype(np.int64)
+        else:
+            sizes = np.zeros(len(self.centers), np.int64)
+            np.add.at(sizes, labels, 1)
+        return Summary(labels, sizes, inertia, scatter)
+
+    def _cost(self, centers: Array, labels: Array, start: int) -> float:
+        distances = self.engine.distances(centers, labels, start)
+        if self.weights is not None:
+            distances *= self.weights[start : start + len(labels)]
+        return float(distances.sum())
+
+    def variance_range(self) -> tuple[float, float]:
+        return self._variance_range
+
+    @functools.cached_property
+    def _variance_range(self) -> tuple[float, float]:
+        mean = self.totals.overall_mean()
+        costs = over_blocks(
+            lambda start, stop: self._cost(mean, np.zeros(stop - start, np.int32), start),
+            self.X,
+            self.thread_count,
+        )
+        variance = math.fsum(costs) / self.totals.weights().sum() / mean.size
+        # Measuring from a rounded mean adds the square of that rounding.
+        excess = float(np.mean(np.spacing(mean) ** 2))
+        return variance * (1 - DISTANCE_ERROR) - excess, variance * (1 + DISTANCE_ERROR) + 1e-250
+
+    def exact_variance(self) -> Fraction:
+        n, d = self.X.shape
+        sums: defaultdict[int, Fraction] = defaultdict(Fraction)
+        squares = total = Fraction(0)
+        for row in range(n):
+            weight = Fraction(1 if self.weights is None else self.weights[row])
+            cells = self._dense_rows(np.array([row]))[0]
+            for column in np.flatnonzero(cells):
+                sums[column] += weight * Fraction(cells[column])
+                squares += weight * Fraction(cells[column]) ** 2
+            total += weight
+        return (squares - sum(value**2 for value in sums.values()) / total) / total / d
+
+    def farthest_rows(self, count: int) -> Array:
+        """Ties go to the lexicographically least row, so that the order of rows is immaterial."""
+        labels = self.engine.labels()
+        estimates = np.concatenate(
+            over_blocks(
+                lambda start, stop: self.engine.distances(self.centers, labels[start:stop], start),
+                self.X,
+                self.thread_count,
+            )
+        )
+        if self.weights is not None:
+            estimates[self.weights == 0] = 0
+        chosen, distances = np.empty((0, self.X.shape[1])), np.empty(0)
+        floor, step = 0.0, max(count, CELLS_IN_A_BLOCK // self.X.shape[1] // 16, 16)
+        while len(ids := np.flatnonzero(estimates > floor)):
+            ids = ids[np.argpartition(-estimates[ids], min(step, len(ids)) - 1)[:step]]
+            estimates[ids] = 0
+            rows = self._dense_rows(ids) + 0.0  # No -0.0, which equals 0.0 with other bits.
+            found = PlainRows(rows).distances(self.centers, labels[ids], 0)
+            ranked = np.column_stack([-np.append(distances, found), np.vstack([chosen, rows])])
+            best = sorted(set(map(tuple, ranked.tolist())))[:count]
+            chosen, distances = np.array(best)[:, 1:], -np.array(best)[:, 0]
+            floor = distances[-1] * (1 - DISTANCE_ERROR) if len(best) == count else 0.0
+            step = min(2 * step, max(count, CELLS_IN_A_BLOCK // self.X.shape[1]))
+        return chosen
+
+    def _dense_rows(self, ids: Array) -> Array:
+        rows = self.X[ids]
+        return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)

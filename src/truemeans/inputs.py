@@ -1,0 +1,137 @@
+"""Turns what callers pass into arrays, without copying where it can, and never writing to it."""
+
+import numbers
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from truemeans import limits
+from truemeans.protocols import Array, Matrix
+
+# The dtypes that kernels read in place.
+READABLE = "?bBhHiIlLqQefd"
+
+
+def as_rows(X: Any, name: str = "X") -> Matrix:
+    """A 2-D array or CSR matrix of real numbers. Engines check the values as they read them."""
+    if type(X) is not np.ndarray:
+        sparse = sys.modules.get("scipy.sparse")
+        X = _canonical_csr(X, name) if sparse and sparse.issparse(X) else _as_array(X, name)
+    if X.ndim == 1:
+        X = X[:, None]
+    if X.ndim != 2:
+        advice = (
+            f"reshape it, as in {name}.reshape(-1, {X.shape[-1]}) for one row per pixel or "
+            if X.ndim
+            else ""
+        )
+        raise ValueError(
+            f"{name} must have one row per point, but its shape is {X.shape}"
+            + (f": {advice}{name}.reshape({len(X)}, -1) for one row per item" if advice else "")
+        )
+    if X.shape[1] == 0:
+        raise ValueError(f"{name} has no columns")
+    if isinstance(X, np.ndarray):
+        if X.shape[1] > limits.MOST_DENSE_COLUMNS:
+            raise ValueError(
+                f"{name} has {X.shape[1]:,} columns; dense input may have {limits.MOST_DENSE_COLUMNS:,}"
+            )
+        return _readable(X, name)
+    return X
+
+
+def as_centers(given: Any, name: str, d: int) -> Array:
+    """A (k, d) float64 array, which may be the caller's own."""
+    if hasattr(given, "toarray"):
+        given = given.toarray()
+    centers = given if type(given) is np.ndarray and given.ndim == 2 else _as_array(given, name)
+    if centers.ndim == 1 and d == 1:
+        centers = centers[:, None]
+    if centers.ndim != 2 or centers.shape[1] != d or not len(centers):
+        advice = "; a 1-D X is one column, so pass a single row as X.reshape(1, -1)" * (d == 1)
+        raise ValueError(
+            f"{name} must have shape (k, {d}), with k >= 1, to match the {d} column(s) of X,"
+            f" but its shape is {centers.shape}{advice}"
+        )
+    centers = np.require(_readable(centers, name), np.float64, "CA")
+    limits.check_range(centers, name, limits.largest_magnitude(centers))
+    return centers
+
+
+def as_weights(given: Any, n: int) -> Array | None:
+    if given is None:
+        return None
+    column = as_rows(given, "weights")
+    if column.shape != (n, 1) or not isinstance(column, np.ndarray):
+        raise ValueError(
+            f"weights must be one number for each of the {n} rows, not {np.shape(given)}"
+        )
+    weights = np.ascontiguousarray(column[:, 0], np.float64)
+    largest = weights.max()
+    if not (weights.min() >= 0 and largest <= limits.LARGEST_WEIGHT):
+        row = np.flatnonzero(~((weights >= 0) & (weights <= limits.LARGEST_WEIGHT)))[0]
+        raise ValueError(
+            f"the weight of row {row} is {weights[row]}: weights must be from 0 to"
+            f" {limits.LARGEST_WEIGHT:g}"
+        )
+    if largest < limits.SMALLEST_WEIGHT_SCALE:
+        raise ValueError(
+            f"the largest weight is {largest:g}: at least one must reach"
+            f" {limits.SMALLEST_WEIGHT_SCALE:g}"
+        )
+    return weights
+
+
+def _canonical_csr(X: Any, name: str) -> Matrix:
+    if X.dtype.kind == "c":
+        raise TypeError(f"{name} must hold real numbers, not {X.dtype}")
+    csr = (X.reshape(-1, 1) if X.ndim == 1 else X).tocsr()
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    return csr if csr.dtype.char in READABLE else csr.astype(np.float64)
+
+
+def _as_array(X: Any, name: str) -> Array:
+    library = type(X).__module__.partition(".")[0]
+    if hasattr(X, "detach"):
+        if X.device.type != "cpu":
+            raise ValueError(f"{name} is on {X.device}: pass {name}.cpu()")
+        X = X.detach().float() if str(X.dtype) == "torch.bfloat16" else X.detach()
+    elif library == "polars":
+        # Polars would turn dates and durations into numbers.
+        for column, dtype in (X.schema if hasattr(X, "schema") else {X.name: X.dtype}).items():
+            if not (dtype.is_numeric() or dtype.to_python() is bool):
+                raise TypeError(f"column {column!r} of {name} holds {dtype}, not numbers")
+    elif hasattr(X, "iloc") and X.ndim == 2:
+        for column, dtype in X.dtypes.items():
+            if dtype.kind not in "biuf" and str(dtype) != "object":
+                raise TypeError(f"column {column!r} of {name} holds {dtype}, not numbers")
+        if all(dtype.kind in "biuf" for dtype in X.dtypes):
+            shared = len(set(X.dtypes)) == 1 and isinstance(X.dtypes.iloc[0], np.dtype)
+            X = X.to_numpy() if shared else X.to_numpy(np.float64, na_value=np.nan)
+    elif hasattr(X, "mask") and library == "numpy" and np.ma.is_masked(X):
+        row = np.argwhere(X.mask)[0, 0]
+        raise ValueError(f"{name} has a masked value in row {row}: drop or fill it in first")
+    elif isinstance(X, Iterator):
+        X = list(X)
+    try:
+        return np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"the rows of {name} must all have the same length") from error
+
+
+def _readable(X: Array, name: str) -> Array:
+    if X.dtype.char in READABLE:
+        return X if X.dtype.isnative and X.flags.aligned else X.astype(X.dtype.char)
+    if X.dtype.kind == "O":
+        real = (numbers.Real, Decimal, np.bool_)
+        if not all(issubclass(kind, real) for kind in set(map(type, X.flat))):
+            (row, column), cell = next(x for x in np.ndenumerate(X) if not isinstance(x[1], real))
+            raise ValueError(f"{name} has {cell!r} in row {row}, column {column}: not a number")
+    elif X.dtype.kind != "f":
+        raise TypeError(f"{name} must hold real numbers, not {X.dtype}")
+    return X.astype(np.float64)

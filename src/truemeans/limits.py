@@ -1,0 +1,47 @@
+"""The values that the contract holds for, and the errors for all others."""
+
+import numpy as np
+
+from truemeans.protocols import Matrix
+
+# Between these, squares and their weighted sums neither overflow nor vanish in float64.
+LARGEST_VALUE = 1e100
+SMALLEST_SCALE = 1e-100
+LARGEST_WEIGHT = 1e50
+SMALLEST_WEIGHT_SCALE = 1e-50
+# The screen's error bound is proved up to this width.
+MOST_DENSE_COLUMNS = 2**20
+
+
+def largest_magnitude(X: Matrix) -> float:
+    """The largest absolute value, or NaN if there is one."""
+    return max(float(X.max()), -float(X.min()))
+
+
+def check_range(X: Matrix, name: str, largest: float) -> None:
+    """Unless `largest`, the largest magnitude in X, is allowed, name the first bad cell."""
+    if largest <= LARGEST_VALUE:
+        return
+    step = max(1, 2**20 // X.shape[1])
+    for start in range(0, X.shape[0], step):
+        block = X[start : start + step].astype(np.float64)
+        if largest_magnitude(block) <= LARGEST_VALUE:
+            continue
+        rows, columns = block.nonzero()
+        values = np.asarray(block[rows, columns]).ravel()
+        bad = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[0]
+        place = f"{name} has {values[bad]} in row {start + rows[bad]}, column {columns[bad]}"
+        if np.isfinite(values[bad]):
+            raise ValueError(
+                f"{place}: magnitudes above {LARGEST_VALUE:g} are too large to square and add"
+                " in float64; scale the data down"
+            )
+        raise ValueError(f"{place}: drop or fill in NaN, missing and infinite values first")
+
+
+def check_scale(largest: float) -> None:
+    if 0 < largest < SMALLEST_SCALE:
+        raise ValueError(
+            f"the largest magnitude in X is {largest:g}: below {SMALLEST_SCALE:g}, values are too"
+            " small to square in float64; scale the data up"
+        )

@@ -1,0 +1,40 @@
+"""What this process may use: cores and memory."""
+
+import functools
+import os
+from pathlib import Path
+
+# The limit and the usage of a container, under cgroups v2 and v1.
+CONTAINER_MEMORY_FILES = (
+    ("memory.max", "memory.current"),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
+)
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+@functools.cache
+def _cores(_affinity: int) -> int:
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def usable_threads() -> int:
+    """The cores that affinity and container limits allow, capped by OMP_NUM_THREADS."""
+    cores = _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(cap) or cores) if cap.isdecimal() else cores
+
+
+def free_memory() -> int:
+    """The bytes that the machine, or the container, can still give."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for names in CONTAINER_MEMORY_FILES:
+        limit, used = (CGROUPS / name for name in names)
+        if limit.exists() and (allowed := limit.read_text().strip()).isdecimal():
+            fields = (limit.parent / "memory.stat").read_text().split()
+            reclaimable = int(fields[fields.index("inactive_file") + 1])
+            free = min(free, int(allowed) - int(used.read_text()) + reclaimable)
+    return max(0, free)

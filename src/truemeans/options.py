@@ -1,0 +1,46 @@
+"""Checks the scalar arguments of the public functions."""
+
+import math
+import numbers
+import re
+from typing import Any
+
+from truemeans.plan import Resources
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if type(value) is not int and (
+        isinstance(value, bool) or not isinstance(value, numbers.Integral)
+    ):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def non_negative(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, but is {value}")
+    return float(value)
+
+
+def one_of(value: Any, name: str, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def resources(threads: Any, memory: Any = None) -> Resources:
+    if threads is not None:
+        threads = whole_number(threads, "threads", 1)
+    if isinstance(memory, str):
+        size = _SIZE.fullmatch(memory)
+        if size is None:
+            raise ValueError(f"memory must be bytes, or text such as '2GB', not {memory!r}")
+        power = " kmgt".index((size[2] or " ").lower())
+        memory = float(size[1]) * (1024 if size[3] else 1000) ** power
+    return Resources(threads, None if memory is None else int(non_negative(memory, "memory")))

@@ -1,0 +1,222 @@
+"""Picks the engine. Every choice gives the same bits, so only time and memory are at stake.
+
+Compiled engines are imported where they are picked, as loading Numba outweighs a small job.
+"""
+
+import sys
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from truemeans import limits, machine
+from truemeans.cpu import threads
+from truemeans.cpu.plain import PlainEngine, PlainRows
+from truemeans.datasets.local import LocalDataset, over_blocks
+from truemeans.protocols import Array, Engine, Matrix, Sweep
+
+if TYPE_CHECKING:
+    from truemeans.cpu.screen import ScreenEngine
+
+LEAST_DEFAULT_MEMORY = 512 * 10**6
+# Smaller jobs do not ask how much memory is free.
+CELLS_THAT_SURELY_FIT = 2**18
+
+# NumPy serves until it has taken about as long as loading the kernels would.
+PLAIN_NANOSECONDS = 300e6
+PLAIN_BYTES_PER_CELL = 250
+SWEEPS_FORESEEN = 10
+
+WIDEST_FOR_BOXES = 4
+MOST_LEVELS_FOR_BOXES = 8
+FEWEST_ROWS_TO_SCREEN = 64
+
+FEWEST_CENTERS_FOR_BOUNDS = 24
+FEWEST_SWEEPS_FOR_BOUNDS = 5
+FEWEST_PAIRS_FOR_BOUNDS = 2**18
+WIDEST_BAND = 64
+# Keeping a bound costs about as much as scoring this many more columns.
+COLUMNS_PER_BOUND = 24
+SWEEPS_OF_GRACE = 3
+
+_plain_nanoseconds_spent = 0.0
+
+
+class Resources(NamedTuple):
+    threads: int | None = None
+    memory: int | None = None
+
+
+def _plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
+    """Whether NumPy should do this much more work; if so, it is counted as done."""
+    global _plain_nanoseconds_spent  # noqa: PLW0603
+    loaded = "truemeans.cpu.jit" in sys.modules
+    if loaded or _plain_nanoseconds_spent + nanoseconds + foreseen > PLAIN_NANOSECONDS:
+        return False
+    _plain_nanoseconds_spent += nanoseconds
+    return True
+
+
+def _plain_cost(X: Array, k: int) -> float:
+    return 20_000 + len(X) * (20 + k * (1 + 2.0 * X.shape[1]))
+
+
+def _thread_count(resources: Resources, X: Matrix, k: int) -> int:
+    if X.size * (k + 16) < threads.WORTH_A_THREAD * 20:
+        return 1
+    return resources.threads or machine.usable_threads()
+
+
+def _budget(resources: Resources, X: Matrix) -> int:
+    if resources.memory is not None:
+        return resources.memory
+    dense = isinstance(X, np.ndarray)
+    wanted = max(LEAST_DEFAULT_MEMORY, X.nbytes if dense else X.data.nbytes + X.indices.nbytes)
+    return wanted if X.size < CELLS_THAT_SURELY_FIT else min(wanted, machine.free_memory() * 3 // 4)
+
+
+def dataset_for(
+    X: Matrix, weights: Array | None, k: int, sweeps: int, resources: Resources
+) -> LocalDataset:
+    """A dataset for up to `sweeps` sweeps with k centres."""
+    planner = Planner(X, weights, k, sweeps, resources)
+    return LocalDataset(X, weights, planner.thread_count, planner.engine_for)
+
+
+class Planner:
+    def __init__(
+        self, X: Matrix, weights: Array | None, k: int, sweeps: int, resources: Resources
+    ) -> None:
+        self.X, self.weights, self.k, self.sweeps = X, weights, k, sweeps
+        self.budget = _budget(resources, X)
+        self.plain: PlainEngine | None = None
+        self.compiled: Engine | None = None
+        self.bounds_policy: BoundsPolicy | None = None
+        self.thread_count = _thread_count(resources, X, k)
+
+    def engine_for(self, history: list[Sweep]) -> Engine:
+        if self.bounds_policy is not None:
+            self.bounds_policy.revise(history[-1], self.sweeps - len(history))
+        if self.compiled is None and self._plain_serves():
+            self.plain = self.plain or PlainEngine(self.X, self.weights, self.k)
+            return self.plain
+        if self.compiled is None:
+            self.plain = None
+            self.compiled = self._dense() if isinstance(self.X, np.ndarray) else self._sparse()
+        return self.compiled
+
+    def _plain_serves(self) -> bool:
+        X = self.X
+        if not isinstance(X, np.ndarray) or X.size * PLAIN_BYTES_PER_CELL > self.budget:
+            return False
+        sweep = _plain_cost(X, self.k) + 10 * X.size + 200 * self.k * X.shape[1]
+        if self.plain is not None:
+            return _plain_serves(sweep)
+        return _plain_serves(sweep + 300 * X.size, sweep * min(self.sweeps - 1, SWEEPS_FORESEEN))
+
+    def _sparse(self) -> Engine:
+        from truemeans.cpu.sparse import SparseEngine, bytes_for_bounds
+
+        keeps_bounds = bytes_for_bounds(self.X.shape[0], self.k) <= self.budget
+        return SparseEngine(self.X, self.weights, self.k, self.thread_count, keeps_bounds)
+
+    def _dense(self) -> Engine:
+        from truemeans.cpu.boxes import BoxEngine, bytes_for_boxes
+        from truemeans.cpu.dense import DenseRows
+        from truemeans.cpu.limbs import grid_for
+        from truemeans.cpu.screen import ScreenEngine, bytes_for_bounds, bytes_per_packed_row
+
+        X, budget = self.X, self.budget
+        n, d = X.shape
+        if d > WIDEST_FOR_BOXES and X.strides[1] != X.itemsize and 2 * X.nbytes <= budget:
+            X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
+        dense = DenseRows(X, self.thread_count)
+        found = dense.checked_magnitudes()
+        limits.check_scale(found.largest)
+        grid = grid_for(found, n, self.weights, self.thread_count)
+        sortable = n < 2**32 - 2**16
+        narrow = d <= WIDEST_FOR_BOXES and len(grid.units) <= MOST_LEVELS_FOR_BOXES
+        if narrow and sortable and bytes_for_boxes(X, grid) <= budget:
+            return BoxEngine(dense, grid, self.k)
+
+        budget -= min(budget, self.thread_count * 2**21)  # The threads' own working space.
+        band = 0
+        if (
+            sortable
+            and self.k >= FEWEST_CENTERS_FOR_BOUNDS
+            and n * self.k >= FEWEST_PAIRS_FOR_BOUNDS
+        ):
+            room = max(budget // 2, budget - n * bytes_per_packed_row(d))
+            bands = range(1, WIDEST_BAND + 1)
+            band = next((b for b in bands if bytes_for_bounds(n, self.k, b) <= room), 0)
+        if band:
+            budget -= bytes_for_bounds(n, self.k, band)
+        engine = ScreenEngine(dense, grid, self.k, min(n, budget // bytes_per_packed_row(d)))
+        if band:
+            self.bounds_policy = BoundsPolicy(engine, band, d / (d + COLUMNS_PER_BOUND))
+        return engine
+
+
+class BoundsPolicy:
+    """Keeps bounds while they pay. When they do not, it tries again after ever longer waits."""
+
+    def __init__(self, engine: "ScreenEngine", band: int, break_even: float) -> None:
+        self.engine, self.band, self.break_even = engine, band, break_even
+        self.wait, self.next_wait, self.losses = 0, 16, 0
+
+    def revise(self, last: Sweep, sweeps_left: int) -> None:
+        if last.method == "bounds":
+            self.losses = self.losses + 1 if last.computed > self.break_even else 0
+            if self.losses >= SWEEPS_OF_GRACE:
+                self.engine.drop_bounds()
+                self.wait, self.next_wait, self.losses = self.next_wait, 2 * self.next_wait, 0
+        elif self.wait:
+            self.wait -= 1
+        elif sweeps_left >= FEWEST_SWEEPS_FOR_BOUNDS:
+            self.engine.start_bounds(self.band)
+
+
+def _row_major_copy(X: Array, thread_count: int) -> Array:
+    copy = np.empty(X.shape, X.dtype)
+    over_blocks(lambda start, stop: np.copyto(copy[start:stop], X[start:stop]), X, thread_count)
+    return copy
+
+
+def label(
+    X: Matrix, centers: Array, resources: Resources, measure: bool
+) -> tuple[Array, Array, float]:
+    """Each row's label, its squared distance if `measure`, and the largest magnitude in X."""
+    (n, d), k = X.shape, len(centers)
+    thread_count = 1
+    if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, k)):
+        plain = PlainRows(X)
+        labels, largest, distances = plain.nearest(centers), plain.largest, plain.distances
+    elif isinstance(X, np.ndarray):
+        from truemeans.cpu.dense import DenseRows
+
+        thread_count = _thread_count(resources, X, k)
+        dense = DenseRows(X, thread_count)
+        if d <= WIDEST_FOR_BOXES or n < FEWEST_ROWS_TO_SCREEN or X.size * k < 2**20:
+            labels, largest = dense.label_exactly(centers)
+        else:
+            from truemeans.cpu.screen import label_by_screen
+
+            labels, largest = label_by_screen(dense, centers)
+        distances = dense.distances
+    else:
+        from truemeans.cpu.sparse import SparseLabeller
+
+        thread_count = resources.threads or machine.usable_threads()
+        sparse = SparseLabeller(X, k, thread_count)
+        labels, largest = sparse.nearest(centers), sparse.magnitudes.largest
+        distances = sparse.distances
+    if not measure:
+        return labels, np.empty(0), largest
+    squares = np.empty(n)
+    over_blocks(
+        lambda start, stop: np.copyto(
+            squares[start:stop], distances(centers, labels[start:stop], start)
+        ),
+        X,
+        thread_count,
+    )
+    return labels, squares, largest

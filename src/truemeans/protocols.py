@@ -1,0 +1,65 @@
+"""What the layers promise each other. The loop hands centres to a dataset and gets totals."""
+
+from fractions import Fraction
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # A 2-D array of real numbers, or a canonical SciPy CSR matrix.
+
+
+class Sweep(NamedTuple):
+    """A record of one pass that labelled every row."""
+
+    method: str
+    computed: float = 1.0  # The share of the n x k pairs whose distance was estimated.
+    refereed: float = 0.0  # The share of rows that the estimates left undecided.
+
+
+class Totals(Protocol):
+    """Exact weighted sums of each cluster's rows. They last until the next sweep."""
+
+    def means(self, centers: Array) -> tuple[Array, bool]:
+        """The clusters' means, and whether any differs from `centers`, which empty ones keep."""
+
+    def weights(self) -> Array:
+        """The weight of each cluster."""
+
+    def overall_mean(self) -> Array:
+        """The mean of all rows, with shape (1, d)."""
+
+
+class Engine(Protocol):
+    """One way of finding the nearest centres for rows in memory."""
+
+    def sweep(self, centers: Array) -> tuple[Totals, Sweep]: ...
+
+    def labels(self) -> Array:
+        """The labels of the last sweep."""
+
+    def distances(self, centers: Array, labels: Array, start: int) -> Array:
+        """Squared distances from the rows at `start` and after to the centres in `labels`."""
+
+
+class Summary(NamedTuple):
+    labels: Array
+    sizes: Array
+    inertia: float
+    scatter: float  # The inertia of one centre at the overall mean.
+
+
+class Dataset(Protocol):
+    """Rows and their weights. All methods but `sweep` speak of the last sweep."""
+
+    def sweep(self, centers: Array) -> Totals: ...
+
+    def farthest_rows(self, count: int) -> Array:
+        """Up to `count` distinct rows with weight, each at a positive distance from its centre."""
+
+    def variance_range(self) -> tuple[float, float]:
+        """Close bounds on the mean weighted variance of the columns."""
+
+    def exact_variance(self) -> Fraction: ...
+
+    def summary(self) -> Summary: ...

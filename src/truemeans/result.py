@@ -1,0 +1,47 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from truemeans.algorithms.lloyd import Stop
+from truemeans.labelling import assign
+from truemeans.protocols import Array, Sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A clustering. Everything in it belongs to `centers`, over all rows.
+
+    Attributes:
+        centers: (k, d) float64.
+        labels: (n,) int32, each row's nearest centre.
+        sizes: (k,) int64, the number of rows with each label.
+        inertia: The weighted sum of squared distances from the rows to their centres.
+        score: The share of the data's variance that the centres explain, from 0 to 1.
+        n_iter: The updates made, counting a last one that changed nothing.
+        stopped_by: "unchanged", "tol", "max_iter" or "callback".
+        sweeps: For each pass over the rows, the method that ran and how much it skipped.
+    """
+
+    centers: Array = field(repr=False)
+    labels: Array = field(repr=False)
+    sizes: Array
+    inertia: float
+    score: float
+    n_iter: int
+    stopped_by: Stop
+    sweeps: tuple[Sweep, ...] = field(repr=False)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the centres stopped moving, altogether or to within `tol`."""
+        return self.stopped_by in ("unchanged", "tol")
+
+    def predict(self, X: Any) -> Array:
+        """The labels of other rows."""
+        return assign(X, self.centers)
+
+
+def score(inertia: float, scatter: float) -> float:
+    """max(0, 1 - L/L1). If all rows are equal, L1 is 0, and only a perfect answer scores."""
+    return max(0.0, 1 - inertia / scatter) if scatter else float(inertia == 0)
