@@ -108,7 +108,8 @@ def truemeans_assign(X, centers, _):
 
 
 def _estimator_assign(estimator, X, centers):
-    rows = scipy.sparse.csr_matrix(centers) if scipy.sparse.issparse(X) else centers
+    rows = np.tile(centers, (2, 1))  # A fit to these leaves the centres where they are.
+    rows = scipy.sparse.csr_matrix(rows) if scipy.sparse.issparse(X) else rows
     model = estimator(len(centers), init=centers, n_init=1, max_iter=1).fit(rows)
     return lambda: model.predict(X)
 

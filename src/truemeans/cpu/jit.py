@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, codegen, config
+from numba.core import caching, codegen, compiler, compiler_machinery, config, lowering, typed_passes
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,8 +17,33 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
 
+
+class _LowerAsWritten(lowering.Lower):  # type: ignore[misc]
+    """Kernels are vectorised by hand. Unrolling their short loops slows them, and the compiler."""
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.function.attributes.add("optsize")
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "truemeans_lowering"
+    lowering_class = _LowerAsWritten
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        for i, (step, description) in enumerate(pipeline.passes):
+            if step is typed_passes.NativeLowering:
+                pipeline.passes[i] = (_Lowering, description)
+        pipeline.finalize()
+        return [pipeline]
+
+
 # Kernels allocate nothing, so they do without Numba's reference counting.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "pipeline_class": _Compiler}
 
 
 def kernel(function: Function) -> Function:

@@ -38,6 +38,7 @@ from truemeans.cpu.simd import (
     load,
     maximum,
     multiply_add,
+    prefetch,
     repeat,
     splat,
     splat_each,
@@ -49,6 +50,7 @@ from truemeans.protocols import Array
 
 CANCELLATION = 2.0**-20
 SPARE = 2.0**-18
+PREFETCH_AHEAD = 512
 # As many accumulators as the registers hold.
 CENTERS_AT_ONCE = 8 if "avx512bw" in FEATURES else 4
 
@@ -75,6 +77,8 @@ def score_tile(
         starts = chosen * pairs
         dots = repeat(splat(np.int32(0), TILE), CENTERS_AT_ONCE)
         for pair in range(pairs):
+            if place == 0:
+                prefetch(tiles.words, ((slot + 1) * pairs + pair) * TILE + PREFETCH_AHEAD)
             row_words = load(tiles.words, (slot * pairs + pair) * TILE, TILE)
             dots = dot_pairs(row_words, splat_each(centers.words, starts, pair, TILE), dots)
         products = cast(dots, np.float32) * splat_each(centers.terms, chosen * 2, 0, TILE)
