@@ -89,7 +89,7 @@ def list_survivors(bounds: Bounds, labels: Array, first: int, last: int, shortli
     """List the centres that may win a row of the band of tiles from `first` up to `last`."""
     needs = splat(np.float32(-np.inf), TILE)
     for at in range(first * TILE, last * TILE, TILE):
-        drift = gather(bounds.drift, load(labels, at, TILE))
+        drift = gather(bounds.drift, load(labels, at, TILE), 1, 0)
         upper = (load(bounds.upper, at, TILE) + drift) * (1 + ROUNDING)
         store(bounds.upper, at, upper)
         needs = maximum(needs, upper - load(bounds.reference, at, TILE) * (1 - ROUNDING))

@@ -65,10 +65,10 @@ def _claim_children(
     for at in range(0, d * TILE, TILE):
         low, high = load(boxes, at, TILE), load(boxes, d * TILE + at, TILE)
         store(points, at, (cast(low, np.float64) + cast(high, np.float64)) * 0.5)
-    best = nearest_in_tile(points, 0, centers, shortlist) * d
+    best = nearest_in_tile(points, 0, centers, shortlist)
     furthest = splat(0.0, TILE)
     for column in range(d):
-        place = gather(centers, best + column)
+        place = gather(centers, best, d, column)
         store(points, column * TILE, place)
         low = cast(load(boxes, column * TILE, TILE), np.float64) - place
         high = cast(load(boxes, (d + column) * TILE, TILE), np.float64) - place

@@ -98,7 +98,7 @@ def _build_leaves(
             prefetch(rows.cells, rows.first + row_at(order, position, rows.n) * rows.row_step)
         gather_tile(rows, order, tile, tree.columns, tile * rows.d * TILE)
         if tree.weights.size:
-            weights = gather(grid.weights, load(order, tile * TILE, TILE))
+            weights = gather(grid.weights, load(order, tile * TILE, TILE), 1, 0)
             store(tree.weights, tile * TILE, weights * grid.weight_scale)
         cut_tile(tree, tile, grid, limbs)
         _record_child(

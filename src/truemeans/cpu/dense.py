@@ -38,12 +38,11 @@ class DenseRows:
         labels = np.empty(round_up(n, TILE), np.int32)
         everyone = np.arange(len(centers), dtype=np.int32)
 
-        def label(_: int, start: int, stop: int) -> float:
-            largest = self.check(start, stop)
-            columns = np.empty(d * TILE) if n < TILE * TILE else aligned((d * TILE,), np.float64)
-            label_exactly(self.rows, start, stop, centers, everyone, columns, labels)
+        def label(_: int, *span: int) -> float:
+            columns = np.empty(d * TILE) if n < TILE**3 else aligned((d * TILE,), np.float64)
+            largest = label_exactly(self.rows, span, centers, everyone, columns, labels)
+            limits.check_range(self.X, "X", largest)
             return largest
 
-        cost = n * (d + 1) * (0.4 + 0.03 * len(centers))
-        largest = threads.run(label, n, cost, self.thread_count, TILE, CELLS_IN_CACHE // d)
-        return labels[:n], max(largest)
+        cost = n * (d + 1) * (0.2 + 0.025 * len(centers))
+        return labels[:n], max(threads.run(label, n, cost, self.thread_count, TILE))

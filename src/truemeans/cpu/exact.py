@@ -9,7 +9,10 @@ from truemeans.cpu.simd import (
     bank_sum,
     cast,
     gather,
+    lane_max,
     lane_numbers,
+    maximum,
+    reinterpret,
     load,
     load_each,
     minimum,
@@ -24,22 +27,19 @@ from truemeans.protocols import Array
 @inline
 def pair_distances(rows: Rows, ids: Vector, centers: Array, labels: Vector) -> Vector:
     """The squared distance from each of LANES rows to its own centre."""
-    d = rows.d
-    row_starts = ids * rows.row_step + rows.first
-    center_starts = cast(labels, np.int64) * d
-    total = splat(0.0, LANES)
+    d, total = rows.d, splat(0.0, LANES)
     if rows.column_step != 1 or d < LANES:
         for column in range(d):
-            cells = cast(gather(rows.cells, row_starts + column * rows.column_step), np.float64)
-            difference = cells - gather(centers, center_starts + column)
+            cells = gather(rows.cells, ids, rows.row_step, rows.first + column * rows.column_step)
+            difference = cast(cells, np.float64) - gather(centers, labels, d, column)
             total += difference * difference
         return total
     for column in range(0, d, LANES):
         # The last load overlaps the one before, and its repeated columns count as zero.
         at = min(column, d - LANES)
-        block = cast(load_each(rows.cells, row_starts, at, LANES), np.float64)
+        block = cast(load_each(rows.cells, ids, rows.row_step, rows.first + at, LANES), np.float64)
         fresh = lane_numbers(np.int64, LANES) >= column - at
-        differences = where(fresh, block - load_each(centers, center_starts, at, LANES), 0.0)
+        differences = where(fresh, block - load_each(centers, labels, d, at, LANES), 0.0)
         total = bank_sum(total, transpose(differences * differences))
     return total
 
@@ -63,23 +63,30 @@ def nearest_in_tile(columns: Array, at: int, centers: Array, shortlist: Array) -
 @kernel
 def measure(rows: Rows, start: int, centers: Array, labels: Array, distances: Array) -> None:
     """Fill `distances`, which is padded to whole vectors, for the rows from `start`."""
-    for at in range(0, len(labels), LANES):
-        positions = minimum(lane_numbers(np.int64, LANES) + at, len(labels) - 1)
-        own = load(labels, at, LANES) if at + LANES <= len(labels) else gather(labels, positions)
-        store(distances, at, pair_distances(rows, positions + start, centers, own))
+    lanes, whole = lane_numbers(np.int64, LANES), len(labels) - len(labels) % LANES
+    for at in range(0, whole, LANES):
+        own = load(labels, at, LANES)
+        first = rows.first + (start + at) * rows.row_step
+        block = Rows(rows.cells, first, rows.row_step, rows.column_step, rows.n, rows.d)
+        store(distances, at, pair_distances(block, lanes, centers, own))
+    if whole < len(labels):
+        ids = minimum(lanes + whole, len(labels) - 1)
+        own = gather(labels, ids, 1, 0)
+        store(distances, whole, pair_distances(rows, ids + start, centers, own))
 
 
 @kernel
 def label_exactly(
-    rows: Rows,
-    start: int,
-    stop: int,
-    centers: Array,
-    shortlist: Array,
-    columns: Array,
-    labels: Array,
-) -> None:
-    """Label a range of rows with no filter. `labels` is padded to whole tiles."""
-    for at in range(start, stop, TILE):
+    rows: Rows, span: tuple[int, int], centers: Array, shortlist: Array, columns: Array, labels: Array
+) -> float:
+    """Label a span of rows with no filter, and give their largest magnitude, or NaN.
+
+    `labels` is padded to whole tiles.
+    """
+    largest = splat(0, TILE)
+    for at in range(span[0], span[1], TILE):
         gather_tile(rows, shortlist[:0], at // TILE, columns, 0)
+        for column in range(rows.d):
+            largest = maximum(largest, reinterpret(abs(load(columns, column * TILE, TILE)), np.int64))
         store(labels, at, nearest_in_tile(columns, 0, centers, shortlist))
+    return lane_max(reinterpret(splat(lane_max(largest), LANES), np.float64))  # type: ignore[no-any-return]

@@ -31,7 +31,7 @@ ROUNDER = 1.5 * 2**52
 NO_WEIGHTS = read_only(np.empty(0))
 NO_CLUSTER = -1
 # The fields of a cluster's header, which fills a cache line.
-LOCK, CHANGED, DEPTH = range(3)
+LOCK, DEPTH, HEADER = 0, 1, 8
 MOVES_AT_ONCE = 1024
 PREFETCH_AHEAD = 12
 
@@ -45,7 +45,7 @@ class Grid(NamedTuple):
 
 class Limbs(NamedTuple):
     sums: Array  # (copies, levels, k, width) int64. A cell's sum is over copies and levels.
-    headers: Array  # (copies, k, 8) int64
+    headers: Array  # (copies, k, HEADER) int64
     locked: bool  # Whether threads share a copy.
 
 
@@ -91,30 +91,36 @@ def exact_product(values: Vector, weights: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def open_cluster(limbs: Limbs, copy: int, cluster: int) -> int:
-    """Start changing a cluster's sums, and give the position of the first."""
-    _, levels, k, width = limbs.sums.shape
+def begin_move(limbs: Limbs, copy: int, source: int, target: int) -> None:
+    """Take the locks of both clusters, lowest first."""
     if limbs.locked:
-        lock(limbs.headers, (copy * k + cluster) * 8 + LOCK)
-    return (copy * levels * k + cluster) * width  # type: ignore[no-any-return]
+        first = copy * limbs.sums.shape[2]
+        if source != NO_CLUSTER:
+            lock(limbs.headers, (first + min(source, target)) * HEADER + LOCK)
+        lock(limbs.headers, (first + max(source, target)) * HEADER + LOCK)
 
 
 @inline
-def close_cluster(limbs: Limbs, copy: int, cluster: int, depth: int) -> None:
-    header = limbs.headers[copy, cluster]
-    header[CHANGED] = 1
+def end_move(limbs: Limbs, copy: int, source: int, target: int, depth: int) -> None:
+    """`depth` is the number of levels that the row reached."""
+    header = limbs.headers[copy, np.uint32(target)]
     header[DEPTH] = max(header[DEPTH], depth)
     if limbs.locked:
-        unlock(limbs.headers, (copy * limbs.sums.shape[2] + cluster) * 8 + LOCK)
+        first = copy * limbs.sums.shape[2]
+        if source != NO_CLUSTER:
+            unlock(limbs.headers, (first + source) * HEADER + LOCK)
+        unlock(limbs.headers, (first + target) * HEADER + LOCK)
 
 
 @inline
-def _add_cells(sums: Array, at: int, units: Array, values: Vector) -> int:
+def _move_cells(sums: Array, source: int, target: int, units: Array, values: Vector) -> int:
     """Returns the number of levels used: most values stop early, however deep the grid is."""
-    level = 0
+    level = at = 0
     while True:
-        limb, values = peel(values, units[level])
-        store(sums, at, load(sums, at, LANES) + limb)
+        limb, values = peel(values, units[np.uint32(level)])
+        store(sums, at + target, load(sums, at + target, LANES) + limb)
+        if source >= 0:
+            store(sums, at + source, load(sums, at + source, LANES) - limb)
         level += 1
         if level == len(units) or not bits(values != 0.0):
             return level
@@ -122,15 +128,23 @@ def _add_cells(sums: Array, at: int, units: Array, values: Vector) -> int:
 
 
 @inline
-def list_moves(labels: Array, summed: Array, start: int, stop: int, moves: Array) -> int:
-    """List the positions, counted from `start`, whose rows are summed in the wrong cluster."""
-    count = 0
-    for at in range(start, stop, TILE):
-        moved = bits(load(labels, at, TILE) != load(summed, at, TILE))
-        moved &= (1 << min(TILE, stop - at)) - 1
-        count = append_set_bits(moves, count, moved & 255, at - start)
-        count = append_set_bits(moves, count, moved >> 8, at - start + 8)
-    return count
+def _move_row(
+    rows: Rows, row: int, upcoming: int, grid: Grid, sums: Array, source: int, target: int
+) -> int:
+    """`source` and `target` are positions in `sums`; a negative source is none."""
+    start, ahead = rows.first + row * rows.row_step, rows.first + upcoming * rows.row_step
+    weight = splat(grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0, LANES)
+    depth = 0
+    prefetch(rows.cells, ahead + rows.d - 1)
+    for column in range(0, rows.d + 1, LANES):
+        prefetch(rows.cells, ahead + column)
+        is_extra = lane_numbers(np.int64, LANES) == rows.d - column
+        values = where(is_extra, grid.one, cells_at(rows, start, column))
+        if grid.weights.size:
+            values, errors = exact_product(values, weight)
+            depth = max(depth, _move_cells(sums, source + column, target + column, grid.units, errors))
+        depth = max(depth, _move_cells(sums, source + column, target + column, grid.units, values))
+    return depth
 
 
 @kernel
@@ -146,38 +160,24 @@ def move_rows(
     moves: Array,
 ) -> None:
     """Move the rows in a span of positions from the clusters in `summed` to those in `labels`."""
-    lanes = lane_numbers(np.int64, LANES)
-    start, stop = span[0], min(span[1], rows.n)
+    _, levels, k, width = limbs.sums.shape
+    start, stop = span
     while start < stop:
         count, first = 0, start
-        while start < stop and count < MOVES_AT_ONCE // 2:
-            end = min(stop, start + MOVES_AT_ONCE // 2)
-            found = list_moves(labels, summed, start, end, moves[count:])
-            for i in range(count, count + found):
-                moves[i] += start - first
-            count, start = count + found, end
+        while start < stop and count < MOVES_AT_ONCE:
+            moved = bits(load(labels, start, TILE) != load(summed, start, TILE))
+            moved &= (1 << min(TILE, stop - start)) - 1
+            count = append_set_bits(moves, count, moved & 255, start - first)
+            count = append_set_bits(moves, count, moved >> 8, start - first + 8)
+            start += TILE
         for i in range(count):
             position = first + moves[i]
             row = row_at(order, position, rows.n)
             upcoming = row_at(order, first + moves[min(i + PREFETCH_AHEAD, count - 1)], rows.n)
-            row_start = rows.first + row * rows.row_step
-            ahead = rows.first + upcoming * rows.row_step
-            weight = grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0
-            for side in range(1 if summed[position] == NO_CLUSTER else 2):
-                cluster = summed[position] if side else labels[position]
-                factor = splat(-weight if side else weight, LANES)
-                at, depth = open_cluster(limbs, copy, cluster), 0
-                for column in range(0, rows.d + 1, LANES):
-                    prefetch(rows.cells, ahead + min(column + LANES, rows.d) - 1)
-                    values = splat(0.0, LANES)
-                    if column < rows.d:
-                        values = cells_at(rows, row_start, column)
-                    values = where(lanes == rows.d - column, grid.one, values)
-                    if grid.weights.size:
-                        _, error = exact_product(values, factor)
-                        depth = max(depth, _add_cells(limbs.sums, at + column, grid.units, error))
-                    product = values * factor
-                    depth = max(depth, _add_cells(limbs.sums, at + column, grid.units, product))
-                prefetch(rows.cells, ahead)
-                close_cluster(limbs, copy, cluster, depth)
-            summed[position] = labels[position]
+            source, target = summed[position], labels[position]
+            source_at = -width if source == NO_CLUSTER else (copy * levels * k + source) * width
+            target_at = (copy * levels * k + target) * width
+            begin_move(limbs, copy, source, target)
+            depth = _move_row(rows, row, upcoming, grid, limbs.sums, source_at, target_at)
+            end_move(limbs, copy, source, target, depth)
+            summed[position] = target

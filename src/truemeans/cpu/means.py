@@ -6,7 +6,7 @@ import numpy as np
 
 from truemeans.cpu import threads
 from truemeans.cpu.jit import inline, kernel
-from truemeans.cpu.limbs import CHANGED, DEPTH, Grid, Limbs
+from truemeans.cpu.limbs import DEPTH, HEADER, Grid, Limbs
 from truemeans.cpu.rows import LANES, Rows, aligned, cells_at, round_up
 from truemeans.cpu.simd import (
     Vector,
@@ -98,15 +98,17 @@ def _divide(
         high, low, doubt = _read_sums(sums, units, cluster, d - last, depth)
         weight = (lane(high, last) / one, lane(low, last) / one, lane(doubt, last) / one)
         for column in range(0, d, LANES):
-            mean = before = cells_at(old_rows, cluster * d, column)
             if weight[0] > 0:
                 total = _read_sums(sums, units, cluster, column, depth)
-                mean = total[0]
+                mean, real = total[0], (1 << min(LANES, d - column)) - 1
                 if bits((mean != 0.0) | (total[2] != 0.0)):
                     mean = _quotient(total, weight)
-                real = (1 << min(LANES, d - column)) - 1
-                found |= SOME_MOVED if bits(abs(mean - before) > 0.0) & real else 0
-                found |= SOME_UNSURE if bits(mean != mean) & real else 0  # noqa: PLR0124
+                    found |= SOME_UNSURE if bits(mean != mean) & real else 0
+                if not found:
+                    before = cells_at(old_rows, cluster * d, column)
+                    found |= SOME_MOVED if bits(mean != before) & real else 0
+            else:
+                mean = cells_at(old_rows, cluster * d, column)
             if column + LANES <= d:
                 store(new, cluster * d + column, mean)
             else:
@@ -128,7 +130,7 @@ class Sums:
         self.grid, self.d, self.thread_count = grid, d, thread_count
         self.limbs = Limbs(
             aligned((self.copies, *shape), np.int64, np.zeros),
-            aligned((self.copies, k, 8), np.int64, np.zeros),
+            aligned((self.copies, k, HEADER), np.int64, np.zeros),
             self.copies < thread_count,
         )
 

@@ -19,8 +19,7 @@ def _count(keys: Array, counts: Array) -> None:
 
 
 @kernel
-def _turn_into_starts(counts: Array) -> None:
-    start = 0
+def _turn_into_starts(counts: Array, start: int) -> None:
     for key in range(counts.shape[1]):
         for part in range(counts.shape[0]):
             count = counts[part, key]
@@ -43,26 +42,28 @@ def _scatter(values: Array, order: Array, target: Array) -> None:
         target[order[i]] = values[i]
 
 
-def sorted_order(keys: Array, key_count: int, thread_count: int) -> Array:
-    """Row numbers in stable order of their keys. The last is repeated to fill its tile."""
+def sort_rows(keys: Array, key_count: int, first_row: int, order: Array, thread_count: int) -> None:
+    """Put the rows from `first_row` in stable order of their keys, in their own part of `order`.
+
+    The last is repeated to fill its tile.
+    """
     n, cost = len(keys), NANOSECONDS_PER_ROW * len(keys)
     # The counters are summed by one thread, so there must be far fewer of them than rows.
     parts = min(threads.worth(thread_count, cost), max(1, n // (2 * key_count)))
     size = -(-n // parts)
     counts = np.zeros((parts, key_count + TILE), np.uint32)
-    order = np.empty(round_up(n, TILE), np.uint32)
 
     def count(_: int, part: int, __: int) -> None:
         _count(keys[part * size : (part + 1) * size], counts[part])
 
     def place(_: int, part: int, __: int) -> None:
-        _place(keys[part * size : (part + 1) * size], part * size, counts[part], order)
+        _place(keys[part * size : (part + 1) * size], first_row + part * size, counts[part], order)
 
     threads.run(count, parts, cost, parts, most=1)
-    _turn_into_starts(counts)
+    _turn_into_starts(counts, first_row)
     threads.run(place, parts, cost, parts, most=1)
-    order[n:] = order[n - 1]
-    return order
+    end = first_row + n
+    order[end : round_up(end, TILE)] = order[end - 1]
 
 
 def in_row_order(values: Array, order: Array, n: int, thread_count: int) -> Array:

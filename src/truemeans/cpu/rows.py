@@ -79,7 +79,7 @@ def cells_at(rows: Rows, row_start: int, column: int) -> Vector:
     if rows.column_step == 1 and at + LANES <= rows.cells.size:
         cells = load(rows.cells, at, LANES)
     else:
-        cells = gather(rows.cells, minimum(lanes, left - 1) * rows.column_step + at)
+        cells = gather(rows.cells, minimum(lanes, left - 1), rows.column_step, at)
     return where(lanes < left, cast(cells, np.float64), 0.0)
 
 
@@ -93,9 +93,19 @@ def row_at(order: Array, position: int, n: int) -> int:
 @inline
 def gather_tile(rows: Rows, order: Array, tile: int, columns: Array, at: int) -> None:
     """Copy a tile's rows to `columns`, as d vectors."""
-    ids = minimum(lane_numbers(np.int64, TILE) + tile * TILE, rows.n - 1)
-    if order.size:
-        ids = cast(load(order, tile * TILE, TILE), np.int64)
-    starts = ids * rows.row_step + rows.first
+    lanes, first = lane_numbers(np.int64, TILE), rows.first + tile * TILE * rows.row_step
+    if order.size or (tile + 1) * TILE > rows.n:
+        ids = minimum(lanes + tile * TILE, rows.n - 1)
+        if order.size:
+            ids = cast(load(order, tile * TILE, TILE), np.int64)
+        for column in range(rows.d):
+            cells = gather(rows.cells, ids, rows.row_step, rows.first + column * rows.column_step)
+            store(columns, at + column * TILE, cells)
+        return
     for column in range(rows.d):
-        store(columns, at + column * TILE, gather(rows.cells, starts + column * rows.column_step))
+        start = first + column * rows.column_step
+        if rows.row_step == 1:
+            cells = load(rows.cells, start, TILE)
+        else:
+            cells = gather(rows.cells, lanes, rows.row_step, start)
+        store(columns, at + column * TILE, cells)

@@ -73,16 +73,15 @@ def score_tile(
     row_factors = load(tiles.terms, slot * TERMS + STEP, TILE) * -2.0
     lowest = splat(np.float32(np.inf), TILE)
     for place in range(0, count, CENTERS_AT_ONCE):
-        chosen = cast(load(shortlist, place, CENTERS_AT_ONCE), np.int64)
-        starts = chosen * pairs
+        chosen = load(shortlist, place, CENTERS_AT_ONCE)
         dots = repeat(splat(np.int32(0), TILE), CENTERS_AT_ONCE)
         for pair in range(pairs):
             if place == 0:
                 prefetch(tiles.words, ((slot + 1) * pairs + pair) * TILE + PREFETCH_AHEAD)
             row_words = load(tiles.words, (slot * pairs + pair) * TILE, TILE)
-            dots = dot_pairs(row_words, splat_each(centers.words, starts, pair, TILE), dots)
-        products = cast(dots, np.float32) * splat_each(centers.terms, chosen * 2, 0, TILE)
-        found = multiply_add(products, row_factors, splat_each(centers.terms, chosen * 2, 1, TILE))
+            dots = dot_pairs(row_words, splat_each(centers.words, chosen, pairs, pair, TILE), dots)
+        products = cast(dots, np.float32) * splat_each(centers.terms, chosen, 2, 0, TILE)
+        found = multiply_add(products, row_factors, splat_each(centers.terms, chosen, 2, 1, TILE))
         store(scores, place * TILE, found)
         lowest = bank_min(lowest, found)
     return lowest

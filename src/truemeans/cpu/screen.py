@@ -64,7 +64,7 @@ class Screen:
     def workspace(self, worker: int) -> Workspace:
         if worker not in self.workspaces:
             d, court_size = self.dense.rows.d, self.k * max(1, self.bounds.band)
-            moves = np.empty(MOVES_AT_ONCE + TILE, np.int32)
+            moves = np.empty(MOVES_AT_ONCE + 2 * TILE, np.int32)
             space = Workspace(packing_space(d), desk_for(self.k), court_for(court_size, d), moves)
             self.workspaces[worker] = space
         return self.workspaces[worker]
@@ -155,7 +155,8 @@ class ScreenEngine(Screen):
         labels = self.labels()
         if self.resident_rows < len(labels):
             self.resident_rows -= self.resident_rows % (TILE * band)
-        self.order = ordering.sorted_order(labels, self.k, self.dense.thread_count)
+        self.order = np.empty(len(self.found), np.uint32)
+        ordering.sort_rows(labels, self.k, 0, self.order, self.dense.thread_count)
         self.summed = labels.take(self.order)
         self.tiles_are_packed = False
         self.keeper = BoundKeeper(len(self.found) // TILE, self.k, band)

@@ -1,5 +1,7 @@
 """The engine for sparse rows, which are never made dense."""
 
+import math
+
 import numpy as np
 
 from truemeans import limits
@@ -9,97 +11,97 @@ from truemeans.cpu.magnitudes import magnitudes
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import LANES, aligned, read_only, round_up, rows_of
 from truemeans.cpu.shortlists import Contenders
-from truemeans.cpu.sparse_kernels import (
+from truemeans.cpu.sparse_rows import Centers, SparseRows, measure_sparse, move_sparse_rows
+from truemeans.cpu.sparse_screening import (
+    BLOCK_WIDTH,
     GROUP,
+    GROUPS_AT_ONCE,
     SparseBounds,
-    SparseCenters,
-    SparseRows,
+    SparseDesk,
+    Table,
     label_sparse,
-    measure_sparse,
-    move_sparse_rows,
-    prepare_centers,
+    tabulate,
 )
 from truemeans.protocols import Array, Matrix, Sweep
 
-
-def _prepared(centers: Array, before: Array, into: SparseCenters, thread_count: int) -> None:
-    threads.run(
-        lambda _, *span: prepare_centers(centers, before, span, into, np.empty(LANES * LANES)),
-        len(centers),
-        2.0 * centers.size,
-        thread_count,
-        LANES,
-    )
-
-
-def _allocate_centers(k: int, d: int) -> SparseCenters:
-    width, groups = round_up(d, LANES), -(-k // GROUP)
-    return SparseCenters(
-        aligned((groups, width, GROUP), np.float64, np.zeros),
-        np.full(groups * GROUP, np.inf),
-        np.empty((k, width + LANES), np.int32),
-        np.empty(k, np.int64),
-        np.zeros(groups * GROUP),
-        np.empty(k, np.bool_),
-    )
+SAMPLED_CELLS = 31
 
 
 def bytes_for_bounds(n: int, k: int) -> int:
     return 8 * n * (1 + -(-k // GROUP))
 
 
+def _scale_for(values: Array) -> float:
+    """A power of two that brings typical values near 1. Its square times any norm is finite."""
+    sample = np.abs(values[:: len(values) // SAMPLED_CELLS + 1].astype(np.float64))
+    return 2.0 ** min(120, -math.frexp(np.median(sample) if sample.size else 1)[1])
+
+
+def _without_norms(cells: Array) -> Centers:
+    k, d = cells.shape
+    support = np.empty((k, d + LANES), np.int32)
+    norms = np.zeros(round_up(k, GROUP))
+    norms[k:] = np.inf
+    nonzeros, locks = np.zeros((2, k), np.int64)
+    return Centers(cells, norms, nonzeros, support, np.zeros(k, np.bool_), locks)
+
+
 class SparseLabeller:
     def __init__(self, X: Matrix, k: int, thread_count: int, keeps_bounds: bool = False) -> None:
         self.X, self.thread_count = X, thread_count
+        (n, d), groups = X.shape, -(-k // GROUP)
         values = rows_of(np.ascontiguousarray(X.data[None, : X.nnz]))
         self.rows = SparseRows(values, read_only(X.indices), read_only(X.indptr))
         self.magnitudes = magnitudes(values, 1)
         limits.check_range(X, "X", self.magnitudes.largest)
-        self.prepared = _allocate_centers(k, X.shape[1])
-        self.contenders = Contenders(k)
-        self.centers: Array | None = None
-        self.found = np.empty(X.shape[0], np.int32)
-        kept, groups = X.shape[0] if keeps_bounds else 1, len(self.prepared.table)
-        self.bounds = SparseBounds(
-            np.empty(kept), np.empty((kept, groups)), np.empty(0), keeps_bounds, fresh=True
+        self.table = Table(
+            aligned((groups, round_up(d, GROUP), GROUP), np.float32, np.zeros),
+            _scale_for(values.cells),
+            np.zeros(groups * GROUP),
+            np.empty(groups * GROUP, np.bool_),
         )
-        self.cost = (X.nnz + 10.0 * X.shape[0]) * (1 + 2 * groups)
-        self.lone_center: tuple[Array, SparseCenters] | None = None
+        self.contenders = Contenders(k)
+        self.found = np.empty(n, np.int32)
+        kept = n if keeps_bounds else 0
+        self.bounds = SparseBounds(np.empty(kept), np.empty((kept, groups)), np.empty(0), fresh=True)
+        self.cost = (X.nnz + 10.0 * n) * (1 + groups)
 
     def set_centers(self, centers: Array) -> None:
-        prepared, fresh = self.prepared, self.centers is None or not self.bounds.kept
-        _prepared(centers, centers if fresh else self.centers, prepared, self.thread_count)
-        prepared.contends[:] = False
-        prepared.contends[self.contenders.of(centers)] = True
-        group_drift = prepared.drift.reshape(-1, GROUP).max(axis=1)
-        self.centers = centers
-        self.bounds = self.bounds._replace(group_drift=group_drift, fresh=fresh)
+        table, self.centers = self.table, _without_norms(centers)
+        shape = (GROUP, BLOCK_WIDTH)
+        threads.run(
+            lambda _, *span: tabulate(self.centers, span, table, aligned(shape, np.float32, np.zeros)),
+            len(table.cells),
+            centers.size,
+            self.thread_count,
+        )
+        table.contends[:] = False
+        table.contends[self.contenders.of(centers)] = True
+        self.bounds = self.bounds._replace(group_drift=table.drift.reshape(-1, GROUP).max(axis=1))
 
     def label(self, *span: int) -> tuple[int, int]:
-        places = len(self.prepared.drift)
-        lows, due = np.empty(places), np.empty(2 * places + 1, np.int64)
-        return label_sparse(
-            self.rows, span, self.centers, self.prepared, self.bounds, lows, due, self.found
+        groups = len(self.table.cells) + GROUPS_AT_ONCE
+        desk = SparseDesk(
+            np.empty(groups, np.int64),
+            np.empty(groups * GROUP, np.float32),
+            np.empty(2 * groups * GROUP),
+            np.empty(groups * GROUP, np.int64),
         )
+        return label_sparse(self.rows, span, self.centers, self.table, self.bounds, desk, self.found)
 
     def nearest(self, centers: Array) -> Array:
         self.set_centers(centers)
-        threads.run(
-            lambda _, *span: self.label(*span), len(self.found), self.cost, self.thread_count
-        )
+        threads.run(lambda _, *span: self.label(*span), len(self.found), self.cost, self.thread_count)
         return self.found
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        prepared = self.prepared
-        if centers is not self.centers:
-            lone = self.lone_center
-            if lone is None or lone[0] is not centers:
-                lone = centers, _allocate_centers(*centers.shape)
-                _prepared(centers, centers, lone[1], 1)
-                self.lone_center = lone
-            prepared = lone[1]
+        known = self.centers
+        if centers is not known.cells:
+            known = _without_norms(centers)
+            known.squared_norms[: len(centers)] = np.einsum("ij,ij->i", centers, centers)
+            known.nonzeros[:] = np.count_nonzero(centers, axis=1)
         distances = np.empty(len(labels))
-        measure_sparse(self.rows, start, centers, labels, prepared, distances)
+        measure_sparse(self.rows, start, known, labels, distances)
         return distances
 
 
@@ -126,8 +128,9 @@ class SparseEngine(SparseLabeller):
             return counts
 
         counts = threads.run(label_and_add, n, self.cost, self.thread_count)
+        self.bounds = self.bounds._replace(fresh=not self.bounds.lower.size)
         scored, refereed = map(sum, zip(*counts, strict=True))
-        return sums, Sweep("sparse", scored / (n * len(self.prepared.table)), refereed / n)
+        return sums, Sweep("sparse", scored / (n * len(self.table.cells)), refereed / n)
 
     def labels(self) -> Array:
         return self.found

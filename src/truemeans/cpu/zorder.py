@@ -1,61 +1,79 @@
 """Sorts narrow rows along a Z curve, so that neighbours in the order are neighbours in space."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from truemeans.cpu import ordering, threads
 from truemeans.cpu.dense import DenseRows
 from truemeans.cpu.jit import kernel
-from truemeans.cpu.rows import GIVEN_ORDER, TILE, Rows, gather_tile, round_up
+from truemeans.cpu.rows import TILE, Rows, gather_tile, round_up
 from truemeans.cpu.simd import cast, load, maximum, minimum, splat, store, where
 from truemeans.protocols import Array
 
-SAMPLED_ROWS = 2048
+MOST_SAMPLED_ROWS = 2048
 MOST_BITS = 18
-CELLS_PER_COLUMN = 2**MOST_BITS
+PLACES = 2**MOST_BITS
+ROWS_PER_CELL = 32
+
+
+class Cells(NamedTuple):
+    lows: Array
+    scales: Array  # From each column's range to 0..PLACES.
+    key_bits: Array  # (d, MOST_BITS + 1): what each bit of the place, from the top, adds to the key.
 
 
 @kernel
-def _write_keys(
-    rows: Rows, span: tuple[int, int], ranges: Array, cuts: Array, space: Array, keys: Array
-) -> None:
-    """Each bit of a key, from the top, is the bit `cuts[i, 1]` of the column `cuts[i, 0]`."""
+def _write_keys(rows: Rows, span: tuple[int, int], cells: Cells, space: Array, keys: Array) -> None:
     for at in range(span[0], span[1], TILE):
         gather_tile(rows, keys[:0], at // TILE, space, 0)
         key = splat(np.int32(0), TILE)
         for column in range(rows.d):
-            place = (load(space, column * TILE, TILE) - ranges[column, 0]) * ranges[column, 1]
-            cell = cast(minimum(maximum(place, 0.0), CELLS_PER_COLUMN - 1), np.int32)
-            for cut in range(cuts[column, 0, 0]):
-                is_set = (cell & cuts[column, cut + 1, 0]) != 0
-                key = where(is_set, key | cuts[column, cut + 1, 1], key)
-        store(keys, at, key)
+            scaled = (load(space, column * TILE, TILE) - cells.lows[column]) * cells.scales[column]
+            place, bit = cast(minimum(maximum(scaled, 0.0), PLACES - 1), np.int32), PLACES
+            for key_bit in cells.key_bits[column]:
+                if not key_bit:
+                    break
+                bit >>= 1
+                key = where((place & bit) != 0, key | key_bit, key)
+        store(keys, at - span[0], key)
+
+
+def _cells_for(X: Array, bits: int) -> Cells:
+    sample = X[:: max(16, len(X) // MOST_SAMPLED_ROWS)].astype(np.float64)
+    sample.sort(axis=0)
+    # Rows beyond this range share the outermost cells, which costs time but is safe.
+    trim = len(sample) // 1000
+    widths = (sample[-1 - trim] - sample[trim]).tolist()
+    scales = np.array([PLACES / max(width, 1e-200) for width in widths])
+    key_bits, cuts = np.zeros((len(widths), MOST_BITS + 1), np.int32), [0] * len(widths)
+    for bit in reversed(range(bits)):
+        column = widths.index(max(widths))  # Halving the widest side keeps cells close to cubes.
+        key_bits[column, cuts[column]] = 1 << bit
+        widths[column] /= 2
+        cuts[column] += 1
+    return Cells(np.ascontiguousarray(sample[trim]), scales, key_bits)
 
 
 def z_order(dense: DenseRows, k: int) -> Array:
     n, d = dense.X.shape
-    sample = np.sort(dense.X[:: n // SAMPLED_ROWS + 1].astype(np.float64), axis=0)
-    # Rows beyond this range share the outermost cells, which costs time but is safe.
-    trim = len(sample) // 1000
-    lows, widths = sample[trim].tolist(), (sample[-1 - trim] - sample[trim]).tolist()
-    ranges = np.array([lows, [CELLS_PER_COLUMN / max(width, 1e-200) for width in widths]]).T.copy()
     bits = max(1, min(MOST_BITS, n.bit_length() - 3, k.bit_length() + 4 + 3 * d))
-    cuts = np.zeros((d, bits + 1, 2), np.int32)
-    for bit in range(bits):
-        column = widths.index(max(widths))  # Halving the widest side keeps cells close to cubes.
-        widths[column] /= 2
-        cuts[column, 0, 0] += 1
-        cuts[column, cuts[column, 0, 0]] = (
-            CELLS_PER_COLUMN >> cuts[column, 0, 0],
-            1 << bits - 1 - bit,
-        )
-    keys = np.empty(round_up(n, TILE), np.int32)
-    threads.run(
-        lambda _, *span: _write_keys(dense.rows, span, ranges, cuts, np.empty(d * TILE), keys),
-        n,
-        n * d,
-        dense.thread_count,
-        TILE,
-    )
-    return ordering.sorted_order(keys[:n], 2**bits, dense.thread_count)
+    cells, order = _cells_for(dense.X, bits), np.empty(round_up(n, TILE), np.uint32)
+
+    def sort(start: int, stop: int, thread_count: int) -> None:
+        keys = np.empty(round_up(stop - start, TILE), np.int32)
+
+        def write(_: int, first: int, last: int) -> None:
+            span = (start + first, start + last)
+            _write_keys(dense.rows, span, cells, np.empty(d * TILE), keys[first:])
+
+        threads.run(write, stop - start, (stop - start) * 0.5 * d, thread_count, TILE)
+        ordering.sort_rows(keys[: stop - start], 2**bits, start, order, thread_count)
+
+    # A run that gives each cell a few tiles prunes as well as a full sort, and stays in the cache.
+    run = ROWS_PER_CELL << bits
+    if n < 2 * run * dense.thread_count:
+        sort(0, n, dense.thread_count)
+    else:
+        threads.run(lambda _, *span: sort(*span, 1), n, 3.0 * n, dense.thread_count, run, run)
+    return order

@@ -50,9 +50,12 @@ def _read(code: Emitter, array: Any, value: Any, at: Any, lanes: int) -> Any:
     )
 
 
-def _positions(code: Emitter, indices: Any, value: Any) -> list[Any]:
-    wide = code.convert(code.vector(value), indices, indices.of(types.int64))
-    return [code.builder.extract_element(wide, I32(i)) for i in range(indices.lanes)]
+def _positions(code: Emitter, indices: Any, value: Any, step: Any, offset: Any) -> list[Any]:
+    """`indices * step + offset` in scalar registers, where addresses have to end up anyway."""
+    build = code.builder
+    lanes = [build.extract_element(code.vector(value), I32(i)) for i in range(indices.lanes)]
+    wide = [code.context.cast(build, index, indices.dtype, types.int64) for index in lanes]
+    return [build.add(build.mul(index, step), offset) for index in wide]
 
 
 @operation
@@ -77,22 +80,24 @@ def load_bank(array: Any, at: Any, step: Any, lanes: Any, count: Any) -> Definit
 
 
 @operation
-def load_each(array: Any, indices: Any, offset: Any, lanes: Any) -> Definition:
-    """A bank whose vector i starts at `array[indices[i] + offset]`."""
+def load_each(array: Any, indices: Any, step: Any, offset: Any, lanes: Any) -> Definition:
+    """A bank whose vector i starts at `array[indices[i] * step + offset]`."""
     result = _loaded(array, lanes.literal_value, indices.lanes)
 
-    def emit(code: Emitter, value: Any, positions: Any, shift: Any, _: Any) -> Any:
-        starts = [code.builder.add(at, shift) for at in _positions(code, indices, positions)]
+    def emit(code: Emitter, value: Any, *arguments: Any) -> Any:
+        starts = _positions(code, indices, *arguments[:3])
         return code.bank([_read(code, array, value, start, result.lanes) for start in starts])
 
     return result, emit
 
 
 @operation
-def gather(array: Any, indices: Any) -> Definition:
-    def emit(code: Emitter, value: Any, positions: Any) -> Any:
+def gather(array: Any, indices: Any, step: Any, offset: Any) -> Definition:
+    """A vector whose lane i is `array[indices[i] * step + offset]`."""
+
+    def emit(code: Emitter, value: Any, *arguments: Any) -> Any:
         vector = ir.Constant(_stored(array, indices.lanes).machine_type, None)
-        for i, at in enumerate(_positions(code, indices, positions)):
+        for i, at in enumerate(_positions(code, indices, *arguments)):
             cell = code.builder.load(_pointer(code, array, value, at), align=1)
             vector = code.builder.insert_element(vector, cell, I32(i))
         return code.bank([_decoded(code, array, vector)])
@@ -101,12 +106,12 @@ def gather(array: Any, indices: Any) -> Definition:
 
 
 @operation
-def splat_each(array: Any, indices: Any, offset: Any, lanes: Any) -> Definition:
-    """A bank whose vector i is filled with `array[indices[i] + offset]`."""
+def splat_each(array: Any, indices: Any, step: Any, offset: Any, lanes: Any) -> Definition:
+    """A bank whose vector i is filled with `array[indices[i] * step + offset]`."""
     result = _loaded(array, lanes.literal_value, indices.lanes)
 
-    def emit(code: Emitter, value: Any, positions: Any, shift: Any, _: Any) -> Any:
-        starts = [code.builder.add(at, shift) for at in _positions(code, indices, positions)]
+    def emit(code: Emitter, value: Any, *arguments: Any) -> Any:
+        starts = _positions(code, indices, *arguments[:3])
         cells = [code.builder.load(_pointer(code, array, value, at)) for at in starts]
         return code.bank([code.splat(cell, result.lanes) for cell in cells])
 
