@@ -77,7 +77,12 @@ def measure(rows: Rows, start: int, centers: Array, labels: Array, distances: Ar
 
 @kernel
 def label_exactly(
-    rows: Rows, span: tuple[int, int], centers: Array, shortlist: Array, columns: Array, labels: Array
+    rows: Rows,
+    span: tuple[int, int],
+    centers: Array,
+    shortlist: Array,
+    columns: Array,
+    labels: Array,
 ) -> float:
     """Label a span of rows with no filter, and give their largest magnitude, or NaN.
 
@@ -87,6 +92,8 @@ def label_exactly(
     for at in range(span[0], span[1], TILE):
         gather_tile(rows, shortlist[:0], at // TILE, columns, 0)
         for column in range(rows.d):
-            largest = maximum(largest, reinterpret(abs(load(columns, column * TILE, TILE)), np.int64))
+            largest = maximum(
+                largest, reinterpret(abs(load(columns, column * TILE, TILE)), np.int64)
+            )
         store(labels, at, nearest_in_tile(columns, 0, centers, shortlist))
     return lane_max(reinterpret(splat(lane_max(largest), LANES), np.float64))  # type: ignore[no-any-return]

@@ -9,13 +9,23 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, codegen, compiler, compiler_machinery, config, lowering, typed_passes
+from numba.core import (
+    caching,
+    codegen,
+    compiler,
+    compiler_machinery,
+    config,
+    lowering,
+    typed_passes,
+)
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))
+# The vectors of 16 float32 that a kernel can accumulate in registers.
+ACCUMULATORS = 8 if "avx512bw" in FEATURES else 4
 
 
 class _LowerAsWritten(lowering.Lower):  # type: ignore[misc]

@@ -142,7 +142,9 @@ def _move_row(
         values = where(is_extra, grid.one, cells_at(rows, start, column))
         if grid.weights.size:
             values, errors = exact_product(values, weight)
-            depth = max(depth, _move_cells(sums, source + column, target + column, grid.units, errors))
+            depth = max(
+                depth, _move_cells(sums, source + column, target + column, grid.units, errors)
+            )
         depth = max(depth, _move_cells(sums, source + column, target + column, grid.units, values))
     return depth
 

@@ -62,6 +62,8 @@ def _quotient(total: tuple[Vector, Vector, Vector], weight: tuple[float, float, 
     high, low, doubt = total
     weight_high, weight_low, weight_doubt = weight
     first = high / weight_high
+    if not bits(abs(low) + doubt + (abs(weight_low) + weight_doubt) != 0.0):
+        return first
     rest, lost = _two_sum(fused_multiply_add(-first, weight_high, high), low)
     rest, also_lost = _two_sum(rest, -first * weight_low)
     second = rest / weight_high

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.cpu.jit import FEATURES, inline
+from truemeans.cpu.jit import ACCUMULATORS, inline
 from truemeans.cpu.packing import (
     ERROR,
     FAR,
@@ -51,8 +51,7 @@ from truemeans.protocols import Array
 CANCELLATION = 2.0**-20
 SPARE = 2.0**-18
 PREFETCH_AHEAD = 512
-# As many accumulators as the registers hold.
-CENTERS_AT_ONCE = 8 if "avx512bw" in FEATURES else 4
+CENTERS_AT_ONCE = ACCUMULATORS
 
 
 class Margins(NamedTuple):

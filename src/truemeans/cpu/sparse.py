@@ -55,7 +55,7 @@ class SparseLabeller:
         self.magnitudes = magnitudes(values, 1)
         limits.check_range(X, "X", self.magnitudes.largest)
         self.table = Table(
-            aligned((groups, round_up(d, GROUP), GROUP), np.float32, np.zeros),
+            aligned((round_up(d, GROUP), groups, GROUP), np.float32, np.zeros),
             _scale_for(values.cells),
             np.zeros(groups * GROUP),
             np.empty(groups * GROUP, np.bool_),
@@ -63,15 +63,19 @@ class SparseLabeller:
         self.contenders = Contenders(k)
         self.found = np.empty(n, np.int32)
         kept = n if keeps_bounds else 0
-        self.bounds = SparseBounds(np.empty(kept), np.empty((kept, groups)), np.empty(0), fresh=True)
+        self.bounds = SparseBounds(
+            np.empty(kept), np.empty((kept, groups)), np.empty(0), fresh=True
+        )
         self.cost = (X.nnz + 10.0 * n) * (1 + groups)
 
     def set_centers(self, centers: Array) -> None:
         table, self.centers = self.table, _without_norms(centers)
         shape = (GROUP, BLOCK_WIDTH)
         threads.run(
-            lambda _, *span: tabulate(self.centers, span, table, aligned(shape, np.float32, np.zeros)),
-            len(table.cells),
+            lambda _, *span: tabulate(
+                self.centers, span, table, aligned(shape, np.float32, np.zeros)
+            ),
+            table.cells.shape[1],
             centers.size,
             self.thread_count,
         )
@@ -80,18 +84,22 @@ class SparseLabeller:
         self.bounds = self.bounds._replace(group_drift=table.drift.reshape(-1, GROUP).max(axis=1))
 
     def label(self, *span: int) -> tuple[int, int]:
-        groups = len(self.table.cells) + GROUPS_AT_ONCE
+        groups = self.table.cells.shape[1] + GROUPS_AT_ONCE
         desk = SparseDesk(
             np.empty(groups, np.int64),
             np.empty(groups * GROUP, np.float32),
             np.empty(2 * groups * GROUP),
             np.empty(groups * GROUP, np.int64),
         )
-        return label_sparse(self.rows, span, self.centers, self.table, self.bounds, desk, self.found)
+        return label_sparse(
+            self.rows, span, self.centers, self.table, self.bounds, desk, self.found
+        )
 
     def nearest(self, centers: Array) -> Array:
         self.set_centers(centers)
-        threads.run(lambda _, *span: self.label(*span), len(self.found), self.cost, self.thread_count)
+        threads.run(
+            lambda _, *span: self.label(*span), len(self.found), self.cost, self.thread_count
+        )
         return self.found
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
@@ -130,7 +138,7 @@ class SparseEngine(SparseLabeller):
         counts = threads.run(label_and_add, n, self.cost, self.thread_count)
         self.bounds = self.bounds._replace(fresh=not self.bounds.lower.size)
         scored, refereed = map(sum, zip(*counts, strict=True))
-        return sums, Sweep("sparse", scored / (n * len(self.table.cells)), refereed / n)
+        return sums, Sweep("sparse", scored / (n * self.table.cells.shape[1]), refereed / n)
 
     def labels(self) -> Array:
         return self.found

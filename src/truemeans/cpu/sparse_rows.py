@@ -22,7 +22,6 @@ from truemeans.cpu.simd import (
 from truemeans.protocols import Array
 
 
-
 class SparseRows(NamedTuple):
     values: Rows  # All stored cells, as one row.
     columns: Array
@@ -78,7 +77,9 @@ def literal_distance(rows: SparseRows, row: int, centers: Centers, center: int) 
 
 
 @inline
-def quick_distance(rows: SparseRows, row: int, centers: Centers, center: int) -> tuple[float, float]:
+def quick_distance(
+    rows: SparseRows, row: int, centers: Centers, center: int
+) -> tuple[float, float]:
     """An estimate of rule 1 from the row's stored cells and the centre's norm, and its error.
 
     A sum of m nonzero terms errs by at most (m + 2) 2^-53 of their total. There are three sums
@@ -152,7 +153,9 @@ def move_sparse_rows(
             columns = rows.columns[start + first : end]
             if grid.weights.size:
                 values, errors = exact_product(values, weight)
-                depth = max(depth, _move_cells(sums, source, target, grid.units, errors, columns, d))
+                depth = max(
+                    depth, _move_cells(sums, source, target, grid.units, errors, columns, d)
+                )
             depth = max(depth, _move_cells(sums, source, target, grid.units, values, columns, d))
         end_move(limbs, copy, source, target, depth)
         summed[row] = target

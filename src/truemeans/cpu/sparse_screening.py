@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import ACCUMULATORS, inline, kernel
 from truemeans.cpu.rows import LANES, Rows, cells_at
 from truemeans.cpu.simd import (
     bank_sum,
@@ -39,6 +39,7 @@ from truemeans.cpu.simd import (
     repeat,
     splat,
     store,
+    store_apart,
     transpose,
     where,
 )
@@ -52,7 +53,7 @@ from truemeans.cpu.sparse_rows import (
 from truemeans.protocols import Array
 
 GROUP = 16
-GROUPS_AT_ONCE = 4
+GROUPS_AT_ONCE = ACCUMULATORS
 BLOCK_WIDTH = 15 * GROUP
 ROUNDING = 2.0**-23
 UNDERFLOW = 2.0**-100
@@ -62,7 +63,7 @@ SPARE = 2.0**-18  # Keeps the bounds clear of their own rounding, and of rule 1'
 
 
 class Table(NamedTuple):
-    cells: Array  # (groups, d, GROUP) float32: the centres, scaled and transposed.
+    cells: Array  # (d, groups, GROUP) float32: the centres, scaled and transposed.
     scale: float
     drift: Array  # At least each centre's last move, scaled.
     contends: Array  # False for a later copy of another centre.
@@ -86,7 +87,8 @@ class SparseDesk(NamedTuple):
 def tabulate(centers: Centers, span: tuple[int, int], table: Table, block: Array) -> None:
     """Rewrite a span of groups, and note each centre's size and how far it has moved."""
     k, d = centers.cells.shape
-    rows, width = Rows(centers.cells, np.int64(0), d, np.int64(1), k, d), table.cells.shape[1]
+    rows, width = Rows(centers.cells, np.int64(0), d, np.int64(1), k, d), len(table.cells)
+    step = table.cells.shape[1] * GROUP
     for group in range(span[0], span[1]):
         members = min(GROUP, k - group * GROUP)
         moves = before = splat(0.0, GROUP)
@@ -104,10 +106,10 @@ def tabulate(centers: Centers, span: tuple[int, int], table: Table, block: Array
                 centers.squared_norms[center] += lane_sum(norm)
                 centers.nonzeros[center] += nonzeros
             for column in range(first, last, GROUP):
-                at = (group * width + column) * GROUP
+                at = column * step + group * GROUP
                 new = transpose(load_bank(block, column - first, BLOCK_WIDTH, GROUP, GROUP))
-                old = cast(load_bank(table.cells, at, GROUP, GROUP, GROUP), np.float64)
-                store(table.cells, at, new)
+                old = cast(load_bank(table.cells, at, step, GROUP, GROUP), np.float64)
+                store_apart(table.cells, at, step, new)
                 move = cast(new, np.float64) - old
                 moves, before = bank_sum(moves, move * move), bank_sum(before, old * old)
         for i in range(members):
@@ -136,7 +138,7 @@ def _score_groups(
 ) -> float:
     """Fill `desk.lows`, and give an upper bound on the least distance."""
     start, end, norm = rows.starts[row], rows.starts[row + 1], 0.0
-    group_step = table.cells.shape[1] * GROUP
+    step = table.cells.shape[1] * GROUP
     store(desk.due, count, splat(desk.due[count - 1], GROUPS_AT_ONCE))
     for place in range(0, count, GROUPS_AT_ONCE):
         groups, norm = load(desk.due, place, GROUPS_AT_ONCE), 0.0
@@ -144,7 +146,7 @@ def _score_groups(
         for at in range(start, end):
             value, column = value_at(rows, at) * table.scale, rows.columns[np.uint64(at)]
             norm += value * value
-            cells = load_each(table.cells, groups, group_step, column * GROUP, GROUP)
+            cells = load_each(table.cells, groups, GROUP, column * step, GROUP)
             dots = multiply_add(cells, value, dots)
         store(desk.dots, place * GROUP, dots)
     relative = (end - start + 4) * ROUNDING + centers.cells.shape[1] * 2.0**-50
@@ -188,7 +190,7 @@ def label_sparse(
     labels: Array,
 ) -> tuple[int, int]:
     """Returns the pairs of row and group that were scored, and the rows refereed."""
-    count, places = len(table.cells), len(table.drift)
+    count, places = table.cells.shape[1], len(table.drift)
     for group in range(count):
         desk.due[group] = group
     scored = refereed = 0

@@ -20,7 +20,9 @@ ROWS_PER_CELL = 32
 class Cells(NamedTuple):
     lows: Array
     scales: Array  # From each column's range to 0..PLACES.
-    key_bits: Array  # (d, MOST_BITS + 1): what each bit of the place, from the top, adds to the key.
+    key_bits: (
+        Array  # (d, MOST_BITS + 1): what each bit of the place, from the top, adds to the key.
+    )
 
 
 @kernel

@@ -44,6 +44,7 @@ from truemeans.cpu.simd.memory import (
     prefetch,
     splat_each,
     store,
+    store_apart,
     unlock,
 )
 from truemeans.cpu.simd.vector import Vector
@@ -81,6 +82,7 @@ __all__ = [
     "splat_each",
     "sqrt",
     "store",
+    "store_apart",
     "transpose",
     "unlock",
     "where",

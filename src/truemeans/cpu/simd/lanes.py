@@ -120,10 +120,11 @@ def bank_min(least: Any, bank: Any) -> Definition:
     """Lane by lane, the least of `least` and the bank's vectors."""
 
     def emit(code: Emitter, first: Any, others: Any) -> Any:
-        smaller = functools.partial(code.pick, bank, "<")
-        return code.bank(
-            [functools.reduce(smaller, [*code.vectors(others, bank), code.vector(first)])]
-        )
+        vectors = code.vectors(others, bank)
+        while len(vectors) > 1:
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [code.pick(bank, "<", *pair) for pair in pairs]
+        return code.bank([code.pick(bank, "<", vectors[0], code.vector(first))])
 
     return least, emit
 

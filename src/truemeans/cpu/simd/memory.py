@@ -118,17 +118,26 @@ def splat_each(array: Any, indices: Any, step: Any, offset: Any, lanes: Any) -> 
     return result, emit
 
 
+def _write(
+    array: Any, bank: Any, code: Emitter, value: Any, at: Any, step: Any, vectors: Any
+) -> None:
+    for i, vector in enumerate(code.vectors(vectors, bank)):
+        start = code.builder.add(at, code.builder.mul(step, I64(i)))
+        converted = code.convert(vector, bank, bank.of(array.dtype))
+        code.builder.store(converted, _pointer(code, array, value, start, bank.lanes), align=1)
+
+
 @operation
 def store(array: Any, at: Any, bank: Any) -> Definition:
     """Write the vectors one after another, converted to the array's dtype."""
+    step = I64(bank.lanes)
+    return types.none, lambda code, a, first, v: _write(array, bank, code, a, first, step, v)
 
-    def emit(code: Emitter, value: Any, first: Any, vectors: Any) -> None:
-        for i, vector in enumerate(code.vectors(vectors, bank)):
-            start = code.builder.add(first, I64(i * bank.lanes))
-            converted = code.convert(vector, bank, bank.of(array.dtype))
-            code.builder.store(converted, _pointer(code, array, value, start, bank.lanes), align=1)
 
-    return types.none, emit
+@operation
+def store_apart(array: Any, at: Any, step: Any, bank: Any) -> Definition:
+    """The inverse of `load_bank`."""
+    return types.none, lambda *values: _write(array, bank, *values)
 
 
 @operation
