@@ -1,5 +1,6 @@
 """Looks for cliffs: many shapes, dtypes and awkward kinds of data, beside scikit-learn."""
 
+import importlib
 import warnings
 from typing import NamedTuple
 
@@ -74,16 +75,36 @@ def cases():
             yield from (Case(kind, n, d, k, dtype) for dtype in ("float32", "float64"))
 
 
-def _times(contender, chosen):
+def _time(contender, X, start, iterations):
     warnings.simplefilter("ignore")
-    calls = (CONTENDERS["lloyd"][contender](*case.load(), ITERATIONS) for case in chosen)
-    return [(call(), best_time(call, 0.1)[0])[1] for call in calls]
+    call = CONTENDERS["lloyd"][contender](X, start, iterations)
+    call()
+    return best_time(call, 0.1)[0]
+
+
+def _time_peer(chosen):
+    """Its times, and its iteration counts: overflow can stop it early, on a wrong answer."""
+    from sklearn.cluster import KMeans
+
+    times, counts = [], []
+    for case in chosen:
+        X, start = case.load()
+        times.append(_time("scikit-learn", X, start, ITERATIONS))
+        counts.append(KMeans(case.k, init=start, max_iter=ITERATIONS, tol=0).fit(X).n_iter_)
+    return times, counts
+
+
+def _time_ours(chosen, counts):
+    importlib.import_module("truemeans.cpu.jit")  # As in a warm process: NumPy serves no job.
+    pairs = zip(chosen, counts, strict=True)
+    return [_time("truemeans", *case.load(), count) for case, count in pairs]
 
 
 def report(words):
     """Print the cases whose names hold all of `words`, worst first."""
     chosen = [case for case in cases() if all(word in f" {case} " for word in words)]
-    ours, theirs = (in_new_process(_times, name, chosen) for name in ("truemeans", "scikit-learn"))
+    theirs, counts = in_new_process(_time_peer, chosen)
+    ours = in_new_process(_time_ours, chosen, counts)
     ratios = np.divide(theirs, ours)
     print(f"{'case':44}{'truemeans':>13}{'scikit-learn':>14}{'ratio':>8}")
     for i in np.argsort(ratios):

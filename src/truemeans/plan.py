@@ -28,7 +28,8 @@ SWEEPS_FORESEEN = 10
 
 WIDEST_FOR_BOXES = 4
 MOST_LEVELS_FOR_BOXES = 8
-FEWEST_ROWS_TO_SCREEN = 64
+FEWEST_ROWS_TO_FILTER = 64
+MOST_WORK_UNFILTERED = 2**20  # Cells times centres times sweeps.
 
 FEWEST_CENTERS_FOR_BOUNDS = 24
 FEWEST_SWEEPS_FOR_BOUNDS = 5
@@ -58,6 +59,11 @@ def _plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
 
 def _plain_cost(X: Array, k: int) -> float:
     return 20_000 + len(X) * (20 + k * (1 + 2.0 * X.shape[1]))
+
+
+def _repays_filter(X: Array, k: int, sweeps: int) -> bool:
+    work = X.size * k * min(sweeps, SWEEPS_FORESEEN)
+    return len(X) >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
 
 
 def _thread_count(resources: Resources, X: Matrix, k: int) -> int:
@@ -124,6 +130,7 @@ class Planner:
         from truemeans.cpu.dense import DenseRows
         from truemeans.cpu.limbs import grid_for
         from truemeans.cpu.screen import ScreenEngine, bytes_for_bounds, bytes_per_packed_row
+        from truemeans.cpu.unfiltered import ExactEngine
 
         X, budget = self.X, self.budget
         n, d = X.shape
@@ -133,6 +140,8 @@ class Planner:
         found = dense.checked_magnitudes()
         limits.check_scale(found.largest)
         grid = grid_for(found, n, self.weights, self.thread_count)
+        if not _repays_filter(X, self.k, self.sweeps):
+            return ExactEngine(dense, grid, self.k)
         sortable = n < 2**32 - 2**16
         narrow = d <= WIDEST_FOR_BOXES and len(grid.units) <= MOST_LEVELS_FOR_BOXES
         if narrow and sortable and bytes_for_boxes(X, grid) <= budget:
@@ -192,15 +201,16 @@ def label(
         labels, largest, distances = plain.nearest(centers), plain.largest, plain.distances
     elif isinstance(X, np.ndarray):
         from truemeans.cpu.dense import DenseRows
+        from truemeans.cpu.unfiltered import label_without_filter
 
         thread_count = _thread_count(resources, X, k)
         dense = DenseRows(X, thread_count)
-        if d <= WIDEST_FOR_BOXES or n < FEWEST_ROWS_TO_SCREEN or X.size * k < 2**20:
-            labels, largest = dense.label_exactly(centers)
-        else:
+        if d > WIDEST_FOR_BOXES and _repays_filter(X, k, 1):
             from truemeans.cpu.screen import label_by_screen
 
             labels, largest = label_by_screen(dense, centers)
+        else:
+            labels, largest = label_without_filter(dense, centers)
         distances = dense.distances
     else:
         from truemeans.cpu.sparse import SparseLabeller

@@ -3,10 +3,11 @@
 import numpy as np
 
 from truemeans import limits
-from truemeans.cpu import threads
-from truemeans.cpu.exact import label_exactly, measure
+from truemeans.cpu.exact import measure
+from truemeans.cpu.limbs import MOVES_AT_ONCE, NO_CLUSTER, Grid, move_rows
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes, scan
-from truemeans.cpu.rows import LANES, TILE, aligned, round_up, rows_of
+from truemeans.cpu.means import Sums
+from truemeans.cpu.rows import LANES, TILE, round_up, rows_of
 from truemeans.protocols import Array
 
 CELLS_IN_CACHE = 2**18
@@ -32,17 +33,16 @@ class DenseRows:
         measure(self.rows, start, centers, labels, distances)
         return distances[: len(labels)]
 
-    def label_exactly(self, centers: Array) -> tuple[Array, float]:
-        """Check and label the rows by rule 1 alone. Also gives their largest magnitude."""
-        n, d = self.X.shape
-        labels = np.empty(round_up(n, TILE), np.int32)
-        everyone = np.arange(len(centers), dtype=np.int32)
 
-        def label(_: int, *span: int) -> float:
-            columns = np.empty(d * TILE) if n < TILE**3 else aligned((d * TILE,), np.float64)
-            largest = label_exactly(self.rows, span, centers, everyone, columns, labels)
-            limits.check_range(self.X, "X", largest)
-            return largest
+class RunningSums(Sums):
+    """Sums that follow the labels of dense rows, touching only the rows that move."""
 
-        cost = n * (d + 1) * (0.2 + 0.025 * len(centers))
-        return labels[:n], max(threads.run(label, n, cost, self.thread_count, TILE))
+    def __init__(self, dense: DenseRows, grid: Grid, k: int, thread_count: int) -> None:
+        super().__init__(grid, k, dense.rows.d, thread_count)
+        self.rows = dense.rows
+        self.summed = np.full(round_up(dense.rows.n, TILE), NO_CLUSTER, np.int32)
+        self.moves = list(np.empty((thread_count, MOVES_AT_ONCE + 4 * TILE), np.int32))
+
+    def follow(self, order: Array, labels: Array, worker: int, span: tuple[int, int]) -> None:
+        copy, moves = worker % self.copies, self.moves[worker]
+        move_rows(self.rows, order, labels, self.summed, span, self.grid, self.limbs, copy, moves)

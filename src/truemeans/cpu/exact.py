@@ -2,26 +2,30 @@
 
 import numpy as np
 
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import ACCUMULATORS, inline, kernel
 from truemeans.cpu.rows import LANES, TILE, Rows, gather_tile
 from truemeans.cpu.simd import (
     Vector,
     bank_sum,
     cast,
+    first_least,
     gather,
     lane_max,
     lane_numbers,
-    maximum,
-    reinterpret,
     load,
     load_each,
+    maximum,
     minimum,
+    reinterpret,
     splat,
+    splat_each,
     store,
     transpose,
     where,
 )
 from truemeans.protocols import Array
+
+CENTERS_AT_ONCE = ACCUMULATORS // 2
 
 
 @inline
@@ -45,19 +49,29 @@ def pair_distances(rows: Rows, ids: Vector, centers: Array, labels: Vector) -> V
 
 
 @inline
+def _tile_distances(columns: Array, at: int, centers: Array, d: int, chosen: Vector) -> Vector:
+    """A bank with the tile's squared distances to each chosen centre."""
+    difference = cast(load(columns, at, TILE), np.float64) - splat_each(centers, chosen, d, 0, TILE)
+    totals = difference * difference
+    for column in range(1, d):
+        cells = cast(load(columns, at + column * TILE, TILE), np.float64)
+        difference = cells - splat_each(centers, chosen, d, column, TILE)
+        totals += difference * difference
+    return totals
+
+
+@inline
 def nearest_in_tile(columns: Array, at: int, centers: Array, shortlist: Array) -> Vector:
     """For each row of the tile at `columns[at]`, the first nearest of the shortlisted centres."""
-    least = splat(np.inf, TILE)
-    labels = splat(shortlist[0], TILE)
-    for center in shortlist:
-        total = splat(0.0, TILE)
-        for column in range(centers.shape[1]):
-            cells = cast(load(columns, at + column * TILE, TILE), np.float64)
-            difference = cells - centers[np.uint32(center), column]
-            total += difference * difference
-        labels = where(total < least, splat(center, TILE), labels)
-        least = minimum(total, least)
-    return labels
+    d, grouped = centers.shape[1], len(shortlist) - len(shortlist) % CENTERS_AT_ONCE
+    best = (splat(np.inf, TILE), splat(shortlist[0], TILE))
+    for place in range(0, grouped, CENTERS_AT_ONCE):
+        chosen = load(shortlist, place, CENTERS_AT_ONCE)
+        best = first_least(best, _tile_distances(columns, at, centers, d, chosen), chosen)
+    for place in range(grouped, len(shortlist)):
+        alone = splat(shortlist[place], 1)
+        best = first_least(best, _tile_distances(columns, at, centers, d, alone), alone)
+    return best[1]
 
 
 @kernel

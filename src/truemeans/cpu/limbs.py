@@ -8,6 +8,7 @@ import numpy as np
 from truemeans.cpu.jit import inline, kernel
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes
 from truemeans.cpu.rows import LANES, TILE, Rows, cells_at, read_only, row_at, rows_of
+from truemeans.cpu.shortlists import append_set_bits
 from truemeans.cpu.simd import (
     Vector,
     bits,
@@ -22,7 +23,6 @@ from truemeans.cpu.simd import (
     unlock,
     where,
 )
-from truemeans.cpu.shortlists import append_set_bits
 from truemeans.protocols import Array
 
 LOWEST_EXPONENT = -1074

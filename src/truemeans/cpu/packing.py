@@ -63,15 +63,13 @@ class PackedCenters(NamedTuple):
 def frame_for(X: Array) -> Frame:
     """A frame around the bulk of the rows. Any frame is safe; a poor one is only slow."""
     sample = X[:: len(X) // SAMPLED_ROWS + 1].astype(np.float64)
-    origin = np.zeros(round_up(X.shape[1], TILE))
     sample.sort(axis=0)
+    origin = np.zeros(round_up(X.shape[1], TILE))
     origin[: X.shape[1]] = sample[len(sample) // 2]
-    # Python floats, as rows that are not yet checked may hold anything.
-    inner, outer = (
-        max(map(float.__sub__, sample[-1 - trim].tolist(), sample[trim].tolist()))
-        for trim in (len(sample) // 4, 0)
-    )
-    return Frame(origin, 2.0 ** min(400, -math.frexp(inner or outer)[1]))
+    quarter = len(sample) // 4
+    with np.errstate(all="ignore"):  # The rows may not have been checked yet.
+        width = (sample[-1 - quarter] - sample[quarter]).max() or (sample[-1] - sample[0]).max()
+    return Frame(origin, 2.0 ** min(400, -math.frexp(width)[1]))
 
 
 def allocate_tiles(tiles: int, d: int) -> Packed:

@@ -12,7 +12,8 @@ from truemeans.protocols import Array
 
 # A docket lists disputes, tile by tile. Its rows give each one's:
 TILE_OF, LANES_OF, CENTER_OF = range(3)
-SPARE_DISPUTES = 1024
+SPARE_DISPUTES = 8192
+PAIRS_AT_ONCE = 1024
 # A whole tile against one centre costs about as much as this many single pairs,
 PAIRS_PER_TILE = 3
 # after this many to gather it.
@@ -29,7 +30,7 @@ class Court(NamedTuple):
 
 def court_for(k: int, d: int) -> Court:
     disputes = k + SPARE_DISPUTES
-    pairs = max(SPARE_DISPUTES, PAIRS_PER_TILE * k + PAIRS_PER_GATHER) + LANES
+    pairs = max(PAIRS_AT_ONCE, PAIRS_PER_TILE * k + PAIRS_PER_GATHER) + LANES
     return Court(
         np.empty((3, disputes), np.int32),
         np.empty((3, pairs), np.int64),

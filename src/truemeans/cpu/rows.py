@@ -14,8 +14,11 @@ from truemeans.cpu.simd import (
     gather,
     lane_numbers,
     load,
+    load_each,
     minimum,
     store,
+    store_apart,
+    transpose,
     where,
 )
 from truemeans.protocols import Array
@@ -93,7 +96,19 @@ def row_at(order: Array, position: int, n: int) -> int:
 @inline
 def gather_tile(rows: Rows, order: Array, tile: int, columns: Array, at: int) -> None:
     """Copy a tile's rows to `columns`, as d vectors."""
-    lanes, first = lane_numbers(np.int64, TILE), rows.first + tile * TILE * rows.row_step
+    if rows.column_step == 1 and rows.d >= LANES:
+        for half in range(0, TILE, LANES):
+            eight = minimum(lane_numbers(np.int64, LANES) + (tile * TILE + half), rows.n - 1)
+            if order.size:
+                eight = cast(load(order, tile * TILE + half, LANES), np.int64)
+            for column in range(0, rows.d, LANES):
+                first = min(column, rows.d - LANES)
+                block = load_each(rows.cells, eight, rows.row_step, rows.first + first, LANES)
+                store_apart(
+                    columns, at + first * TILE + half, TILE, transpose(cast(block, np.float64))
+                )
+        return
+    lanes = lane_numbers(np.int64, TILE)
     if order.size or (tile + 1) * TILE > rows.n:
         ids = minimum(lanes + tile * TILE, rows.n - 1)
         if order.size:
@@ -103,7 +118,7 @@ def gather_tile(rows: Rows, order: Array, tile: int, columns: Array, at: int) ->
             store(columns, at + column * TILE, cells)
         return
     for column in range(rows.d):
-        start = first + column * rows.column_step
+        start = rows.first + tile * TILE * rows.row_step + column * rows.column_step
         if rows.row_step == 1:
             cells = load(rows.cells, start, TILE)
         else:

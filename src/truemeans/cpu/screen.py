@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu import ordering, threads
-from truemeans.cpu.bounds import NO_BOUNDS, BoundKeeper, Bounds
-from truemeans.cpu.dense import CELLS_IN_CACHE, DenseRows
-from truemeans.cpu.limbs import MOVES_AT_ONCE, NO_CLUSTER, Grid, move_rows
+from truemeans.cpu.bounds import NO_BOUNDS, BoundKeeper
+from truemeans.cpu.dense import CELLS_IN_CACHE, DenseRows, RunningSums
+from truemeans.cpu.limbs import Grid
 from truemeans.cpu.means import Sums
 from truemeans.cpu.packing import (
     Packed,
@@ -38,7 +38,6 @@ class Workspace(NamedTuple):
     packing: Array
     desk: Desk
     court: Court
-    moves: Array
 
 
 class Screen:
@@ -46,7 +45,7 @@ class Screen:
 
     def __init__(self, dense: DenseRows, k: int, resident: int) -> None:
         n, d = dense.X.shape
-        self.dense, self.k, self.most_at_once = dense, k, CELLS_IN_CACHE // d
+        self.dense, self.k, self.most_at_once = dense, k, CELLS_IN_CACHE // (d + 8)
         self.frame = frame_for(dense.X)
         self.order = GIVEN_ORDER
         self.found = np.empty(round_up(n, TILE), np.int32)
@@ -64,8 +63,7 @@ class Screen:
     def workspace(self, worker: int) -> Workspace:
         if worker not in self.workspaces:
             d, court_size = self.dense.rows.d, self.k * max(1, self.bounds.band)
-            moves = np.empty(MOVES_AT_ONCE + 2 * TILE, np.int32)
-            space = Workspace(packing_space(d), desk_for(self.k), court_for(court_size, d), moves)
+            space = Workspace(packing_space(d), desk_for(self.k), court_for(court_size, d))
             self.workspaces[worker] = space
         return self.workspaces[worker]
 
@@ -145,8 +143,7 @@ class ScreenEngine(Screen):
     def __init__(self, dense: DenseRows, grid: Grid, k: int, resident: int) -> None:
         super().__init__(dense, k, resident)
         self.distances = dense.distances
-        self.sums = Sums(grid, k, dense.rows.d, threads.worth(dense.thread_count, self.cost() * 4))
-        self.summed = np.full(len(self.found), NO_CLUSTER, np.int32)
+        self.sums = RunningSums(dense, grid, k, threads.worth(dense.thread_count, self.cost() * 4))
         self.keeper: BoundKeeper | None = None
         self.share = 1.0
 
@@ -157,7 +154,7 @@ class ScreenEngine(Screen):
             self.resident_rows -= self.resident_rows % (TILE * band)
         self.order = np.empty(len(self.found), np.uint32)
         ordering.sort_rows(labels, self.k, 0, self.order, self.dense.thread_count)
-        self.summed = labels.take(self.order)
+        self.sums.summed = labels.take(self.order)
         self.tiles_are_packed = False
         self.keeper = BoundKeeper(len(self.found) // TILE, self.k, band)
         self.bounds = self.keeper.bounds
@@ -177,10 +174,7 @@ class ScreenEngine(Screen):
 
         def label_and_add(worker: int, *span: int) -> tuple[int, int]:
             counts = self.label(worker, *span)
-            moves, copy = self.workspaces[worker].moves, worker % sums.copies
-            move_rows(
-                rows, self.order, self.found, self.summed, span, sums.grid, sums.limbs, copy, moves
-            )
+            sums.follow(self.order, self.found, worker, span)
             return counts
 
         packs = not self.tiles_are_packed or self.resident_rows < rows.n

@@ -22,8 +22,8 @@ from truemeans.cpu.rows import LANES, Rows, cells_at
 from truemeans.cpu.simd import (
     bank_sum,
     bits,
-    count_bits,
     cast,
+    count_bits,
     lane,
     lane_min,
     lane_numbers,

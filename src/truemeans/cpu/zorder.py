@@ -14,12 +14,14 @@ from truemeans.protocols import Array
 MOST_SAMPLED_ROWS = 2048
 MOST_BITS = 18
 PLACES = 2**MOST_BITS
+SEGMENTS = 8
 ROWS_PER_CELL = 32
+_QUANTILES = np.linspace(0.002, 0.998, SEGMENTS + 1)
 
 
 class Cells(NamedTuple):
-    lows: Array
-    scales: Array  # From each column's range to 0..PLACES.
+    knots: Array  # (d, SEGMENTS + 1): quantiles, so that outliers do not take all the cells.
+    slopes: Array  # (d, SEGMENTS): these stretch each segment to a length of 1.
     key_bits: (
         Array  # (d, MOST_BITS + 1): what each bit of the place, from the top, adds to the key.
     )
@@ -31,8 +33,11 @@ def _write_keys(rows: Rows, span: tuple[int, int], cells: Cells, space: Array, k
         gather_tile(rows, keys[:0], at // TILE, space, 0)
         key = splat(np.int32(0), TILE)
         for column in range(rows.d):
-            scaled = (load(space, column * TILE, TILE) - cells.lows[column]) * cells.scales[column]
-            place, bit = cast(minimum(maximum(scaled, 0.0), PLACES - 1), np.int32), PLACES
+            values, rank = load(space, column * TILE, TILE), splat(0.0, TILE)
+            for i in range(SEGMENTS):
+                along = (values - cells.knots[column, i]) * cells.slopes[column, i]
+                rank += minimum(maximum(along, 0.0), 1.0)
+            place, bit = cast(rank * ((PLACES - 1) / SEGMENTS), np.int32), PLACES
             for key_bit in cells.key_bits[column]:
                 if not key_bit:
                     break
@@ -42,19 +47,19 @@ def _write_keys(rows: Rows, span: tuple[int, int], cells: Cells, space: Array, k
 
 
 def _cells_for(X: Array, bits: int) -> Cells:
-    sample = X[:: max(16, len(X) // MOST_SAMPLED_ROWS)].astype(np.float64)
-    sample.sort(axis=0)
-    # Rows beyond this range share the outermost cells, which costs time but is safe.
-    trim = len(sample) // 1000
-    widths = (sample[-1 - trim] - sample[trim]).tolist()
-    scales = np.array([PLACES / max(width, 1e-200) for width in widths])
+    sample = X[:: max(16, len(X) // MOST_SAMPLED_ROWS)].T.astype(np.float64, order="C")
+    sample.sort()
+    # Rows beyond the outer knots share the outermost cells, which costs time but is safe.
+    knots = sample.take((_QUANTILES * sample.shape[1]).astype(np.intp), axis=1)
+    lengths = knots[:, 1:] - knots[:, :-1]
+    widths = [sorted(column)[SEGMENTS // 2] or max(column) for column in lengths.tolist()]
     key_bits, cuts = np.zeros((len(widths), MOST_BITS + 1), np.int32), [0] * len(widths)
     for bit in reversed(range(bits)):
         column = widths.index(max(widths))  # Halving the widest side keeps cells close to cubes.
         key_bits[column, cuts[column]] = 1 << bit
         widths[column] /= 2
         cuts[column] += 1
-    return Cells(np.ascontiguousarray(sample[trim]), scales, key_bits)
+    return Cells(knots, 1 / (lengths + 1e-200), key_bits)
 
 
 def z_order(dense: DenseRows, k: int) -> Array:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 # Blocks depend on the shape alone, so that sums over them do not depend on the thread count.
 CELLS_IN_A_BLOCK = 2**18
-MOST_ROWS_IN_A_BLOCK = 2**16
+MOST_ROWS_IN_A_BLOCK = 2**15
 DISTANCE_ERROR = 1e-9
 
 
@@ -108,29 +108,30 @@ class LocalDataset:
 
     def farthest_rows(self, count: int) -> Array:
         """Ties go to the lexicographically least row, so that the order of rows is immaterial."""
-        labels = self.engine.labels()
-        estimates = np.concatenate(
-            over_blocks(
-                lambda start, stop: self.engine.distances(self.centers, labels[start:stop], start),
-                self.X,
-                self.thread_count,
-            )
+        labels, d = self.engine.labels(), self.X.shape[1]
+
+        def estimates_for(start: int, stop: int) -> Array:
+            found = self.engine.distances(self.centers, labels[start:stop], start)
+            return found if self.weights is None else found * (self.weights[start:stop] > 0)
+
+        peaks = over_blocks(
+            lambda *span: (estimates_for(*span).max(), span), self.X, self.thread_count
         )
-        if self.weights is not None:
-            estimates[self.weights == 0] = 0
-        chosen, distances = np.empty((0, self.X.shape[1])), np.empty(0)
-        floor, step = 0.0, max(count, CELLS_IN_A_BLOCK // self.X.shape[1] // 16, 16)
-        while len(ids := np.flatnonzero(estimates > floor)):
-            ids = ids[np.argpartition(-estimates[ids], min(step, len(ids)) - 1)[:step]]
-            estimates[ids] = 0
-            rows = self._dense_rows(ids) + 0.0  # No -0.0, which equals 0.0 with other bits.
-            found = PlainRows(rows).distances(self.centers, labels[ids], 0)
-            ranked = np.column_stack([-np.append(distances, found), np.vstack([chosen, rows])])
-            best = sorted(set(map(tuple, ranked.tolist())))[:count]
-            chosen, distances = np.array(best)[:, 1:], -np.array(best)[:, 0]
-            floor = distances[-1] * (1 - DISTANCE_ERROR) if len(best) == count else 0.0
-            step = min(2 * step, max(count, CELLS_IN_A_BLOCK // self.X.shape[1]))
-        return chosen
+        best: list[tuple[float, ...]] = []  # Minus the distance, then the row.
+        floor, step = 0.0, count
+        for peak, span in sorted(peaks, reverse=True):
+            estimates = estimates_for(*span) if peak > floor else np.empty(0)
+            while len(ids := np.flatnonzero(estimates > floor)):
+                ids = ids[np.argsort(-estimates[ids])[:step]]
+                estimates[ids] = 0
+                rows = self._dense_rows(ids + span[0]) + 0.0  # Makes -0.0 into 0.0.
+                distances = PlainRows(rows).distances(self.centers, labels[ids + span[0]], 0)
+                ranked = np.column_stack([-distances, rows])
+                distinct = {row.tobytes(): row for row in ranked}.values()
+                best = sorted({*best, *(tuple(row.tolist()) for row in distinct)})[:count]
+                floor = -best[-1][0] * (1 - DISTANCE_ERROR) if len(best) == count else 0.0
+                step = min(2 * step, max(count, CELLS_IN_A_BLOCK // d))
+        return np.array(best).reshape(-1, d + 1)[:, 1:]
 
     def _dense_rows(self, ids: Array) -> Array:
         rows = self.X[ids]

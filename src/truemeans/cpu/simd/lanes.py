@@ -129,6 +129,22 @@ def bank_min(least: Any, bank: Any) -> Definition:
     return least, emit
 
 
+@operation
+def first_least(best: Any, bank: Any, names: Any) -> Definition:
+    """Update `best = (least, name)` with each vector i of the bank, whose name is `names[i]`."""
+
+    def emit(code: Emitter, pair: Any, vectors: Any, name_vector: Any) -> Any:
+        build = code.builder
+        least, name = (code.vector(build.extract_value(pair, i)) for i in (0, 1))
+        for i, vector in enumerate(code.vectors(vectors, bank)):
+            own = code.splat(build.extract_element(code.vector(name_vector), I64(i)), bank.lanes)
+            name = build.select(code.compare(bank, "<", vector, least), own, name)
+            least = code.pick(bank, "<", vector, least)
+        return code.context.make_tuple(build, best, [code.bank([least]), code.bank([name])])
+
+    return best, emit
+
+
 def _exchange(code: Emitter, vectors: list[Any], step: int) -> list[tuple[Any, Any]]:
     """For each vector i without the bit `step`: vectors i and i + step, that bit transposed."""
     lanes = vectors[0].type.count

@@ -1,0 +1,34 @@
+import ast
+from pathlib import Path
+
+import truemeans
+
+# A module may import only from its own layer and those after it.
+LAYERS = [
+    "__init__", "__main__", "cli", "api", "result", "labelling", "options", "inputs", "progress",
+    "formats", "plan", "algorithms", "datasets", "cpu", "machine", "limits", "protocols", "olympiad",
+]  # fmt: skip
+PEERS = {"sklearn", "faiss", "scipy", "mlpack"}
+
+
+def imports():
+    root = Path(truemeans.__file__).parent
+    for path in root.rglob("*.py"):
+        layer = path.relative_to(root).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = [node.module] if isinstance(node, ast.ImportFrom) else []
+                yield from (
+                    (layer, ".".join([*prefix, alias.name]).split(".")) for alias in node.names
+                )
+
+
+def test_imports_run_one_way():
+    ours = {(layer, name[1]) for layer, name in imports() if name[0] == "truemeans"}
+    upward = {(a, b) for a, b in ours if b != "__version__" and LAYERS.index(b) < LAYERS.index(a)}
+    assert ("api", "plan") in ours
+    assert not upward
+
+
+def test_no_peer_is_imported():
+    assert not PEERS & {name[0] for _, name in imports()}
