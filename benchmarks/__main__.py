@@ -41,7 +41,8 @@ def compare(job, name, peers):
 def scaling(name):
     one, every = (measure("lloyd", "truemeans", name, threads=count) for count in (1, None))
     print(
-        f"{name:10}{one.seconds * 1e3:10.1f} ms on one thread{one.seconds / every.seconds:6.2f}x on all"
+        f"{name:10}{one.seconds * 1e3:10.1f} ms on one thread"
+        f"{one.seconds / every.seconds:6.2f}x on all"
     )
 
 

@@ -23,7 +23,7 @@ def problems(draw, widths, most_rows=700):
     if draw(st.integers(0, 5)) == 0:
         init[random.integers(k)] = draw(st.sampled_from([0, 1e20, -1e90]))
     X = X.astype(np.float32) if np.abs(X).max() < 1e38 and draw(st.booleans()) else X
-    X[0, 0] += not 1e-99 < float(np.abs(X).max())
+    X[0, 0] += not float(np.abs(X).max()) > 1e-99
     rules = {
         "max_iter": draw(st.sampled_from([0, 1, 9, 9])),
         "weights": WEIGHTS[draw(st.sampled_from(["none", *sorted(WEIGHTS)]))](random, n),
@@ -143,3 +143,13 @@ def test_a_shift_equal_to_the_tolerance_stops(either_engine):
     X = [[0.0], [2.0]]  # The variance is 1, and the first shift is 1/4.
     assert check(np.array(X), [[0.5]], tol=0.25).stopped_by == "tol"
     assert check(np.array(X), [[0.5]], tol=np.nextafter(0.25, 0)).stopped_by == "unchanged"
+
+
+def test_the_centres_own_rounding_counts(compiled):
+    """These rows fit int16 exactly, so all of the screen's error comes from the centres."""
+    random = np.random.default_rng(0)
+    X = random.integers(-4000, 4000, (50_000, 6)).astype(float)
+    X[:, 0] = 32_000
+    centers = X[:40] + random.normal(size=(40, 6))
+    X[20_000:] = 0  # Puts the frame's origin at zero.
+    np.testing.assert_array_equal(truemeans.assign(X, centers), reference.assign(X, centers))

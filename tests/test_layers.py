@@ -4,10 +4,10 @@ from pathlib import Path
 import truemeans
 
 # A module may import only from its own layer and those after it.
-LAYERS = [
-    "__init__", "__main__", "cli", "api", "result", "labelling", "options", "inputs", "progress",
-    "formats", "plan", "algorithms", "datasets", "cpu", "machine", "limits", "protocols", "olympiad",
-]  # fmt: skip
+LAYERS = """
+    __init__ __main__ cli api result labelling options inputs progress formats plan
+    algorithms datasets cpu machine limits protocols olympiad
+""".split()  # noqa: SIM905
 PEERS = {"sklearn", "faiss", "scipy", "mlpack"}
 
 

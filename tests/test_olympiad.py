@@ -99,5 +99,8 @@ def test_the_file_runs_alone(tmp_path):
         np.loadtxt(printed.splitlines()).tolist()
         == reference.lloyd(points, points[:9]).centers.tolist()
     )
-    script = f"from olympiad import *; print(k_means_clustering({POINTS}, 2, {START}, 10), euclidean_distance([0], [2]))"
+    script = (
+        "from olympiad import *;"
+        f"print(k_means_clustering({POINTS}, 2, {START}, 10), euclidean_distance([0], [2]))"
+    )
     assert run("-c", script).strip() == "[(2.0, 7.3333), (10.0, 2.0)] 2.0"

@@ -15,8 +15,8 @@ from truemeans import machine
 SET_UP = """
 import os, sys, numpy as np, truemeans, truemeans.cpu.jit
 X = np.random.default_rng(0).normal(size=(50_000, 8))
-def fit(**options):
-    return truemeans.kmeans(X, init=X[:30], threads=2, **{"max_iter": 8, **options}).centers.tobytes()
+def fit(max_iter=8, **more):
+    return truemeans.kmeans(X, init=X[:30], threads=2, max_iter=max_iter, **more).centers.tobytes()
 """
 
 
@@ -125,7 +125,8 @@ for d, form in ((3, np.asarray), (21, np.asarray), (21, scipy.sparse.csr_array))
     for kind, weights in (("blobs", "none"), ("binary", "none"), ("outliers", "wild")):
         X = helpers.KINDS[kind](random, 5003, d)
         X[-900:] = helpers.near_ties(random, X[:61], 900)
-        result = helpers.check(X, X[:61], given=form(X), max_iter=6, weights=helpers.WEIGHTS[weights](random, 5003))
+        weights = helpers.WEIGHTS[weights](random, 5003)
+        result = helpers.check(X, X[:61], given=form(X), max_iter=6, weights=weights)
         print(*helpers.methods(result))
 """
 

@@ -37,7 +37,8 @@ def as_rows(X: Any, name: str = "X") -> Matrix:
     if isinstance(X, np.ndarray):
         if X.shape[1] > limits.MOST_DENSE_COLUMNS:
             raise ValueError(
-                f"{name} has {X.shape[1]:,} columns; dense input may have {limits.MOST_DENSE_COLUMNS:,}"
+                f"{name} has {X.shape[1]:,} columns;"
+                f" dense input may have {limits.MOST_DENSE_COLUMNS:,}"
             )
         return _readable(X, name)
     return X
@@ -56,7 +57,7 @@ def as_centers(given: Any, name: str, d: int) -> Array:
             f"{name} must have shape (k, {d}), with k >= 1, to match the {d} column(s) of X,"
             f" but its shape is {centers.shape}{advice}"
         )
-    centers = np.require(_readable(centers, name), np.float64, "CA")
+    centers = np.ascontiguousarray(_readable(centers, name), np.float64)
     limits.check_range(centers, name, limits.largest_magnitude(centers))
     return centers
 

@@ -58,7 +58,7 @@ def _plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
 
 
 def _plain_cost(X: Array, k: int) -> float:
-    return 20_000 + len(X) * (20 + k * (1 + 2.0 * X.shape[1]))
+    return 20_000 + len(X) * (20 + k) + 2.0 * k * X.size
 
 
 def _repays_filter(X: Array, k: int, sweeps: int) -> bool:

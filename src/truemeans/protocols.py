@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Span: TypeAlias = tuple[int, ...]  # A start and a stop.
 Matrix: TypeAlias = Any  # A 2-D array of real numbers, or a canonical SciPy CSR matrix.
 
 

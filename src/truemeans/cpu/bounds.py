@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.cpu.jit import inline
+from truemeans.cpu.jit import as_index, inline
 from truemeans.cpu.packing import FAR
 from truemeans.cpu.rows import TILE, aligned, round_up
 from truemeans.cpu.scoring import Margins, lower_bound
@@ -62,11 +62,14 @@ class BoundKeeper:
     def __init__(self, tiles: int, k: int, band: int) -> None:
         width = round_up(k, TILE)
         self.travel = np.zeros(k)
+        drift, least_travel, most_travel = np.zeros((3, width), np.float32)
         self.bounds = Bounds(
             aligned((-(-tiles // band), width), np.float32),
             aligned((tiles * TILE,), np.float32),
             aligned((tiles * TILE,), np.float32),
-            *np.zeros((3, width), np.float32),
+            drift,
+            least_travel,
+            most_travel,
             band=band,
             fresh=True,
         )
@@ -134,5 +137,5 @@ def keep_gaps(bounds: Bounds, first: int, shortlist: Array, count: int, gaps: Ar
         for center in range(len(kept)):
             kept[center] = -ENDLESS
     for place in range(count):
-        center = np.uint32(shortlist[place])
+        center = as_index(shortlist[place])
         kept[center] = gaps[place] + bounds.least_travel[center]

@@ -17,7 +17,7 @@ from truemeans.cpu import ordering, threads
 from truemeans.cpu.boxtree import TILE_BITS, Tree, build_tree, cut_tile
 from truemeans.cpu.dense import DenseRows
 from truemeans.cpu.exact import nearest_in_tile
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import as_index, inline, kernel
 from truemeans.cpu.limbs import DEPTH, Grid
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import TILE, aligned
@@ -37,7 +37,7 @@ from truemeans.cpu.simd import (
     where,
 )
 from truemeans.cpu.zorder import z_order
-from truemeans.protocols import Array, Sweep
+from truemeans.protocols import Array, Span, Sweep
 
 MARGIN = 2.0**-44
 UNDERFLOW = 1e-300
@@ -78,7 +78,7 @@ def _claim_children(
         to_center = to_best = splat(0.0, TILE)
         for column in range(d):
             place, best_place = (
-                centers[np.uint32(center), column],
+                centers[as_index(center), column],
                 load(points, column * TILE, TILE),
             )
             low, high = load(boxes, column * TILE, TILE), load(boxes, (d + column) * TILE, TILE)
@@ -97,7 +97,7 @@ def _add_children(limbs: Array, chosen: int, sums: Array, cluster: int) -> None:
     for level in range(limbs.shape[0]):
         for column in range(limbs.shape[1]):
             limb = load(limbs, (level * limbs.shape[1] + column) * TILE, TILE)
-            sums[level, np.uint32(cluster), column] += lane_sum(where(mask, limb, 0))
+            sums[level, as_index(cluster), column] += lane_sum(where(mask, limb, 0))
 
 
 @inline
@@ -112,7 +112,7 @@ def _label_children(chosen: int, first_tile: int, size: int, labels: Array, clus
 @kernel
 def _walk(
     tree: Tree,
-    span: tuple[int, int],
+    span: Span,
     centers: Array,
     contenders: Array,
     grid: Grid,

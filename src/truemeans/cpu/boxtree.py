@@ -25,7 +25,7 @@ from truemeans.cpu.simd import (
     store,
     where,
 )
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 TILE_BITS = 4
 PREFETCH_AHEAD = 3 * TILE
@@ -91,7 +91,7 @@ def _fill_node(tree: Tree, node: int, children: int) -> None:
 
 @kernel
 def _build_leaves(
-    rows: Rows, order: Array, span: tuple[int, int], grid: Grid, tree: Tree, limbs: Array
+    rows: Rows, order: Array, span: Span, grid: Grid, tree: Tree, limbs: Array
 ) -> None:
     for tile in range(span[0], span[1]):
         for position in range(tile * TILE + PREFETCH_AHEAD, (tile + 1) * TILE + PREFETCH_AHEAD):
@@ -122,7 +122,7 @@ def build_tree(dense: DenseRows, order: Array, grid: Grid) -> Tree:
     n, d = dense.X.shape
     tiles = len(order) // TILE
     first_node, count = [0, 0], tiles
-    while count > 1 or len(first_node) == 2:  # noqa: PLR2004
+    while count > 1 or len(first_node) == 2:
         count = -(-count // TILE)
         first_node.append(first_node[-1] + count)
     dtype = np.float32 if np.can_cast(dense.X.dtype, np.float32) else np.float64

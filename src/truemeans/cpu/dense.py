@@ -8,7 +8,7 @@ from truemeans.cpu.limbs import MOVES_AT_ONCE, NO_CLUSTER, Grid, move_rows
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes, scan
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import LANES, TILE, round_up, rows_of
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 CELLS_IN_CACHE = 2**18
 
@@ -43,6 +43,6 @@ class RunningSums(Sums):
         self.summed = np.full(round_up(dense.rows.n, TILE), NO_CLUSTER, np.int32)
         self.moves = list(np.empty((thread_count, MOVES_AT_ONCE + 4 * TILE), np.int32))
 
-    def follow(self, order: Array, labels: Array, worker: int, span: tuple[int, int]) -> None:
+    def follow(self, order: Array, labels: Array, worker: int, span: Span) -> None:
         copy, moves = worker % self.copies, self.moves[worker]
         move_rows(self.rows, order, labels, self.summed, span, self.grid, self.limbs, copy, moves)

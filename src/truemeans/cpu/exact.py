@@ -23,7 +23,7 @@ from truemeans.cpu.simd import (
     transpose,
     where,
 )
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 CENTERS_AT_ONCE = ACCUMULATORS // 2
 
@@ -92,7 +92,7 @@ def measure(rows: Rows, start: int, centers: Array, labels: Array, distances: Ar
 @kernel
 def label_exactly(
     rows: Rows,
-    span: tuple[int, int],
+    span: Span,
     centers: Array,
     shortlist: Array,
     columns: Array,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import (
     caching,
     codegen,
@@ -21,6 +22,10 @@ from numba.core import (
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Conversions inside kernels. An unsigned index skips the check for a negative one.
+as_int = cast(Callable[[Any], int], np.int64)
+as_index = cast(Callable[[Any], int], np.uint32)
 
 _features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 FEATURES = frozenset(name[1:] for name in _features.split(",") if name.startswith("+"))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import as_index, inline, kernel
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes
 from truemeans.cpu.rows import LANES, TILE, Rows, cells_at, read_only, row_at, rows_of
 from truemeans.cpu.shortlists import append_set_bits
@@ -23,7 +23,7 @@ from truemeans.cpu.simd import (
     unlock,
     where,
 )
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 LOWEST_EXPONENT = -1074
 HIGHEST_EXPONENT = 900
@@ -103,7 +103,7 @@ def begin_move(limbs: Limbs, copy: int, source: int, target: int) -> None:
 @inline
 def end_move(limbs: Limbs, copy: int, source: int, target: int, depth: int) -> None:
     """`depth` is the number of levels that the row reached."""
-    header = limbs.headers[copy, np.uint32(target)]
+    header = limbs.headers[copy, as_index(target)]
     header[DEPTH] = max(header[DEPTH], depth)
     if limbs.locked:
         first = copy * limbs.sums.shape[2]
@@ -117,7 +117,7 @@ def _move_cells(sums: Array, source: int, target: int, units: Array, values: Vec
     """Returns the number of levels used: most values stop early, however deep the grid is."""
     level = at = 0
     while True:
-        limb, values = peel(values, units[np.uint32(level)])
+        limb, values = peel(values, units[as_index(level)])
         store(sums, at + target, load(sums, at + target, LANES) + limb)
         if source >= 0:
             store(sums, at + source, load(sums, at + source, LANES) - limb)
@@ -155,7 +155,7 @@ def move_rows(
     order: Array,
     labels: Array,
     summed: Array,
-    span: tuple[int, int],
+    span: Span,
     grid: Grid,
     limbs: Limbs,
     copy: int,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu import threads
-from truemeans.cpu.jit import kernel
+from truemeans.cpu.jit import as_int, kernel
 from truemeans.cpu.rows import LANES, Rows, cells_at
 from truemeans.cpu.simd import lane_max, lane_min, maximum, minimum, reinterpret, splat
 
@@ -24,7 +24,7 @@ def scan(rows: Rows, start: int, stop: int) -> tuple[float, float]:
     if rows.row_step == 1 and rows.d > 1:
         lines = Rows(rows.cells, first, rows.column_step, 1, rows.d, stop - start)
     elif rows.row_step == rows.d and rows.column_step == 1:
-        lines = Rows(rows.cells, first, rows.row_step, 1, np.int64(1), (stop - start) * rows.d)
+        lines = Rows(rows.cells, first, rows.row_step, 1, as_int(1), (stop - start) * rows.d)
     # As integers, magnitudes keep their order, and NaN is above them all.
     largest, finest = splat(0, LANES), splat(NO_SIGN - 1, LANES)
     for line in range(lines.n):

@@ -7,7 +7,7 @@ import numpy as np
 from truemeans.cpu import threads
 from truemeans.cpu.jit import inline, kernel
 from truemeans.cpu.limbs import DEPTH, HEADER, Grid, Limbs
-from truemeans.cpu.rows import LANES, Rows, aligned, cells_at, round_up
+from truemeans.cpu.rows import LANES, aligned, cells_at, matrix_rows, round_up
 from truemeans.cpu.simd import (
     Vector,
     bits,
@@ -19,7 +19,7 @@ from truemeans.cpu.simd import (
     store,
     where,
 )
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 # Above this, the remainders of the divisions below are exact.
 CLEAR_OF_UNDERFLOW = 2.0**-800
@@ -87,10 +87,10 @@ def _divide(
     one: float,
     old: Array,
     new: Array,
-    span: tuple[int, int],
+    span: Span,
 ) -> int:
-    k, d = old.shape
-    old_rows = Rows(old, np.int64(0), d, np.int64(1), k, d)
+    d = old.shape[1]
+    old_rows = matrix_rows(old)
     found = 0
     for cluster in range(span[0], span[1]):
         depth = 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from truemeans.cpu import threads
-from truemeans.cpu.jit import kernel
+from truemeans.cpu.jit import as_index, as_int, kernel
 from truemeans.cpu.rows import TILE, round_up
 from truemeans.cpu.simd import prefetch
 from truemeans.protocols import Array
@@ -15,7 +15,7 @@ PREFETCH_AHEAD = 24
 @kernel
 def _count(keys: Array, counts: Array) -> None:
     for key in keys:
-        counts[np.uint32(key)] += 1
+        counts[as_index(key)] += 1
 
 
 @kernel
@@ -30,7 +30,7 @@ def _turn_into_starts(counts: Array, start: int) -> None:
 @kernel
 def _place(keys: Array, first_row: int, starts: Array, order: Array) -> None:
     for i in range(len(keys)):
-        key = np.uint32(keys[i])
+        key = as_index(keys[i])
         order[starts[key]] = first_row + i
         starts[key] += 1
 
@@ -38,7 +38,7 @@ def _place(keys: Array, first_row: int, starts: Array, order: Array) -> None:
 @kernel
 def _scatter(values: Array, order: Array, target: Array) -> None:
     for i in range(len(order)):
-        prefetch(target, np.int64(order[min(i + PREFETCH_AHEAD, len(order) - 1)]))
+        prefetch(target, as_int(order[min(i + PREFETCH_AHEAD, len(order) - 1)]))
         target[order[i]] = values[i]
 
 

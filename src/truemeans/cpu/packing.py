@@ -28,7 +28,7 @@ from truemeans.cpu.simd import (
     store,
     transpose,
 )
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 # Coordinates fit int16, and products of two norms fit int32, with room for rounding.
 LARGEST_COORDINATE = 32_000
@@ -133,7 +133,7 @@ def _round_tile(space: Array, packed: Packed, slot: int) -> None:
 def pack(
     rows: Rows,
     order: Array,
-    span: tuple[int, int],
+    span: Span,
     frame: Frame,
     space: Array,
     packed: Packed,
@@ -146,7 +146,7 @@ def pack(
 
 
 @kernel
-def unpack_centers(packed: Packed, span: tuple[int, int], centers: PackedCenters) -> float:
+def unpack_centers(packed: Packed, span: Span, centers: PackedCenters) -> float:
     """Lay packed centres out one by one. Returns the most that any moved, relative to its norm."""
     relative = splat(np.float32(0), TILE)
     for at in range(span[0] // TILE * TERMS, (span[1] + TILE - 1) // TILE * TERMS, TERMS):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu.exact import nearest_in_tile, pair_distances
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import as_int, inline, kernel
 from truemeans.cpu.rows import LANES, TILE, Rows, aligned, gather_tile, row_at
 from truemeans.cpu.simd import count_bits, load, lowest_bit, mask_of, prefetch, store, where
 from truemeans.protocols import Array
@@ -70,7 +70,7 @@ def settle(
             tile, last, lanes, wanted = docket[TILE_OF, first], first, 0, 0
             while last < disputes and docket[TILE_OF, last] == tile:
                 lanes |= docket[LANES_OF, last]
-                wanted += count_bits(np.int64(docket[LANES_OF, last]))
+                wanted += count_bits(as_int(docket[LANES_OF, last]))
                 last += 1
             crowded = wanted > PAIRS_PER_TILE * (last - first) + PAIRS_PER_GATHER
             if not crowded and listed + wanted + LANES > pairs.shape[1]:

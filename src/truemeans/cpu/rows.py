@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from truemeans.cpu.jit import inline
+from truemeans.cpu.jit import as_int, inline
 from truemeans.cpu.simd import (
     HALF,
     Vector,
@@ -72,6 +72,13 @@ def round_up(count: int, multiple: int) -> int:
 
 
 @inline
+def matrix_rows(matrix: Array) -> Rows:
+    """`rows_of` for kernels, given a contiguous matrix."""
+    k, d = matrix.shape
+    return Rows(matrix, as_int(0), d, as_int(1), k, d)
+
+
+@inline
 def cells_at(rows: Rows, row_start: int, column: int) -> Vector:
     """LANES cells of one row in float64, with zeros past its end."""
     at = row_start + column * rows.column_step
@@ -90,7 +97,7 @@ def cells_at(rows: Rows, row_start: int, column: int) -> Vector:
 def row_at(order: Array, position: int, n: int) -> int:
     """The row that stands at a position of the tiles. The last one fills the last tile."""
     position = min(position, n - 1)
-    return np.int64(order[position]) if order.size else position  # type: ignore[return-value]
+    return as_int(order[position]) if order.size else position
 
 
 @inline

@@ -80,7 +80,7 @@ class Screen:
         self.shortlist = self.contenders.of(centers)
 
     def cost(self, share: float = 1.0) -> float:
-        n, d = self.dense.X.shape
+        n, d = self.dense.rows.n, self.dense.rows.d
         return n * (1 + 0.04 * d + share * self.k * (0.04 + 0.005 * d))
 
     def label(self, worker: int, start: int, stop: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from truemeans.cpu.referee import CENTER_OF, LANES_OF, TILE_OF
 from truemeans.cpu.rows import TILE, aligned, round_up
 from truemeans.cpu.scoring import highest_rival_score, margins_of, score_tile, upper_bound
 from truemeans.cpu.simd import Vector, bits, load, splat, store, where
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 
 class Desk(NamedTuple):
@@ -43,7 +43,7 @@ def _decide(desk: Desk, count: int, threshold: Vector) -> tuple[Vector, int]:
 def screen(
     tiles: Packed,
     first_tile: int,
-    span: tuple[int, int],
+    span: Span,
     centers: PackedCenters,
     center_error: float,
     contenders: Array,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from truemeans.cpu.jit import inline, kernel
-from truemeans.cpu.rows import LANES, Rows, cells_at
+from truemeans.cpu.rows import LANES, cells_at, matrix_rows
 from truemeans.cpu.simd import (
     count_bits,
     lane_numbers,
@@ -31,7 +31,7 @@ def append_set_bits(items: Array, count: int, byte: int, first: int) -> int:
 @kernel
 def _list_distinct(centers: Array, slots: Array, distinct: Array) -> int:
     k, d = centers.shape
-    rows = Rows(centers, np.int64(0), d, np.int64(1), k, d)
+    rows = matrix_rows(centers)
     count = 0
     for center in range(k):
         mixed = splat(0, LANES)

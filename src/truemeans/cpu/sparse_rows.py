@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import as_index, as_int, inline, kernel
 from truemeans.cpu.limbs import NO_CLUSTER, Grid, Limbs, begin_move, end_move, exact_product, peel
-from truemeans.cpu.rows import LANES, Rows, cells_at
+from truemeans.cpu.rows import LANES, Rows, cells_at, matrix_rows
 from truemeans.cpu.shortlists import append_set_bits
 from truemeans.cpu.simd import (
     Vector,
@@ -19,7 +19,7 @@ from truemeans.cpu.simd import (
     unlock,
     where,
 )
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 
 class SparseRows(NamedTuple):
@@ -44,15 +44,15 @@ def value_at(rows: SparseRows, at: int) -> float:
 
 @inline
 def _list_support(centers: Centers, center: int) -> None:
-    k, d = centers.cells.shape
-    lock(centers.locks, np.int64(center))
+    d = centers.cells.shape[1]
+    lock(centers.locks, as_int(center))
     if not centers.is_listed[center]:
-        size, whole = 0, Rows(centers.cells, np.int64(0), d, np.int64(1), k, d)
+        size, whole = 0, matrix_rows(centers.cells)
         for column in range(0, d, LANES):
             nonzero = bits(cells_at(whole, center * d, column) != 0.0)
             size = append_set_bits(centers.support[center], size, nonzero, column)
         centers.is_listed[center] = True
-    unlock(centers.locks, np.int64(center))
+    unlock(centers.locks, as_int(center))
 
 
 @inline
@@ -60,7 +60,7 @@ def literal_distance(rows: SparseRows, row: int, centers: Centers, center: int) 
     """Rule 1, leaving out the columns where both are zero."""
     _list_support(centers, center)
     cells, support = centers.cells[center], centers.support[center, : centers.nonzeros[center]]
-    at, end = np.int64(rows.starts[row]), rows.starts[row + 1]
+    at, end = as_int(rows.starts[row]), rows.starts[row + 1]
     total = 0.0
     for i in range(len(support) + 1):
         column = support[i] if i < len(support) else len(cells)
@@ -116,9 +116,9 @@ def _move_cells(
         limb, values = peel(values, units[level])
         for i in range(min(LANES, len(columns) + 1)):
             column = np.uint64(columns[i] if i < len(columns) else d)
-            sums[level, np.uint32(target), column] += lane(limb, i)
+            sums[level, as_index(target), column] += lane(limb, i)
             if source != NO_CLUSTER:
-                sums[level, np.uint32(source), column] -= lane(limb, i)
+                sums[level, as_index(source), column] -= lane(limb, i)
         level += 1
     return level
 
@@ -129,7 +129,7 @@ def move_sparse_rows(
     d: int,
     labels: Array,
     summed: Array,
-    span: tuple[int, int],
+    span: Span,
     grid: Grid,
     limbs: Limbs,
     copy: int,
@@ -139,11 +139,11 @@ def move_sparse_rows(
         source, target = summed[row], labels[row]
         if source == target:
             continue
-        start, end = np.int64(rows.starts[row]), np.int64(rows.starts[row + 1])
+        start, end = as_int(rows.starts[row]), as_int(rows.starts[row + 1])
         for column in rows.columns[start:end]:
             prefetch(sums, target * width + column)
             prefetch(sums, max(source, 0) * width + column)
-        cells = Rows(rows.values.cells, start, start, np.int64(1), np.int64(1), end - start)
+        cells = Rows(rows.values.cells, start, start, as_int(1), as_int(1), end - start)
         weight = splat(grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0, LANES)
         depth = 0
         begin_move(limbs, copy, source, target)

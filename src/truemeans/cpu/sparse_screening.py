@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu.jit import ACCUMULATORS, inline, kernel
-from truemeans.cpu.rows import LANES, Rows, cells_at
+from truemeans.cpu.rows import LANES, cells_at, matrix_rows
 from truemeans.cpu.simd import (
     bank_sum,
     bits,
@@ -50,7 +50,7 @@ from truemeans.cpu.sparse_rows import (
     quick_distance,
     value_at,
 )
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 GROUP = 16
 GROUPS_AT_ONCE = ACCUMULATORS
@@ -84,10 +84,10 @@ class SparseDesk(NamedTuple):
 
 
 @kernel
-def tabulate(centers: Centers, span: tuple[int, int], table: Table, block: Array) -> None:
+def tabulate(centers: Centers, span: Span, table: Table, block: Array) -> None:
     """Rewrite a span of groups, and note each centre's size and how far it has moved."""
     k, d = centers.cells.shape
-    rows, width = Rows(centers.cells, np.int64(0), d, np.int64(1), k, d), len(table.cells)
+    rows, width = matrix_rows(centers.cells), len(table.cells)
     step = table.cells.shape[1] * GROUP
     for group in range(span[0], span[1]):
         members = min(GROUP, k - group * GROUP)
@@ -182,7 +182,7 @@ def _referee(rows: SparseRows, row: int, centers: Centers, rivals: Array, lows: 
 @kernel
 def label_sparse(
     rows: SparseRows,
-    span: tuple[int, int],
+    span: Span,
     centers: Centers,
     table: Table,
     bounds: SparseBounds,

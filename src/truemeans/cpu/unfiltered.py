@@ -9,7 +9,7 @@ from truemeans.cpu.exact import label_exactly
 from truemeans.cpu.limbs import Grid
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import GIVEN_ORDER, TILE, aligned, round_up
-from truemeans.protocols import Array, Sweep
+from truemeans.protocols import Array, Span, Sweep
 
 
 class ExactLabeller:
@@ -19,7 +19,7 @@ class ExactLabeller:
         self.found = np.empty(round_up(n, TILE), np.int32)
         self.everyone = np.arange(k, dtype=np.int32)
 
-    def label(self, centers: Array, span: tuple[int, int]) -> float:
+    def label(self, centers: Array, span: Span) -> float:
         """Check and label a span of rows, and give their largest magnitude."""
         rows = self.dense.rows
         columns = (

@@ -9,7 +9,7 @@ from truemeans.cpu.dense import DenseRows
 from truemeans.cpu.jit import kernel
 from truemeans.cpu.rows import TILE, Rows, gather_tile, round_up
 from truemeans.cpu.simd import cast, load, maximum, minimum, splat, store, where
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Span
 
 MOST_SAMPLED_ROWS = 2048
 MOST_BITS = 18
@@ -28,7 +28,7 @@ class Cells(NamedTuple):
 
 
 @kernel
-def _write_keys(rows: Rows, span: tuple[int, int], cells: Cells, space: Array, keys: Array) -> None:
+def _write_keys(rows: Rows, span: Span, cells: Cells, space: Array, keys: Array) -> None:
     for at in range(span[0], span[1], TILE):
         gather_tile(rows, keys[:0], at // TILE, space, 0)
         key = splat(np.int32(0), TILE)
@@ -82,5 +82,7 @@ def z_order(dense: DenseRows, k: int) -> Array:
     if n < 2 * run * dense.thread_count:
         sort(0, n, dense.thread_count)
     else:
-        threads.run(lambda _, *span: sort(*span, 1), n, 3.0 * n, dense.thread_count, run, run)
+        threads.run(
+            lambda _, start, stop: sort(start, stop, 1), n, 3.0 * n, dense.thread_count, run, run
+        )
     return order

@@ -100,11 +100,15 @@ class LocalDataset:
         for row in range(n):
             weight = Fraction(1 if self.weights is None else self.weights[row])
             cells = self._dense_rows(np.array([row]))[0]
-            for column in np.flatnonzero(cells):
+            for column in np.flatnonzero(cells).tolist():
                 sums[column] += weight * Fraction(cells[column])
                 squares += weight * Fraction(cells[column]) ** 2
             total += weight
-        return (squares - sum(value**2 for value in sums.values()) / total) / total / d
+        return (
+            (squares - sum((value**2 for value in sums.values()), Fraction(0)) / total)
+            / total
+            / int(d)
+        )
 
     def farthest_rows(self, count: int) -> Array:
         """Ties go to the lexicographically least row, so that the order of rows is immaterial."""

@@ -12,7 +12,7 @@ from truemeans.cpu.simd.vector import I64, Definition, Emitter, VectorType, oper
 
 @operation
 def splat(scalar: Any, lanes: Any) -> Definition:
-    result = VectorType(types.unliteral(scalar), lanes.literal_value)
+    result = VectorType(getattr(scalar, "literal_type", scalar), lanes.literal_value)
     return result, lambda code, value, _: code.bank(code.vectors(value, scalar, result))
 
 

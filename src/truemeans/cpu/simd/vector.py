@@ -15,7 +15,7 @@ Definition: TypeAlias = tuple[Any, Callable[..., Any]]
 I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
-class VectorType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):
     """A bank of `count` vectors, each of `lanes` values."""
 
     def __init__(self, dtype: Any, lanes: int, count: int = 1) -> None:
