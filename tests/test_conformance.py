@@ -148,8 +148,8 @@ def test_a_shift_equal_to_the_tolerance_stops(either_engine):
 def test_the_centres_own_rounding_counts(compiled):
     """These rows fit int16 exactly, so all of the screen's error comes from the centres."""
     random = np.random.default_rng(0)
-    X = random.integers(-4000, 4000, (50_000, 6)).astype(float)
-    X[:, 0] = 32_000
-    centers = X[:40] + random.normal(size=(40, 6))
+    centers = random.uniform(-4000, 4000, (40, 6))
+    centers[:, 0] = 32_000
+    X = near_ties(random, centers, 50_000).round()
     X[20_000:] = 0  # Puts the frame's origin at zero.
     np.testing.assert_array_equal(truemeans.assign(X, centers), reference.assign(X, centers))

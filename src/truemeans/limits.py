@@ -11,10 +11,14 @@ LARGEST_WEIGHT = 1e50
 SMALLEST_WEIGHT_SCALE = 1e-50
 # The screen's error bound is proved up to this width.
 MOST_DENSE_COLUMNS = 2**20
+FEW_CELLS = 2**12
 
 
 def largest_magnitude(X: Matrix) -> float:
     """The largest absolute value, or NaN if there is one."""
+    if isinstance(X, np.ndarray) and X.dtype.char == "d" and X.size < FEW_CELLS:
+        sizes = np.abs(X).ravel()
+        return float(sizes[sizes.argmax()])  # A third of the time of two reductions.
     return max(float(X.max()), -float(X.min()))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu.jit import inline, kernel
-from truemeans.cpu.rows import LANES, TILE, Rows, aligned, cells_at, round_up, row_at
+from truemeans.cpu.rows import LANES, TILE, Rows, aligned, cells_at, matrix_rows, round_up, row_at
 from truemeans.cpu.simd import (
     cast,
     dot_pairs,
@@ -146,16 +146,19 @@ def pack(
 
 
 @kernel
-def unpack_centers(packed: Packed, span: Span, centers: PackedCenters) -> float:
-    """Lay packed centres out one by one. Returns the most that any moved, relative to its norm."""
+def pack_centers(
+    centers: Array, span: Span, frame: Frame, space: Array, tile: Packed, packed: PackedCenters
+) -> float:
+    """Pack a span of centres by way of one tile. Gives the largest error, relative to the norm."""
     relative = splat(np.float32(0), TILE)
-    for at in range(span[0] // TILE * TERMS, (span[1] + TILE - 1) // TILE * TERMS, TERMS):
-        norm = sqrt(load(packed.terms, at + SQUARED_NORM, TILE))
-        relative = maximum(relative, load(packed.terms, at + ERROR, TILE) / (norm + TINY_NORM))
-    for center in range(span[0], span[1]):
-        tile, i = center // TILE, center % TILE
-        centers.terms[center, 0] = packed.terms[tile, STEP + i]
-        centers.terms[center, 1] = packed.terms[tile, SQUARED_NORM + i]
-        for pair in range(packed.words.shape[1]):
-            centers.words[center, pair] = packed.words[tile, pair, i]
+    for first in range(span[0], span[1], TILE):
+        _frame_tile(matrix_rows(centers), packed.words[0, :0], first // TILE, frame, space)
+        _round_tile(space, tile, 0)
+        norm = sqrt(load(tile.terms, SQUARED_NORM, TILE))
+        relative = maximum(relative, load(tile.terms, ERROR, TILE) / (norm + TINY_NORM))
+        for i in range(min(TILE, span[1] - first)):
+            packed.terms[first + i, 0] = tile.terms[0, STEP + i]
+            packed.terms[first + i, 1] = tile.terms[0, SQUARED_NORM + i]
+            for pair in range(tile.words.shape[1]):
+                packed.words[first + i, pair] = tile.words[0, pair, i]
     return lane_max(relative)  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
 """How kernels read the caller's array in place, whatever its dtype and strides."""
 
+import ctypes
 import math
 from typing import Any, NamedTuple
 
@@ -52,7 +53,9 @@ def rows_of(X: Array) -> Rows:
     if X.dtype.char in "e?":
         X = X.view(HALF if X.dtype.char == "e" else np.uint8)
     if X.flags.c_contiguous:
-        return Rows(read_only(X.reshape(-1)), 0, d, 1, n, d)
+        cells = X.ravel()
+        cells.setflags(False)  # As `read_only`, on a view that is already ours.
+        return Rows(cells, 0, d, 1, n, d)
     row_step, column_step = (stride // X.itemsize for stride in X.strides)
     spans = ((n - 1) * row_step, (d - 1) * column_step)
     lowest = X[:: -1 if row_step < 0 else 1, :: -1 if column_step < 0 else 1]
@@ -62,9 +65,9 @@ def rows_of(X: Array) -> Rows:
 
 def aligned(shape: tuple[int, ...], dtype: Any, allocate: Any = np.empty) -> Array:
     """An array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = allocate(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+    raw = allocate(math.prod(shape) + CACHE_LINE, dtype)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # Quicker than `raw.ctypes`.
+    return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
 
 def round_up(count: int, multiple: int) -> int:

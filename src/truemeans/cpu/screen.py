@@ -15,11 +15,11 @@ from truemeans.cpu.packing import (
     allocate_tiles,
     frame_for,
     pack,
+    pack_centers,
     packing_space,
-    unpack_centers,
 )
 from truemeans.cpu.referee import Court, court_for, settle
-from truemeans.cpu.rows import GIVEN_ORDER, TILE, round_up, rows_of
+from truemeans.cpu.rows import GIVEN_ORDER, TILE, round_up
 from truemeans.cpu.screening import Desk, desk_for, screen
 from truemeans.cpu.shortlists import Contenders
 from truemeans.protocols import Array, Sweep
@@ -36,6 +36,7 @@ def bytes_for_bounds(n: int, k: int, band: int) -> int:
 
 class Workspace(NamedTuple):
     packing: Array
+    tile: Packed
     desk: Desk
     court: Court
 
@@ -54,7 +55,6 @@ class Screen:
         self.tiles_are_packed = False
         self.bounds = NO_BOUNDS
         self.contenders = Contenders(k)
-        self.center_tiles = allocate_tiles(-(-k // TILE), d)
         words = np.empty((k, (d + 1) // 2), np.int32)
         self.packed_centers = PackedCenters(words, np.empty((k, 2), np.float32))
         self.workspaces: dict[int, Workspace] = {}
@@ -63,17 +63,16 @@ class Screen:
     def workspace(self, worker: int) -> Workspace:
         if worker not in self.workspaces:
             d, court_size = self.dense.rows.d, self.k * max(1, self.bounds.band)
-            space = Workspace(packing_space(d), desk_for(self.k), court_for(court_size, d))
+            space = Workspace(
+                packing_space(d), allocate_tiles(1, d), desk_for(self.k), court_for(court_size, d)
+            )
             self.workspaces[worker] = space
         return self.workspaces[worker]
 
     def set_centers(self, centers: Array) -> None:
-        rows = rows_of(centers)
-
         def prepare(worker: int, *span: int) -> float:
-            space = self.workspace(worker).packing
-            pack(rows, GIVEN_ORDER, span, self.frame, space, self.center_tiles, 0)
-            return unpack_centers(self.center_tiles, span, self.packed_centers)
+            space, packed = self.workspace(worker), self.packed_centers
+            return pack_centers(centers, span, self.frame, space.packing, space.tile, packed)
 
         errors = threads.run(prepare, self.k, 0.5 * centers.size, self.dense.thread_count, TILE)
         self.centers, self.center_error = centers, max(errors)
