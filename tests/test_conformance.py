@@ -148,7 +148,7 @@ def test_a_shift_equal_to_the_tolerance_stops(either_engine):
 def test_the_centres_own_rounding_counts(compiled):
     """These rows fit int16 exactly, so all of the screen's error comes from the centres."""
     random = np.random.default_rng(0)
-    centers = random.uniform(-4000, 4000, (40, 6))
+    centers = random.uniform(-8000, 8000, (40, 6))
     centers[:, 0] = 32_000
     X = near_ties(random, centers, 50_000).round()
     X[20_000:] = 0  # Puts the frame's origin at zero.

@@ -147,7 +147,7 @@ class Planner:
         if narrow and sortable and bytes_for_boxes(X, grid) <= budget:
             return BoxEngine(dense, grid, self.k)
 
-        budget -= min(budget, self.thread_count * 2**21)  # The threads' own working space.
+        budget -= min(budget, self.thread_count * 3 * 2**20)  # The threads' own working space.
         band = 0
         if (
             sortable

@@ -10,7 +10,7 @@ from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import LANES, TILE, round_up, rows_of
 from truemeans.protocols import Array, Span
 
-CELLS_IN_CACHE = 2**18
+CELLS_IN_CACHE = 2**19
 
 
 class DenseRows:

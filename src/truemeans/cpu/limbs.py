@@ -172,6 +172,10 @@ def move_rows(
             count = append_set_bits(moves, count, moved & 255, start - first)
             count = append_set_bits(moves, count, moved >> 8, start - first + 8)
             start += TILE
+        for i in range(min(count, PREFETCH_AHEAD)):
+            early = rows.first + row_at(order, first + moves[i], rows.n) * rows.row_step
+            prefetch(rows.cells, early)
+            prefetch(rows.cells, early + rows.d - 1)
         for i in range(count):
             position = first + moves[i]
             row = row_at(order, position, rows.n)

@@ -51,6 +51,7 @@ from truemeans.protocols import Array
 CANCELLATION = 2.0**-20
 SPARE = 2.0**-18
 PREFETCH_AHEAD = 512
+FETCHING_PASSES = 4
 CENTERS_AT_ONCE = ACCUMULATORS
 
 
@@ -71,12 +72,17 @@ def score_tile(
     pairs = tiles.words.shape[1]
     row_factors = load(tiles.terms, slot * TERMS + STEP, TILE) * -2.0
     lowest = splat(np.float32(np.inf), TILE)
+    # The next tile is fetched over several passes, so that reading overlaps with arithmetic.
+    ahead, stride = (slot + 1) * pairs * TILE + PREFETCH_AHEAD, TILE // FETCHING_PASSES
+    if count < FETCHING_PASSES * CENTERS_AT_ONCE:
+        stride = (TILE, TILE // 2, TILE // 3 + 1, TILE // 4)[(count - 1) // CENTERS_AT_ONCE]
     for place in range(0, count, CENTERS_AT_ONCE):
         chosen = load(shortlist, place, CENTERS_AT_ONCE)
         dots = repeat(splat(np.int32(0), TILE), CENTERS_AT_ONCE)
         for pair in range(pairs):
-            if place == 0:
-                prefetch(tiles.words, ((slot + 1) * pairs + pair) * TILE + PREFETCH_AHEAD)
+            if place < FETCHING_PASSES * CENTERS_AT_ONCE:
+                prefetch(tiles.words, ahead)
+                ahead += stride
             row_words = load(tiles.words, (slot * pairs + pair) * TILE, TILE)
             dots = dot_pairs(row_words, splat_each(centers.words, chosen, pairs, pair, TILE), dots)
         products = cast(dots, np.float32) * splat_each(centers.terms, chosen, 2, 0, TILE)

@@ -1,18 +1,20 @@
 """Runs serial, GIL-free work on a pool of our own threads."""
 
-import collections
 import functools
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from typing import TypeVar
+
+from truemeans.protocols import Span
 
 T = TypeVar("T")
 
 # Costs are rough nanoseconds. They steer speed only, never a result.
 WORTH_A_THREAD = 60_000
-SHORTEST_TASK = 25_000
+SHORTEST_TASK = 80_000
 LONGEST_TASK = 10_000_000  # Between tasks, the caller's thread sees Ctrl-C.
 
 
@@ -65,17 +67,23 @@ def worth(threads: int, cost: float) -> int:
     return max(1, min(threads, int(cost / WORTH_A_THREAD)))
 
 
-def _tasks(count: int, cost: float, threads: int, step: int, most: int) -> list[tuple[int, int]]:
-    """Ranges that shrink towards the end, so that the threads finish together."""
+def _shares(count: int, cost: float, threads: int, step: int, most: int) -> list[deque[Span]]:
+    """A stretch for each thread, the same on each sweep so that its cache stays warm.
+
+    The tasks of a stretch shrink towards its end, from where idle threads take them.
+    """
     longest = min(most, int(count * LONGEST_TASK / cost))
-    shortest = int(count * SHORTEST_TASK / cost)
-    tasks, start = [], 0
-    while start < count:
-        share = count if threads == 1 else max(shortest, (count - start) // (2 * threads))
-        stop = min(count, start + max(step, min(share + step - 1, longest) // step * step))
-        tasks.append((start, stop))
-        start = stop
-    return tasks
+    shortest = count if threads == 1 else int(count * SHORTEST_TASK / cost)
+    steps, shares = -(-count // step), []
+    for worker in range(threads):
+        start, end = (min(count, steps * edge // threads * step) for edge in (worker, worker + 1))
+        tasks: deque[Span] = deque()
+        while start < end:
+            left = end - start
+            size = min(longest, (left if left < 2 * shortest else left * 2 // 3) + step - 1)
+            tasks.append((start, start := min(end, start + max(step, size // step * step))))
+        shares.append(tasks)
+    return shares
 
 
 def run(
@@ -93,25 +101,29 @@ def run(
     """
     if count <= most and cost < (LONGEST_TASK if threads == 1 else 2 * WORTH_A_THREAD):
         return [work(0, 0, count)]
-    threads = worth(threads, cost)
-    tasks = _tasks(count, cost, threads, step, most)
-    pending: Iterator[tuple[int, int]] = iter(tasks)
-    results: dict[int, T] = {}
+    shares = _shares(count, cost, min(worth(threads, cost), -(-count // step)), step, most)
+    results: dict[Span, T] = {}
 
     def drain(worker: int) -> None:
-        for start, stop in pending:
-            results[start] = work(worker, start, stop)
+        for tasks in shares[worker:] + shares[:worker]:
+            while tasks:
+                try:
+                    span = tasks.popleft() if tasks is shares[worker] else tasks.pop()
+                except IndexError:  # Another thread took the last.
+                    break
+                results[span] = work(worker, *span)
 
-    jobs = [_Job(drain, worker) for worker in range(1, min(threads, len(tasks)))]
+    jobs = [_Job(drain, worker) for worker in range(1, len(shares))]
     try:
         for job in jobs:
             _pool().submit(job)
         drain(0)
     finally:
-        collections.deque(pending, maxlen=0)
+        for tasks in shares:
+            tasks.clear()
         for job in jobs:
             job.finish()
     for job in jobs:
         if job.error is not None:
             raise job.error
-    return [results[start] for start, _ in tasks]
+    return [results[span] for span in sorted(results)]
