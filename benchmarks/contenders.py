@@ -89,6 +89,7 @@ def _mlpack_fit(algorithm, widest):
             algorithm=algorithm,
             allow_empty_clusters=True,
             labels_only=True,
+            copy_all_inputs=True,  # Otherwise it frees the array that it was given.
         )["centroid"]
 
     return adapter

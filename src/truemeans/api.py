@@ -12,14 +12,18 @@ from truemeans.labelling import assign
 from truemeans.progress import Progress, someone_is_watching
 from truemeans.result import Result, score
 
+SEEDED_TOL = 1e-4
+
 
 def kmeans(
     X: Any,
     k: int | None = None,
     *,
-    init: Any,
+    init: Any = "auto",
     max_iter: int = 300,
     tol: float | None = None,
+    effort: str = "balanced",
+    seed: "int | np.random.Generator | None" = 0,
     weights: Any = None,
     metric: str = "euclidean",
     empty: str | None = None,
@@ -52,10 +56,13 @@ def kmeans(
         KeyboardInterrupt: On Ctrl-C, with the latest centres as its attribute `centers`.
     """
     options.one_of(metric, "metric", "euclidean")
+    options.one_of(effort, "effort", "fast", "balanced", "best")
+    seeded = isinstance(init, str)
+    empty = ("relocate" if seeded else "keep") if empty is None else empty
     rules = Rules(
         options.whole_number(max_iter, "max_iter", 0),
-        0.0 if tol is None else options.non_negative(tol, "tol"),
-        empty is not None and options.one_of(empty, "empty", "keep", "relocate") == "relocate",
+        SEEDED_TOL * seeded if tol is None else options.non_negative(tol, "tol"),
+        options.one_of(empty, "empty", "keep", "relocate") == "relocate",
     )
     resources = options.resources(threads, memory)
     if callback is not None and not callable(callback):
@@ -63,10 +70,24 @@ def kmeans(
     rows = inputs.as_rows(X)
     if rows.shape[0] == 0:
         raise ValueError("X has no rows")
-    start = inputs.as_centers(init, "init", rows.shape[1]).copy()
-    if k is not None and options.whole_number(k, "k", 1) != len(start):
-        raise ValueError(f"k is {k}, but init has {len(start)} centres")
     row_weights = inputs.as_weights(weights, rows.shape[0])
+    if seeded:
+        from truemeans.algorithms import search, seeding
+        from truemeans.source import checked_source
+
+        options.one_of(init, "init", "auto", "k-means++", "random")
+        k, random = options.cluster_count(k, rows.shape[0]), options.generator(seed)
+        source = checked_source(rows, row_weights, resources)
+        if init == "auto":
+            start = search.search(source, k, effort, random)
+            rules = rules._replace(max_iter=min(rules.max_iter, search.most_updates(source, k, effort)))
+        else:
+            seeder = seeding.random_rows if init == "random" else seeding.greedy_plus_plus
+            start = seeder(source, k, random)
+    else:
+        start = inputs.as_centers(init, "init", rows.shape[1]).copy()
+        if k is not None and options.whole_number(k, "k", 1) != len(start):
+            raise ValueError(f"k is {k}, but init has {len(start)} centres")
 
     shows_bar = someone_is_watching() if progress is None else progress
     bar = Progress(rules.max_iter, at_once=bool(progress)) if shows_bar else None

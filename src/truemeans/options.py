@@ -5,6 +5,8 @@ import numbers
 import re
 from typing import Any
 
+import numpy as np
+
 from truemeans.plan import Resources
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -44,3 +46,17 @@ def resources(threads: Any, memory: Any = None) -> Resources:
         power = " kmgt".index((size[2] or " ").lower())
         memory = float(size[1]) * (1024 if size[3] else 1000) ** power
     return Resources(threads, None if memory is None else int(non_negative(memory, "memory")))
+
+
+def cluster_count(k: Any, n: int) -> int:
+    if k is None:
+        raise TypeError("pass k, the number of clusters, or starting centres as init")
+    if whole_number(k, "k", 1) > n:
+        raise ValueError(f"k is {k}, but X has only {n} row(s)")
+    return int(k)
+
+
+def generator(seed: Any) -> "np.random.Generator":
+    if seed is not None and not isinstance(seed, np.random.Generator):
+        seed = whole_number(seed, "seed", 0)
+    return np.random.default_rng(seed)

@@ -4,6 +4,7 @@ Compiled engines are imported where they are picked, as loading Numba outweighs 
 """
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from truemeans import limits, machine
 from truemeans.cpu import threads
 from truemeans.cpu.plain import PlainEngine, PlainRows
 from truemeans.datasets.local import LocalDataset, over_blocks
-from truemeans.protocols import Array, Engine, Matrix, Sweep
+from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sweep
 
 if TYPE_CHECKING:
     from truemeans.cpu.screen import ScreenEngine
 
 LEAST_DEFAULT_MEMORY = 512 * 10**6
+BYTES_PER_THREAD = 3 * 2**20
 # Smaller jobs do not ask how much memory is free.
 CELLS_THAT_SURELY_FIT = 2**18
 
@@ -80,15 +82,48 @@ def _budget(resources: Resources, X: Matrix) -> int:
     return wanted if X.size < CELLS_THAT_SURELY_FIT else min(wanted, machine.free_memory() * 3 // 4)
 
 
+def settled(resources: Resources, X: Matrix) -> Resources:
+    """With the defaults filled in, for a job that will make many datasets."""
+    return Resources(resources.threads or machine.usable_threads(), _budget(resources, X))
+
+
+def checked_magnitude(X: Matrix, resources: Resources) -> float:
+    if isinstance(X, np.ndarray):
+        from truemeans.cpu.dense import DenseRows
+
+        return DenseRows(X, resources.threads or 1).checked_magnitudes().largest
+    largest = limits.largest_magnitude(X)
+    limits.check_range(X, "X", largest)
+    return largest
+
+
+def cost_tracker_for(X: Matrix, weights: Array | None, trials: int, resources: Resources) -> CostTracker:
+    thread_count = _thread_count(resources, X, trials)
+    if not isinstance(X, np.ndarray):
+        from truemeans.cpu.sparse import SparseCosts
+
+        return SparseCosts(X, weights, thread_count)
+    from truemeans.cpu.dense import DenseRows
+    from truemeans.cpu.gains import ScreenedCosts
+    from truemeans.cpu.screen import bytes_per_packed_row
+
+    room = max(0, _budget(resources, X) - thread_count * BYTES_PER_THREAD - 14 * len(X))
+    resident = min(len(X), room // bytes_per_packed_row(X.shape[1]))
+    return ScreenedCosts(DenseRows(X, thread_count), weights, trials, resident)
+
+
 def dataset_for(
-    X: Matrix, weights: Array | None, k: int, sweeps: int, resources: Resources
+    X: Matrix, weights: Array | None, k: int, sweeps: int, resources: Resources, checked: bool = False
 ) -> LocalDataset:
-    """A dataset for up to `sweeps` sweeps with k centres."""
+    """A dataset for up to `sweeps` sweeps with k centres. Part of `checked` rows may be all tiny."""
     planner = Planner(X, weights, k, sweeps, resources)
+    planner.check_scale = (lambda _: None) if checked else limits.check_scale
     return LocalDataset(X, weights, planner.thread_count, planner.engine_for)
 
 
 class Planner:
+    check_scale: Callable[[float], None]
+
     def __init__(
         self, X: Matrix, weights: Array | None, k: int, sweeps: int, resources: Resources
     ) -> None:
@@ -104,6 +139,7 @@ class Planner:
             self.bounds_policy.revise(history[-1], self.sweeps - len(history))
         if self.compiled is None and self._plain_serves():
             self.plain = self.plain or PlainEngine(self.X, self.weights, self.k)
+            self.check_scale(self.plain.largest)
             return self.plain
         if self.compiled is None:
             self.plain = None
@@ -123,7 +159,9 @@ class Planner:
         from truemeans.cpu.sparse import SparseEngine, bytes_for_bounds
 
         keeps_bounds = bytes_for_bounds(self.X.shape[0], self.k) <= self.budget
-        return SparseEngine(self.X, self.weights, self.k, self.thread_count, keeps_bounds)
+        engine = SparseEngine(self.X, self.weights, self.k, self.thread_count, keeps_bounds)
+        self.check_scale(engine.magnitudes.largest)
+        return engine
 
     def _dense(self) -> Engine:
         from truemeans.cpu.boxes import BoxEngine, bytes_for_boxes
@@ -138,7 +176,7 @@ class Planner:
             X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
         dense = DenseRows(X, self.thread_count)
         found = dense.checked_magnitudes()
-        limits.check_scale(found.largest)
+        self.check_scale(found.largest)
         grid = grid_for(found, n, self.weights, self.thread_count)
         if not _repays_filter(X, self.k, self.sweeps):
             return ExactEngine(dense, grid, self.k)
@@ -147,7 +185,7 @@ class Planner:
         if narrow and sortable and bytes_for_boxes(X, grid) <= budget:
             return BoxEngine(dense, grid, self.k)
 
-        budget -= min(budget, self.thread_count * 3 * 2**20)  # The threads' own working space.
+        budget -= min(budget, self.thread_count * BYTES_PER_THREAD)
         band = 0
         if (
             sortable

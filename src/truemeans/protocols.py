@@ -1,9 +1,12 @@
 """What the layers promise each other. The loop hands centres to a dataset and gets totals."""
 
 from fractions import Fraction
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 Array: TypeAlias = NDArray[Any]
 Span: TypeAlias = tuple[int, ...]  # A start and a stop.
@@ -64,3 +67,48 @@ class Dataset(Protocol):
     def exact_variance(self) -> Fraction: ...
 
     def summary(self) -> Summary: ...
+
+    def labels(self) -> Array: ...
+
+    def cluster_costs(self) -> Array:
+        """Each cluster's share of the inertia."""
+
+    def draw_costly(self, count: int, random: "Generator") -> Array:
+        """Up to `count` different rows, each drawn in proportion to its share of the inertia."""
+
+
+class CostTracker(Protocol):
+    """Keeps each row's squared distance to the nearest of a growing set of centres."""
+
+    costs: Array
+    block: int
+
+    def gains(self, candidates: Array) -> Array:
+        """How far each candidate would lower the inertia, give or take a constant."""
+
+    def commit(self, index: int) -> Array:
+        """Add one of the last candidates. Gives the inertia of each `block` rows."""
+
+
+class Source(Protocol):
+    """Checked rows, from which a search makes the datasets that it needs."""
+
+    n: int
+    d: int
+    weights: Array | None
+    thread_count: int
+
+    def dataset(self, k: int, sweeps: int) -> Dataset: ...
+
+    def subset(self, ids: Array) -> "Source": ...
+
+    def take(self, ids: Array) -> Array:
+        """A few rows, dense and in float64."""
+
+    def cost_tracker(self, trials: int) -> CostTracker: ...
+
+    def nearest_distances(self, points: Array, centers: Array) -> Array:
+        """Squared distances between other points, such as centres, with the same resources."""
+
+    def distinct_values(self) -> tuple[Array, Array]:
+        """Of the only column: the ascending values that have weight, and that weight."""

@@ -49,13 +49,14 @@ def pair_distances(rows: Rows, ids: Vector, centers: Array, labels: Vector) -> V
 
 
 @inline
-def _tile_distances(columns: Array, at: int, centers: Array, d: int, chosen: Vector) -> Vector:
+def tile_distances(columns: Array, at: int, d: int, centers: Array, chosen: Vector) -> Vector:
     """A bank with the tile's squared distances to each chosen centre."""
-    difference = cast(load(columns, at, TILE), np.float64) - splat_each(centers, chosen, d, 0, TILE)
+    width = centers.shape[1]
+    difference = cast(load(columns, at, TILE), np.float64) - splat_each(centers, chosen, width, 0, TILE)
     totals = difference * difference
     for column in range(1, d):
         cells = cast(load(columns, at + column * TILE, TILE), np.float64)
-        difference = cells - splat_each(centers, chosen, d, column, TILE)
+        difference = cells - splat_each(centers, chosen, width, column, TILE)
         totals += difference * difference
     return totals
 
@@ -67,10 +68,10 @@ def nearest_in_tile(columns: Array, at: int, centers: Array, shortlist: Array) -
     best = (splat(np.inf, TILE), splat(shortlist[0], TILE))
     for place in range(0, grouped, CENTERS_AT_ONCE):
         chosen = load(shortlist, place, CENTERS_AT_ONCE)
-        best = first_least(best, _tile_distances(columns, at, centers, d, chosen), chosen)
+        best = first_least(best, tile_distances(columns, at, d, centers, chosen), chosen)
     for place in range(grouped, len(shortlist)):
         alone = splat(shortlist[place], 1)
-        best = first_least(best, _tile_distances(columns, at, centers, d, alone), alone)
+        best = first_least(best, tile_distances(columns, at, d, centers, alone), alone)
     return best[1]
 
 

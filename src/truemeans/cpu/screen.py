@@ -22,7 +22,7 @@ from truemeans.cpu.referee import Court, court_for, settle
 from truemeans.cpu.rows import GIVEN_ORDER, TILE, round_up
 from truemeans.cpu.screening import Desk, desk_for, screen
 from truemeans.cpu.shortlists import Contenders
-from truemeans.protocols import Array, Sweep
+from truemeans.protocols import Array, Span, Sweep
 
 
 def bytes_per_packed_row(d: int) -> int:
@@ -74,7 +74,7 @@ class Screen:
             space, packed = self.workspace(worker), self.packed_centers
             return pack_centers(centers, span, self.frame, space.packing, space.tile, packed)
 
-        errors = threads.run(prepare, self.k, 0.5 * centers.size, self.dense.thread_count, TILE)
+        errors = threads.run(prepare, len(centers), 0.5 * centers.size, self.dense.thread_count, TILE)
         self.centers, self.center_error = centers, max(errors)
         self.shortlist = self.contenders.of(centers)
 
@@ -82,37 +82,42 @@ class Screen:
         n, d = self.dense.rows.n, self.dense.rows.d
         return n * (1 + 0.04 * d + share * self.k * (0.04 + 0.005 * d))
 
+    def must_pack(self) -> bool:
+        return not self.tiles_are_packed or self.resident_rows < self.dense.rows.n
+
+    def packed_spans(self, worker: int, start: int, stop: int) -> list[tuple[Packed, int, Span]]:
+        """The parts of a span, each with its packed tiles and the number of the first of those."""
+        edge = min(max(start, self.resident_rows), stop)
+        parts: list[tuple[Packed, int, Span]] = [(self.tiles, 0, (start, edge))] * (start < edge)
+        if edge < stop:
+            parts.append((self._passing_tiles(worker, stop - edge), edge // TILE, (edge, stop)))
+        for tiles, first_tile, span in parts:
+            if tiles is not self.tiles or not self.tiles_are_packed:
+                space = self.workspace(worker).packing
+                pack(self.dense.rows, self.order, span, self.frame, space, tiles, first_tile)
+        return parts
+
     def label(self, worker: int, start: int, stop: int) -> tuple[int, int]:
         """Returns the pairs of tile and centre that were scored, and the rows refereed."""
-        edge = self.resident_rows
-        if start < edge < stop:
-            inside, outside = self.label(worker, start, edge), self.label(worker, edge, stop)
-            return inside[0] + outside[0], inside[1] + outside[1]
-        rows, space = self.dense.rows, self.workspace(worker)
-        tiles, first_tile = self.tiles, 0
-        if start >= edge:
-            tiles, first_tile = self._passing_tiles(worker, stop - start), start // TILE
-        if tiles is not self.tiles or not self.tiles_are_packed:
-            pack(rows, self.order, (start, stop), self.frame, space.packing, tiles, first_tile)
+        rows, (_, _, desk, court) = self.dense.rows, self.workspace(worker)
         scored = refereed = 0
-        while start < stop:
-            start, disputes, newly_scored = screen(
-                tiles,
-                first_tile,
-                (start, stop),
-                self.packed_centers,
-                self.center_error,
-                self.shortlist,
-                self.bounds,
-                space.desk,
-                space.court.docket,
-                self.found,
-            )
-            scored += newly_scored
-            if disputes:
-                refereed += settle(
-                    rows, self.order, self.centers, space.court, disputes, self.found
+        for tiles, first_tile, (at, end) in self.packed_spans(worker, start, stop):
+            while at < end:
+                at, disputes, newly_scored = screen(
+                    tiles,
+                    first_tile,
+                    (at, end),
+                    self.packed_centers,
+                    self.center_error,
+                    self.shortlist,
+                    self.bounds,
+                    desk,
+                    court.docket,
+                    self.found,
                 )
+                scored += newly_scored
+                if disputes:
+                    refereed += settle(rows, self.order, self.centers, court, disputes, self.found)
         return scored, refereed
 
     def _passing_tiles(self, worker: int, rows: int) -> Packed:
@@ -176,7 +181,7 @@ class ScreenEngine(Screen):
             sums.follow(self.order, self.found, worker, span)
             return counts
 
-        packs = not self.tiles_are_packed or self.resident_rows < rows.n
+        packs = self.must_pack()
         counts = threads.run(
             label_and_add,
             rows.n,

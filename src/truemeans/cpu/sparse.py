@@ -66,6 +66,7 @@ class SparseLabeller:
         self.bounds = SparseBounds(
             np.empty(kept), np.empty((kept, groups)), np.empty(0), fresh=True
         )
+        self.centers = _without_norms(np.empty((0, d)))
         self.cost = (X.nnz + 10.0 * n) * (1 + groups)
 
     def set_centers(self, centers: Array) -> None:
@@ -118,7 +119,6 @@ class SparseEngine(SparseLabeller):
         self, X: Matrix, weights: Array | None, k: int, thread_count: int, keeps_bounds: bool
     ) -> None:
         super().__init__(X, k, thread_count, keeps_bounds)
-        limits.check_scale(self.magnitudes.largest)
         grid = grid_for(self.magnitudes, X.shape[0], weights, thread_count)
         self.sums = Sums(grid, k, X.shape[1], thread_count)
         self.summed = np.full(X.shape[0], NO_CLUSTER, np.int32)
@@ -142,3 +142,27 @@ class SparseEngine(SparseLabeller):
 
     def labels(self) -> Array:
         return self.found
+
+
+class SparseCosts(SparseLabeller):
+    """Each sparse row's squared distance to the nearest centre chosen so far."""
+
+    block = 1024
+
+    def __init__(self, X: Matrix, weights: Array | None, thread_count: int) -> None:
+        super().__init__(X, 1, thread_count)
+        self.weights = np.ones(X.shape[0]) if weights is None else weights
+        self.costs = np.full(X.shape[0], np.inf)
+        self.first = np.zeros(X.shape[0], np.int32)
+
+    def gains(self, candidates: Array) -> Array:
+        def measure(_: int, i: int, __: int) -> Array:
+            return np.minimum(self.costs, self.distances(candidates[i : i + 1], self.first, 0))
+
+        cost = len(candidates) * self.cost
+        self.trials = threads.run(measure, len(candidates), cost, self.thread_count, most=1)
+        return -np.array([(costs * self.weights).sum() for costs in self.trials])
+
+    def commit(self, index: int) -> Array:
+        self.costs = self.trials[index]
+        return np.add.reduceat(self.costs * self.weights, np.arange(0, len(self.costs), self.block))

@@ -35,6 +35,24 @@ def over_blocks(work: Callable[[int, int], T], X: Matrix, thread_count: int) -> 
     return [result for part in parts for result in part]
 
 
+def dense_rows(X: Matrix, ids: Array) -> Array:
+    rows = X[ids]
+    return np.ascontiguousarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
+
+
+def copy_rows(X: Matrix, ids: Array, thread_count: int) -> Matrix:
+    if not isinstance(X, np.ndarray) or not X.flags.c_contiguous:
+        return X[ids]
+    copy = np.empty((len(ids), X.shape[1]), X.dtype)
+    threads.run(
+        lambda _, start, stop: X.take(ids[start:stop], 0, copy[start:stop], "clip"),
+        len(ids),
+        0.1 * copy.nbytes,
+        thread_count,
+    )
+    return copy
+
+
 class LocalDataset:
     def __init__(
         self,
@@ -71,11 +89,14 @@ class LocalDataset:
             np.add.at(sizes, labels, 1)
         return Summary(labels, sizes, inertia, scatter)
 
-    def _cost(self, centers: Array, labels: Array, start: int) -> float:
+    def _costs(self, centers: Array, labels: Array, start: int) -> Array:
         distances = self.engine.distances(centers, labels, start)
         if self.weights is not None:
             distances *= self.weights[start : start + len(labels)]
-        return float(distances.sum())
+        return distances
+
+    def _cost(self, centers: Array, labels: Array, start: int) -> float:
+        return float(self._costs(centers, labels, start).sum())
 
     def variance_range(self) -> tuple[float, float]:
         return self._variance_range
@@ -99,7 +120,7 @@ class LocalDataset:
         squares = total = Fraction(0)
         for row in range(n):
             weight = Fraction(1 if self.weights is None else self.weights[row])
-            cells = self._dense_rows(np.array([row]))[0]
+            cells = dense_rows(self.X, np.array([row]))[0]
             for column in np.flatnonzero(cells).tolist():
                 sums[column] += weight * Fraction(cells[column])
                 squares += weight * Fraction(cells[column]) ** 2
@@ -128,7 +149,7 @@ class LocalDataset:
             while len(ids := np.flatnonzero(estimates > floor)):
                 ids = ids[np.argsort(-estimates[ids])[:step]]
                 estimates[ids] = 0
-                rows = self._dense_rows(ids + span[0]) + 0.0  # Makes -0.0 into 0.0.
+                rows = dense_rows(self.X, ids + span[0]) + 0.0  # Makes -0.0 into 0.0.
                 distances = PlainRows(rows).distances(self.centers, labels[ids + span[0]], 0)
                 ranked = np.column_stack([-distances, rows])
                 distinct = {row.tobytes(): row for row in ranked}.values()
@@ -137,6 +158,31 @@ class LocalDataset:
                 step = min(2 * step, max(count, CELLS_IN_A_BLOCK // d))
         return np.array(best).reshape(-1, d + 1)[:, 1:]
 
-    def _dense_rows(self, ids: Array) -> Array:
-        rows = self.X[ids]
-        return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
+    def labels(self) -> Array:
+        return self.engine.labels()
+
+    def cluster_costs(self) -> Array:
+        labels, k = self.labels(), len(self.centers)
+
+        def costs(start: int, stop: int) -> Array:
+            own = labels[start:stop]
+            return np.bincount(own, self._costs(self.centers, own, start), k)
+
+        return functools.reduce(np.add, over_blocks(costs, self.X, self.thread_count))
+
+    def draw_costly(self, count: int, random: "np.random.Generator") -> Array:
+        """Priority sampling (Duffield et al., 2007), with a stream of its own for each block."""
+        labels, seed = self.labels(), int(random.integers(2**63))
+
+        def highest(priorities: Array) -> Array:
+            return np.argpartition(priorities, -count)[-count:] if len(priorities) > count else np.arange(len(priorities))
+
+        def draw(start: int, stop: int) -> tuple[Array, Array]:
+            priorities = self._costs(self.centers, labels[start:stop], start)
+            priorities /= 1 - np.random.default_rng([seed, start]).random(stop - start)
+            best = highest(priorities)
+            return best + start, priorities[best]
+
+        ids, priorities = map(np.concatenate, zip(*over_blocks(draw, self.X, self.thread_count), strict=True))
+        best = highest(priorities)
+        return np.sort(ids[best][priorities[best] > 0])

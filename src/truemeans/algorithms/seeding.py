@@ -1,0 +1,51 @@
+"""Starting centres: random rows, and greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+
+import math
+
+import numpy as np
+
+from truemeans.protocols import Array, Source
+
+
+def random_ids(source: Source, count: int, random: np.random.Generator) -> Array:
+    """Up to `count` different rows, each drawn in proportion to its weight."""
+    if source.weights is None:
+        return random.choice(source.n, min(count, source.n), replace=False)
+    # The first arrivals of a race with exponential times (Efraimidis and Spirakis, 2006).
+    speeds = source.weights / random.standard_exponential(source.n)
+    count = min(count, int(np.count_nonzero(speeds)))
+    return np.sort(np.argpartition(speeds, -count)[-count:])
+
+
+def filled_to(centers: Array, k: int) -> Array:
+    """Pad with copies of the first centre, which win no row."""
+    return np.concatenate([centers, np.repeat(centers[:1], k - len(centers), axis=0)])
+
+
+def random_rows(source: Source, k: int, random: np.random.Generator) -> Array:
+    return filled_to(source.take(random_ids(source, k, random)), k)
+
+
+def _pick(shares: Array, count: int, random: np.random.Generator) -> Array:
+    """Positions drawn in proportion to `shares`."""
+    running = np.cumsum(shares)
+    return np.searchsorted(running / running[-1], random.random(count), side="right")
+
+
+def greedy_plus_plus(source: Source, k: int, random: np.random.Generator) -> Array:
+    """Each centre is the best of a few rows, drawn in proportion to their weighted cost."""
+    trials = 2 + int(math.log(k))
+    tracker = source.cost_tracker(trials)
+    centers, ids = [], random_ids(source, 1, random).tolist()
+    while True:
+        candidates = source.take(np.array(ids))
+        best = int(tracker.gains(candidates).argmax())
+        centers.append(candidates[best])
+        block_costs = tracker.commit(best)
+        if len(centers) == k or not block_costs.any():
+            return filled_to(np.array(centers), k)
+        ids = []
+        for start in (_pick(block_costs, trials, random) * tracker.block).tolist():
+            rows = slice(start, min(start + tracker.block, source.n))
+            costs = tracker.costs[rows] * (1 if source.weights is None else source.weights[rows])
+            ids.append(start + int(_pick(costs, 1, random)[0]))

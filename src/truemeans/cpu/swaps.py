@@ -1,0 +1,168 @@
+"""Escapes local optima on a small weighted table, by moving one centre at a time.
+
+A trial dissolves a cluster that is of little use, starts a new one on a row that is far from its
+centre, and lets Hartigan's method settle the neighbourhood. The idea is Fränti's random swap.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.cpu.hartigan import (
+    IN_USE,
+    INERTIA,
+    Partition,
+    Points,
+    distance,
+    find_rivals,
+    improve,
+    move_to_rival,
+    offer,
+    recount,
+)
+from truemeans.cpu.jit import as_index, as_int, inline, kernel
+from truemeans.cpu.rows import LANES
+from truemeans.cpu.simd import load, store
+from truemeans.protocols import Array
+
+MOST_PASSES = 60
+MOST_ROUNDS = 3
+# A trial is given up once this many passes like its last would still not make it pay.
+PASSES_OF_HOPE = 4
+SAME_INERTIA = 1e-10
+
+
+class Scratch(NamedTuple):
+    listed: Array
+    tile: Array
+    odds: Array  # Running totals of each row's cost.
+    uses: Array  # What dissolving each cluster would cost.
+    random: Array  # The state of the generator.
+    tune: Array
+
+
+@inline
+def _uniform(scratch: Scratch) -> float:
+    """Knuth's MMIX generator."""
+    scratch.random[0] = scratch.random[0] * 6364136223846793005 + 1442695040888963407
+    return (scratch.random[0] >> 11) * 2.0**-53 + 0.5  # type: ignore[no-any-return]
+
+
+@inline
+def _copy(source: Array, target: Array) -> int:
+    for at in range(0, len(source), LANES):
+        store(target, at, load(source, at, LANES))
+    return len(source) // 4
+
+
+@inline
+def _survey(points: Points, state: Partition, scratch: Scratch) -> int:
+    scratch.uses[:] = 0.0
+    total = 0.0
+    for row in range(points.n):
+        total += points.weights[row] * state.leave[row]
+        scratch.odds[row] = total
+        loss = points.weights[row] * (state.join[row] - state.leave[row] * scratch.tune[2])
+        scratch.uses[as_index(state.labels[row])] += loss
+    return 4 * points.n
+
+
+@inline
+def _costly_row(scratch: Scratch) -> int:
+    wanted, low, high = _uniform(scratch) * scratch.odds[-1], 0, len(scratch.odds) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if scratch.odds[middle] > wanted else (middle + 1, high)
+    return low
+
+
+@inline
+def _idle_cluster(scratch: Scratch, k: int) -> int:
+    """The least useful of a few, their number being random too."""
+    idlest = int(_uniform(scratch) * k)
+    for _ in range(int(_uniform(scratch) ** 2 * scratch.tune[0])):
+        cluster = int(_uniform(scratch) * k)
+        idlest = cluster if scratch.uses[cluster] < scratch.uses[idlest] else idlest
+    return idlest
+
+
+@inline
+def _restart_cluster(points: Points, state: Partition, scratch: Scratch, cluster: int, row: int) -> int:
+    """Hand a cluster's rows to their rivals, and give it this row instead."""
+    count = 0
+    for other in range(points.n):
+        scratch.listed[count] = other
+        count += (state.labels[other] == cluster) | (state.rivals[other] == cluster) | (other == row)
+    for other in scratch.listed[:count]:
+        if state.labels[other] == cluster:
+            move_to_rival(points, other, state)
+    state.rivals[row] = cluster
+    move_to_rival(points, row, state)
+    return 2 * points.n + 30 * count + find_rivals(points, state, scratch.listed, count, scratch.tile)
+
+
+@kernel
+def search(
+    points: Points,
+    state: Partition,
+    kept: Array,
+    best: Array,
+    scratch: Scratch,
+    k: int,
+    limits: tuple[int, int],
+    leniency: float,
+) -> tuple[int, int]:
+    """Add clusters until there are k, and then try swaps, until the work or the trials run out.
+
+    `kept` and `best` hold the blocks of the current and the best partition. A swap that is worse by
+    up to `leniency` of the inertia may be kept. Returns the work done and the trials made.
+    """
+    inertia_at = state.centers.size + 3 * len(state.mass) + INERTIA
+    work, trials = _copy(kept, state.block), 0
+    if not state.tally[IN_USE]:
+        recount(points, state)
+        state.tally[IN_USE] = 1
+        for row in range(points.n):
+            state.leave[row] = distance(points, row, state, as_int(0))
+        _copy(state.block, kept)
+        _copy(state.block, best)
+    work += _survey(points, state, scratch)
+    while work < limits[0] and scratch.odds[-1] > 0:
+        cluster, bar = int(state.tally[IN_USE]), np.inf
+        grows = cluster < k
+        if grows:
+            state.tally[IN_USE] += 1
+        elif trials < limits[1]:
+            cluster, trials = _idle_cluster(scratch, k), trials + 1
+            bar = kept[inertia_at] * (1 + leniency * _uniform(scratch))
+        else:
+            break
+        work += _restart_cluster(points, state, scratch, cluster, _costly_row(scratch))
+        first, last, rounds, passes = cluster, cluster + 1, 0, 0
+        while True:
+            if passes < 2 and (rounds == 0 or passes == 0):
+                work += offer(points, state, first, last)
+            before = state.tally[INERTIA]
+            moves, effort = improve(points, state, scratch.listed)
+            work, passes, inertia = work + effort, passes + 1, state.tally[INERTIA]
+            hopeless = inertia - scratch.tune[1] * (before - inertia) > bar
+            unchanged = abs(inertia - kept[inertia_at]) <= SAME_INERTIA * inertia
+            if passes == 1 and rounds == 0:
+                continue
+            if hopeless or (unchanged and not grows):
+                bar = -np.inf
+                break
+            if moves and passes < (scratch.tune[3] if grows and last < k else MOST_PASSES):
+                continue
+            if (rounds and (passes == 1 or rounds == scratch.tune[4])) or (grows and last < k and last & (last - 1)):
+                break
+            # Rivals go stale and running sums drift, so start afresh before trusting the result.
+            work += recount(points, state)
+            first, last, rounds, passes = as_int(0), int(state.tally[IN_USE]), rounds + 1, 0
+        if state.tally[INERTIA] < bar:
+            work += _copy(state.block, kept) + _survey(points, state, scratch)
+            if grows or state.tally[INERTIA] < best[inertia_at]:
+                work += _copy(state.block, best)
+        else:
+            work += _copy(kept, state.block)
+    return work, trials
