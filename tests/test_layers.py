@@ -5,8 +5,8 @@ import truemeans
 
 # A module may import only from its own layer and those after it.
 LAYERS = """
-    __init__ __main__ cli api result labelling options inputs progress formats plan
-    algorithms datasets cpu machine limits protocols olympiad
+    __init__ __main__ cli api choosing result labelling options inputs progress formats source
+    plan algorithms datasets cpu machine limits protocols olympiad
 """.split()  # noqa: SIM905
 PEERS = {"sklearn", "faiss", "scipy", "mlpack"}
 

@@ -6,14 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from truemeans.algorithms.lloyd import Step
     from truemeans.api import k_means_clustering, kmeans
+    from truemeans.choosing import Choice, choose_k
     from truemeans.labelling import assign
     from truemeans.olympiad import euclidean_distance
     from truemeans.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["Result", "Step", "assign", "euclidean_distance", "k_means_clustering", "kmeans"]
+__all__ = [
+    "Choice",
+    "Result",
+    "Step",
+    "assign",
+    "choose_k",
+    "euclidean_distance",
+    "k_means_clustering",
+    "kmeans",
+]
 
 _MODULES = {
+    "Choice": "choosing",
+    "choose_k": "choosing",
     "Result": "result",
     "Step": "algorithms.lloyd",
     "assign": "labelling",

@@ -9,7 +9,8 @@ import numpy as np
 from truemeans import inputs, olympiad, options, plan
 from truemeans.algorithms.lloyd import Rules, Step, lloyd
 from truemeans.labelling import assign
-from truemeans.progress import Progress, someone_is_watching
+from truemeans.progress import Monitor
+from truemeans.protocols import Array, Report, Source
 from truemeans.result import Result, score
 
 SEEDED_TOL = 1e-4
@@ -32,20 +33,24 @@ def kmeans(
     progress: bool | None = None,
     callback: Callable[[Step], object] | None = None,
 ) -> Result:
-    """Cluster the rows of X by Lloyd's algorithm, exactly.
+    """Cluster the rows of X. The same arguments give the same bits on any number of threads.
 
     Args:
         X: (n, d) real numbers: a list, array, data frame, CPU tensor or SciPy sparse matrix.
             A 1-D array is one column. It is never written to.
-        k: The number of clusters. If given, it must match `init`.
-        init: (k, d) starting centres.
-        max_iter: The most updates to make.
+        k: The number of clusters. It may be left out if `init` is an array.
+        init: "auto" searches for good centres. "k-means++", "random" or a (k, d) array give
+            plain Lloyd from that start.
+        max_iter: The most updates of Lloyd's to make.
         tol: Stop once the centres' total squared shift is at most this times the mean variance
-            of the columns. By default 0.
+            of the columns. By default 0 for an array, and 1e-4 for "k-means++" and "random";
+            "auto" picks its own.
+        effort: How hard "auto" searches: "fast", "balanced" or "best".
+        seed: A whole number, a NumPy Generator, or None for fresh randomness.
         weights: (n,) weights, none negative. A whole weight is the same as repeating the row.
         metric: "euclidean".
-        empty: A cluster with no weight can "keep" its centre (the default), or "relocate" to the
-            row that is farthest from its own centre.
+        empty: A cluster with no weight can "keep" its centre (the default for an array), or
+            "relocate" to the row that is farthest from its own centre (the default otherwise).
         threads: By default, every core that this process may use.
         memory: The most working memory to use, in bytes or as text such as "2GB". By default the
             larger of 512 MB and the size of X, if that much is free.
@@ -64,45 +69,33 @@ def kmeans(
         SEEDED_TOL * seeded if tol is None else options.non_negative(tol, "tol"),
         options.one_of(empty, "empty", "keep", "relocate") == "relocate",
     )
-    resources = options.resources(threads, memory)
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function, not {callback!r}")
+    resources, monitor = options.resources(threads, memory), Monitor(progress, callback)
     rows = inputs.as_rows(X)
     if rows.shape[0] == 0:
         raise ValueError("X has no rows")
     row_weights = inputs.as_weights(weights, rows.shape[0])
-    if seeded:
-        from truemeans.algorithms import search, seeding
-        from truemeans.source import checked_source
+    if effort != "balanced" and not (seeded and init == "auto"):
+        raise ValueError(
+            f"effort={effort!r} sets how hard init='auto' searches, so leave out one of them"
+        )
+    with monitor:
+        if seeded:
+            from truemeans.source import checked_source
 
-        options.one_of(init, "init", "auto", "k-means++", "random")
-        k, random = options.cluster_count(k, rows.shape[0]), options.generator(seed)
-        source = checked_source(rows, row_weights, resources)
-        if init == "auto":
-            start = search.search(source, k, effort, random)
-            rules = rules._replace(max_iter=min(rules.max_iter, search.most_updates(source, k, effort)))
+            options.one_of(init, "init", "auto", "k-means++", "random")
+            k, random = options.cluster_count(k, rows.shape[0]), options.generator(seed)
+            source = checked_source(rows, row_weights, resources)
+            start, rules = _seed(
+                source, k, init, effort, random, rules, tol is None, monitor.searched
+            )
+            dataset = source.dataset(k, rules.max_iter + 1)
         else:
-            seeder = seeding.random_rows if init == "random" else seeding.greedy_plus_plus
-            start = seeder(source, k, random)
-    else:
-        start = inputs.as_centers(init, "init", rows.shape[1]).copy()
-        if k is not None and options.whole_number(k, "k", 1) != len(start):
-            raise ValueError(f"k is {k}, but init has {len(start)} centres")
-
-    shows_bar = someone_is_watching() if progress is None else progress
-    bar = Progress(rules.max_iter, at_once=bool(progress)) if shows_bar else None
-
-    def watch(step: Step) -> object:
-        if bar is not None:
-            bar.reach(step.n_iter)
-        return callback is not None and callback(step._replace(centers=step.centers.copy()))
-
-    dataset = plan.dataset_for(rows, row_weights, len(start), rules.max_iter + 1, resources)
-    try:
-        outcome = lloyd(dataset, start, rules, watch if bar or callback else None)
-    finally:
-        if bar is not None:
-            bar.close()
+            start = inputs.as_centers(init, "init", rows.shape[1]).copy()
+            if k is not None and options.whole_number(k, "k", 1) != len(start):
+                raise ValueError(f"k is {k}, but init has {len(start)} centres")
+            dataset = plan.dataset_for(rows, row_weights, len(start), rules.max_iter + 1, resources)
+        monitor.centers = start
+        outcome = lloyd(dataset, start, rules, monitor.updated)
     labels, sizes, inertia, scatter = dataset.summary()
     if inertia == 0 and (filled := np.count_nonzero(dataset.totals.weights())) < len(start):
         warnings.warn(
@@ -120,6 +113,30 @@ def kmeans(
         outcome.stopped_by,
         tuple(dataset.history),
     )
+
+
+def _seed(
+    source: Source,
+    k: int,
+    init: str,
+    effort: str,
+    random: "np.random.Generator",
+    rules: Rules,
+    picks_tol: bool,
+    report: Report,
+) -> tuple[Array, Rules]:
+    """The starting centres, and the rules for Lloyd from there."""
+    from truemeans.algorithms import search, seeding
+
+    if init == "random":
+        return seeding.random_rows(source, k, random), rules
+    if init == "k-means++":
+        return seeding.greedy_plus_plus(source, k, random, report), rules
+    start = search.search(source, k, search.EFFORTS[effort], random, report)
+    most = min(rules.max_iter, search.most_updates(source, k, search.EFFORTS[effort]))
+    if picks_tol:
+        rules = rules._replace(tol=0.0, small_shift=start.small_shift)
+    return start.centers, rules._replace(max_iter=most)
 
 
 def k_means_clustering(

@@ -4,7 +4,6 @@ Compiled engines are imported where they are picked, as loading Numba outweighs 
 """
 
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,6 +15,8 @@ from truemeans.datasets.local import LocalDataset, over_blocks
 from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sweep
 
 if TYPE_CHECKING:
+    from truemeans.cpu.limbs import Grid
+    from truemeans.cpu.magnitudes import Magnitudes
     from truemeans.cpu.screen import ScreenEngine
 
 LEAST_DEFAULT_MEMORY = 512 * 10**6
@@ -87,17 +88,17 @@ def settled(resources: Resources, X: Matrix) -> Resources:
     return Resources(resources.threads or machine.usable_threads(), _budget(resources, X))
 
 
-def checked_magnitude(X: Matrix, resources: Resources) -> float:
-    if isinstance(X, np.ndarray):
-        from truemeans.cpu.dense import DenseRows
+def check_for_fit(X: Matrix, thread_count: int) -> "Magnitudes":
+    from truemeans.cpu.magnitudes import checked_magnitudes
 
-        return DenseRows(X, resources.threads or 1).checked_magnitudes().largest
-    largest = limits.largest_magnitude(X)
-    limits.check_range(X, "X", largest)
-    return largest
+    found = checked_magnitudes(X, thread_count)
+    limits.check_scale(found.largest)
+    return found
 
 
-def cost_tracker_for(X: Matrix, weights: Array | None, trials: int, resources: Resources) -> CostTracker:
+def cost_tracker_for(
+    X: Matrix, weights: Array | None, trials: int, resources: Resources
+) -> CostTracker:
     thread_count = _thread_count(resources, X, trials)
     if not isinstance(X, np.ndarray):
         from truemeans.cpu.sparse import SparseCosts
@@ -113,21 +114,29 @@ def cost_tracker_for(X: Matrix, weights: Array | None, trials: int, resources: R
 
 
 def dataset_for(
-    X: Matrix, weights: Array | None, k: int, sweeps: int, resources: Resources, checked: bool = False
+    X: Matrix,
+    weights: Array | None,
+    k: int,
+    sweeps: int,
+    resources: Resources,
+    known: "Magnitudes | None" = None,
 ) -> LocalDataset:
-    """A dataset for up to `sweeps` sweeps with k centres. Part of `checked` rows may be all tiny."""
-    planner = Planner(X, weights, k, sweeps, resources)
-    planner.check_scale = (lambda _: None) if checked else limits.check_scale
+    """A dataset for up to `sweeps` sweeps. X is checked unless its magnitudes are `known`."""
+    planner = Planner(X, weights, k, sweeps, resources, known)
     return LocalDataset(X, weights, planner.thread_count, planner.engine_for)
 
 
 class Planner:
-    check_scale: Callable[[float], None]
-
     def __init__(
-        self, X: Matrix, weights: Array | None, k: int, sweeps: int, resources: Resources
+        self,
+        X: Matrix,
+        weights: Array | None,
+        k: int,
+        sweeps: int,
+        resources: Resources,
+        known: "Magnitudes | None",
     ) -> None:
-        self.X, self.weights, self.k, self.sweeps = X, weights, k, sweeps
+        self.X, self.weights, self.k, self.sweeps, self.known = X, weights, k, sweeps, known
         self.budget = _budget(resources, X)
         self.plain: PlainEngine | None = None
         self.compiled: Engine | None = None
@@ -139,7 +148,6 @@ class Planner:
             self.bounds_policy.revise(history[-1], self.sweeps - len(history))
         if self.compiled is None and self._plain_serves():
             self.plain = self.plain or PlainEngine(self.X, self.weights, self.k)
-            self.check_scale(self.plain.largest)
             return self.plain
         if self.compiled is None:
             self.plain = None
@@ -159,14 +167,17 @@ class Planner:
         from truemeans.cpu.sparse import SparseEngine, bytes_for_bounds
 
         keeps_bounds = bytes_for_bounds(self.X.shape[0], self.k) <= self.budget
-        engine = SparseEngine(self.X, self.weights, self.k, self.thread_count, keeps_bounds)
-        self.check_scale(engine.magnitudes.largest)
-        return engine
+        return SparseEngine(self.X, self._grid(self.X), self.k, self.thread_count, keeps_bounds)
+
+    def _grid(self, X: Matrix) -> "Grid":
+        from truemeans.cpu.limbs import grid_for
+
+        found = self.known or check_for_fit(X, self.thread_count)
+        return grid_for(found, X.shape[0], self.weights, self.thread_count)
 
     def _dense(self) -> Engine:
         from truemeans.cpu.boxes import BoxEngine, bytes_for_boxes
         from truemeans.cpu.dense import DenseRows
-        from truemeans.cpu.limbs import grid_for
         from truemeans.cpu.screen import ScreenEngine, bytes_for_bounds, bytes_per_packed_row
         from truemeans.cpu.unfiltered import ExactEngine
 
@@ -174,10 +185,7 @@ class Planner:
         n, d = X.shape
         if d > WIDEST_FOR_BOXES and X.strides[1] != X.itemsize and 2 * X.nbytes <= budget:
             X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
-        dense = DenseRows(X, self.thread_count)
-        found = dense.checked_magnitudes()
-        self.check_scale(found.largest)
-        grid = grid_for(found, n, self.weights, self.thread_count)
+        dense, grid = DenseRows(X, self.thread_count), self._grid(X)
         if not _repays_filter(X, self.k, self.sweeps):
             return ExactEngine(dense, grid, self.k)
         sortable = n < 2**32 - 2**16
@@ -197,7 +205,8 @@ class Planner:
             band = next((b for b in bands if bytes_for_bounds(n, self.k, b) <= room), 0)
         if band:
             budget -= bytes_for_bounds(n, self.k, band)
-        engine = ScreenEngine(dense, grid, self.k, min(n, budget // bytes_per_packed_row(d)))
+        resident = min(n, budget // bytes_per_packed_row(d)) if self.sweeps > 1 else 0
+        engine = ScreenEngine(dense, grid, self.k, resident)
         if band:
             self.bounds_policy = BoundsPolicy(engine, band, d / (d + COLUMNS_PER_BOUND))
         return engine
@@ -251,11 +260,13 @@ def label(
             labels, largest = label_without_filter(dense, centers)
         distances = dense.distances
     else:
+        from truemeans.cpu.magnitudes import checked_magnitudes
         from truemeans.cpu.sparse import SparseLabeller
 
         thread_count = resources.threads or machine.usable_threads()
+        largest = checked_magnitudes(X, thread_count).largest
         sparse = SparseLabeller(X, k, thread_count)
-        labels, largest = sparse.nearest(centers), sparse.magnitudes.largest
+        labels = sparse.nearest(centers)
         distances = sparse.distances
     if not measure:
         return labels, np.empty(0), largest

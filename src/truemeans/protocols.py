@@ -1,5 +1,6 @@
 """What the layers promise each other. The loop hands centres to a dataset and gets totals."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 Array: TypeAlias = NDArray[Any]
 Span: TypeAlias = tuple[int, ...]  # A start and a stop.
 Matrix: TypeAlias = Any  # A 2-D array of real numbers, or a canonical SciPy CSR matrix.
+# Told of the steps done, the steps in all, and the centres so far.
+Report: TypeAlias = Callable[[int, int, Array], None]
 
 
 class Sweep(NamedTuple):
@@ -109,6 +112,9 @@ class Source(Protocol):
 
     def nearest_distances(self, points: Array, centers: Array) -> Array:
         """Squared distances between other points, such as centres, with the same resources."""
+
+    def inner_products(self) -> Array:
+        """Of every pair of rows, about any origin."""
 
     def distinct_values(self) -> tuple[Array, Array]:
         """Of the only column: the ascending values that have weight, and that weight."""

@@ -6,80 +6,89 @@ moved into costly clusters meanwhile. Both ideas are from e-means (Bessa et al.,
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.algorithms.seeding import random_rows
-from truemeans.protocols import Array, Source
+from truemeans.protocols import Array, Dataset, Report, Source
 
-T = dict(batch=6, memory=12, revive=0.3, every=2, until=0.75, least=2048, power=1.0)
-HALVINGS = 2
-NUDGE = 0.02
-
-
-def _batches(n: int, size: int, count: int, random: np.random.Generator) -> Iterator[Array]:
-    """Each pass deals the rows out anew, a run at a time, so that nothing is kept for each row."""
-    hands = max(1, n // size)
-    for step in range(count):
-        if step % hands == 0:
-            offsets = random.integers(hands, size=-(-n // hands))
-        ids = np.arange(len(offsets)) * hands + (offsets + step) % hands
-        yield ids[ids < n]
+LEAST_BATCH = 4096
+STEPS_PER_PASS = 8  # At the least, however few the rows.
+STEPS_BETWEEN_REVIVALS = 2
+REVIVALS_END = 0.65
+IDLE = 0.15  # Of the median centre's use.
+NUDGE = 0.03
 
 
-def anneal(source: Source, k: int, passes: float, random: np.random.Generator) -> Array:
-    size = min(source.n // 2 + 1, max(T["least"], int(T["batch"] * k)))
-    steps = max(4, round(passes * source.n / size))
-    centers, mass, costs = random_rows(source, k, random), np.zeros(k), np.zeros(k)
-    forgetting = min(1.0, size / (k * T["memory"] * max(1, source.n / k / 200) ** 0.5))
-    for step, ids in enumerate(_batches(source.n, size, steps, random)):
+class Schedule(NamedTuple):
+    passes: float
+    rows_per_center: int  # In a batch.
+
+
+def anneal(
+    source: Source, centers: Array, schedule: Schedule, random: np.random.Generator, report: Report
+) -> tuple[Array, float]:
+    """Better centres, and a typical row's squared distance to its own."""
+    k = len(centers)
+    hands = max(2, source.n // max(LEAST_BATCH, schedule.rows_per_center * k))
+    passes = schedule.passes * min(2, max(1, 1024 / k) ** 0.17)  # Few centres make passes cheap.
+    steps = round(passes * max(hands, STEPS_PER_PASS))
+    mass = np.zeros(k)
+    # At first, a centre remembers about as many rows as the root of its cluster's size.
+    forgetting = min(1.0, math.sqrt(source.n / k) / hands)
+    for step, ids in zip(range(steps), _batches(source.n, hands, random), strict=False):
         batch = source.subset(ids).dataset(k, 1)
         totals = batch.sweep(centers)
         means, arrived = totals.means(centers)[0], totals.weights()
-        kept = 1 - forgetting * ((1 + math.cos(math.pi * step / steps)) / 2) ** T["power"]
-        mass = kept * mass + arrived
-        # In place, as each is k x d: centers + (means - centers) * arrived / mass.
+        mass = mass * (1 - forgetting * math.cos(math.pi / 2 * step / steps)) + arrived
+        # centers + (means - centers) * arrived / mass, with no more k x d arrays.
         means -= centers
         means *= (arrived / np.where(mass > 0, mass, 1))[:, None]
-        means += centers
-        centers = means
-        if step < T["until"] * steps and k > 2:
-            costs = kept * costs + batch.cluster_costs()
-            if step % T["every"] == T["every"] - 1:
-                _revive(source, centers, mass, costs, ids, batch.labels(), random)
-    return centers
+        centers = np.add(means, centers, out=means)
+        if step < REVIVALS_END * steps and (step + 1) % STEPS_BETWEEN_REVIVALS == 0:
+            _revive(source, centers, mass, batch, ids, arrived, random)
+        report(step + 1, steps, centers)
+    filled = arrived > 0
+    typical = np.median(batch.cluster_costs()[filled] / arrived[filled]) if filled.any() else 0
+    return centers, float(typical)
 
 
-def _gaps(source: Source, centers: Array, random: np.random.Generator) -> Array:
-    """Each centre's squared distance to a near neighbour: the nearest in some random halves."""
-    gaps = np.full(len(centers), np.inf)
-    for _ in range(HALVINGS):
-        halves = np.array_split(random.permutation(len(centers)), 2)
-        for own, other in (halves, halves[::-1]):
-            gaps[own] = np.minimum(gaps[own], source.nearest_distances(centers[own], centers[other]))
-    return gaps
+def _batches(n: int, hands: int, random: np.random.Generator) -> Iterator[Array]:
+    """Each pass deals every run of rows out among the batches, so sorted rows do no harm."""
+    runs = np.arange(0, n, hands)
+    while True:
+        offsets = random.integers(hands, size=len(runs))
+        for hand in range(hands):
+            ids = runs + (offsets + hand) % hands
+            yield ids[ids < n]
 
 
 def _revive(
     source: Source,
     centers: Array,
     mass: Array,
-    costs: Array,
+    batch: Dataset,
     ids: Array,
-    labels: Array,
+    arrived: Array,
     random: np.random.Generator,
 ) -> None:
-    """Move the centres that their neighbours could best stand in for into the costliest clusters."""
-    uses = mass * _gaps(source, centers, random)
-    idle = np.argsort(uses, kind="stable")[: 1 + len(centers) // 16]
-    idle = idle[uses[idle] <= T["revive"] * np.median(uses)]
-    members = np.full(len(centers), -1)
-    members[labels] = ids
-    members[idle] = -1
-    donors = np.argsort(np.where(members < 0, np.inf, -costs), kind="stable")[: len(idle)]
-    pays = (members[donors] >= 0) & (uses[idle] < costs[donors] / 2)
+    """Move centres that a neighbour could stand in for, so that they split the costliest clusters."""
+    # Only one half may leave, so no centre leaves together with its stand-in.
+    free, staying = np.array_split(random.permutation(len(centers)), 2)
+    uses = mass[free] * source.nearest_distances(centers[free], centers[staying])
+    bar = IDLE * np.median(uses)
+    order = np.argsort(uses, kind="stable")[: max(1, np.count_nonzero(uses <= bar))]
+    idle, uses = free[order], uses[order]
+    # A cluster's mean cost is known well from one batch, and its mass from many.
+    costs = batch.cluster_costs() * mass / np.where(arrived > 0, arrived, 1)
+    costs[idle] = 0
+    donors = np.argsort(-costs, kind="stable")[: len(idle)]
+    # Even where none is idle, the least useful centre leaves if the gain is plain.
+    pays = uses < costs[donors] * np.where(uses <= bar, 1 / 2, 1 / 8)
     idle, donors = idle[pays], donors[pays]
-    nudge = NUDGE * (source.take(members[donors]) - centers[donors])
+    labels, first_places = np.unique(batch.labels(), return_index=True)
+    members = source.take(ids[first_places[np.searchsorted(labels, donors)]])
+    nudge = NUDGE * (members - centers[donors])
     centers[idle] = centers[donors] + nudge
-    for shared in (mass, costs):
-        shared[idle] = shared[donors] = shared[donors] / 2
+    centers[donors] -= nudge
+    mass[idle] = mass[donors] = mass[donors] / 2

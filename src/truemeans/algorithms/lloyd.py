@@ -26,6 +26,7 @@ class Rules(NamedTuple):
     max_iter: int
     tol: float = 0.0
     relocate: bool = False
+    small_shift: float = 0.0  # A tolerance in the data's own units.
 
 
 class Outcome(NamedTuple):
@@ -35,28 +36,26 @@ class Outcome(NamedTuple):
 
 
 def lloyd(
-    dataset: Dataset, centers: Array, rules: Rules, watch: Callable[[Step], object] | None = None
+    dataset: Dataset,
+    centers: Array,
+    rules: Rules,
+    watch: Callable[[Step, int], object] | None = None,
 ) -> Outcome:
     """Run from `centers`. The dataset's last sweep is then that of the centres returned."""
     n_iter = 0
     stop: Stop | None = None
-    try:
+    totals = dataset.sweep(centers)
+    while stop is None and n_iter < rules.max_iter:
+        before = centers
+        centers, moved = _update(dataset, totals, before, rules.relocate)
+        n_iter += 1
+        if watch is not None and watch(Step(n_iter, centers), rules.max_iter):
+            stop = "callback"
+        if not moved:
+            return Outcome(centers, n_iter, "unchanged")
+        if (rules.tol or rules.small_shift) and _shift_is_within(dataset, before, centers, rules):
+            stop = "tol"
         totals = dataset.sweep(centers)
-        while stop is None and n_iter < rules.max_iter:
-            before = centers
-            centers, moved = _update(dataset, totals, before, rules.relocate)
-            n_iter += 1
-            if watch is not None and watch(Step(n_iter, centers)):
-                stop = "callback"
-            if not moved:
-                return Outcome(centers, n_iter, "unchanged")
-            if rules.tol and _shift_is_within(dataset, before, centers, rules.tol):
-                stop = "tol"
-            totals = dataset.sweep(centers)
-    except KeyboardInterrupt as interrupt:
-        vars(interrupt).update(centers=centers, n_iter=n_iter)
-        interrupt.add_note(f"The centres after {n_iter} updates are in this exception's `centers`.")
-        raise
     return Outcome(centers, n_iter, stop or "max_iter")
 
 
@@ -69,10 +68,12 @@ def _update(dataset: Dataset, totals: Totals, before: Array, relocate: bool) -> 
     return centers, moved
 
 
-def _shift_is_within(dataset: Dataset, before: Array, after: Array, tol: float) -> bool:
+def _shift_is_within(dataset: Dataset, before: Array, after: Array, rules: Rules) -> bool:
     """Rule 5 in real numbers, so that no order of addition can tip it."""
     moves = (after - before).ravel()
     shift = float(np.einsum("i,i", moves, moves))
+    if not (tol := rules.tol):
+        return shift <= rules.small_shift
     least, most = dataset.variance_range()
     if shift * (1 + SHIFT_ERROR) + UNDERFLOW < tol * least:
         return True

@@ -1,87 +1,167 @@
 """Good centres from nothing but k. What runs depends on the shape and the effort alone."""
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.algorithms.annealing import anneal
+from truemeans.algorithms.annealing import Schedule, anneal
 from truemeans.algorithms.condensing import condense
 from truemeans.algorithms.lloyd import Rules, lloyd
-from truemeans.algorithms.seeding import filled_to, random_ids
+from truemeans.algorithms.seeding import filled_to, random_rows
 from truemeans.algorithms.swapping import Budget, Swapper
-from truemeans.protocols import Array, Source
+from truemeans.cpu.line import optimal_centers
+from truemeans.protocols import Array, Report, Source
+
+UNLIMITED = 2**62
 
 
 class Effort(NamedTuple):
-    points: int  # In the condensed table, at the least,
-    points_per_center: int
-    work: float  # Of each chain of swaps, for each cell of that table and centre,
-    least_work: float
-    trials_per_center: int
-    chains: int
-    leniency: float
-    tables: int  # Condensed afresh, each giving its own candidates.
-    passes: float  # Of annealing.
-    most_rows: int  # That are condensed.
+    """Amounts of work. The defaults are those of "balanced"."""
+
+    schedule: Schedule = Schedule(passes=6, rows_per_center=16)
+    # After annealing, Lloyd may stop once centres move by this share of a row's distance.
+    settled: float = 2e-3
+    lloyd_work: int = UNLIMITED
+    most_rows: int = UNLIMITED  # That are condensed.
+    least_points: int = 1024  # In the condensed table.
+    points_per_center: int = 24
+    tables: int = 1  # Condensed afresh, each giving its own candidates.
+    swaps: Budget = Budget(chains=2, work=1.5e7, trials=40)  # For a tiny problem.
+    solves_one_column: bool = True
 
 
 EFFORTS = {
-    "fast": Effort(256, 6, 0, 0, 2, 1, 0.0, 1, 0.7, 2**15),
-    "balanced": Effort(1024, 24, 2, 1e7, 40, 2, 0.0, 1, 6, 2**62),
-    "best": Effort(4096, 64, 8, 1e8, 400, 2, 0.1, 3, 40, 2**62),
+    "fast": Effort(
+        Schedule(passes=0.55, rows_per_center=8),
+        settled=1e-2,
+        lloyd_work=2**25,
+        most_rows=2**15,
+        least_points=256,
+        points_per_center=6,
+        swaps=Budget(chains=1, work=1e6, trials=3),
+        solves_one_column=False,
+    ),
+    "balanced": Effort(),
+    "best": Effort(
+        Schedule(passes=42, rows_per_center=16),
+        settled=0,
+        least_points=4096,
+        points_per_center=64,
+        tables=3,
+        swaps=Budget(chains=2, work=3.5e7, trials=120, leniency=0.1),
+    ),
 }
-WIDEST_FOR_SWAPS = 48
-MOST_WORK_FOR_SWAPS = 2**28
-TRIAL_RULES = Rules(max_iter=50, tol=1e-5, relocate=True)
+# Swaps cost time in proportion to the centres' cells, and condensing loses much in many columns.
+WIDEST_TO_CONDENSE = 48
+MOST_CELLS_IN_CENTERS = 2048
+MOST_WORK_UNCONDENSED = 2**25
+TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
 
-def suits_swaps(source: Source, k: int) -> bool:
-    points = min(source.n, 24 * k + 1024)
-    small = source.n * source.d * k < 2**26 and source.n <= 2048
-    return small or (source.d <= WIDEST_FOR_SWAPS and points * k * (source.d + 16) < MOST_WORK_FOR_SWAPS and k * source.d <= 2048)
+class Start(NamedTuple):
+    centers: Array
+    small_shift: float = 0.0  # Lloyd need not go on after a total squared shift below this.
 
 
-def swapper_for(source: Source, k: int, effort: Effort, random: np.random.Generator) -> Swapper:
-    size = max(effort.points, effort.points_per_center * k)
-    if source.n > max(effort.most_rows, 16 * size):
-        source = source.subset(np.sort(random.choice(source.n, max(effort.most_rows, 16 * size), replace=False)))
-    points, weights = condense(source, size if source.n > 2 * size else source.n, random)
-    return Swapper(points, weights, k, random, source.thread_count)
-
-
-def budget_for(source: Source, k: int, effort: Effort) -> Budget:
-    work = effort.least_work + 1e6 + effort.work * min(source.n, 50_000) * (source.d + 8) * k**0.5 * 4
-    return Budget(effort.chains, work, effort.trials_per_center * (k + 4), effort.leniency)
-
-
-def search(source: Source, k: int, level: str, random: np.random.Generator) -> Array:
-    effort = EFFORTS[level]
+def search(
+    source: Source, k: int, effort: Effort, random: np.random.Generator, report: Report
+) -> Start:
     if k == 1:
-        return source.take(random_ids(source, 1, random))
-    if source.d == 1 and level != "fast":
-        from truemeans.cpu.line import optimal_centers
-
+        return Start(random_rows(source, 1, random))
+    if _is_solvable(source, effort):
         centers = optimal_centers(*source.distinct_values(), k, source.thread_count)
-        return filled_to(np.array(centers)[:, None], k)
-    if not suits_swaps(source, k):
-        return anneal(source, k, effort.passes, random)
+        return Start(filled_to(np.array(centers)[:, None], k))
+    if not _suits_swaps(source, k):
+        return _annealed(source, random_rows(source, k, random), effort, random, report)
     candidates = []
-    for _ in range(effort.tables):
-        found = swapper_for(source, k, effort, random).centers(k, budget_for(source, k, effort))
-        candidates += found if effort.tables > 1 else found[:1]
-    if len(candidates) == 1:
-        return filled_to(candidates[0], k)
-    return min((_polished(source, filled_to(centers, k)) for centers in candidates), key=lambda pair: pair[0])[1]
+    for table in range(effort.tables):
+        found = _swapper_for(source, k, effort, random).centers(k, _budget_for(source, k, effort))
+        candidates += [filled_to(centers, k) for centers in found]
+        report(table + 1, effort.tables, candidates[0])
+    if effort.tables == 1:
+        return Start(candidates[0])
+    return Start(min((_polished(source, centers) for centers in candidates), key=lambda p: p[0])[1])
+
+
+def search_each(
+    source: Source, ks: list[int], effort: Effort, random: np.random.Generator
+) -> Iterator[Start]:
+    """For ascending ks. Each starts from the last one's centres, and so needs less work."""
+    swappable = [
+        k for k in ks if k > 1 and _suits_swaps(source, k) and not _is_solvable(source, effort)
+    ]
+    swapper = _swapper_for(source, swappable[-1], effort, random) if swappable else None
+    lighter = effort._replace(schedule=effort.schedule._replace(passes=effort.schedule.passes / 2))
+    last = np.empty((0, source.d))
+    for k in ks:
+        if swapper is not None and k in swappable:
+            budget = _budget_for(source, k, effort)
+            share = max(1 / 8, 1 - len(last) / k)
+            budget = budget._replace(
+                work=budget.work * share, trials=math.ceil(budget.trials * share)
+            )
+            start = Start(filled_to(swapper.centers(k, budget)[0], k))
+        elif len(last) < k / 2 or _is_solvable(source, effort):
+            start = search(source, k, effort, random, _ignore)
+        else:
+            more = np.concatenate([last, random_rows(source, k - len(last), random)])
+            start = _annealed(source, more, lighter, random, _ignore)
+        last = start.centers
+        yield start
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _is_solvable(source: Source, effort: Effort) -> bool:
+    return source.d == 1 and effort.solves_one_column
+
+
+def _annealed(
+    source: Source, centers: Array, effort: Effort, random: np.random.Generator, report: Report
+) -> Start:
+    centers, row_cost = anneal(source, centers, effort.schedule, random, report)
+    return Start(centers, len(centers) * row_cost * effort.settled**2)
+
+
+def most_updates(source: Source, k: int, effort: Effort) -> int:
+    """How many of Lloyd's updates this effort allows after the search."""
+    return max(k == 1, effort.lloyd_work // (source.n * (8 + source.d * (4 + k) // 16)))
+
+
+def _suits_swaps(source: Source, k: int) -> bool:
+    if source.n * (source.d + 16) * (k + 16) <= MOST_WORK_UNCONDENSED and source.n <= 4096:
+        return True
+    return source.d <= WIDEST_TO_CONDENSE and k * (source.d + 2) <= MOST_CELLS_IN_CENTERS
+
+
+def _swapper_for(source: Source, k: int, effort: Effort, random: np.random.Generator) -> Swapper:
+    size = max(effort.least_points, effort.points_per_center * k)
+    if source.n > (most_rows := max(effort.most_rows, 16 * size)):
+        source = _sample(source, most_rows, random)
+    points, weights = condense(source, size if source.n > 2 * size else source.n, random)
+    return Swapper(
+        points, weights, k, random.integers(2**63, size=effort.swaps.chains), source.thread_count
+    )
+
+
+def _sample(source: Source, count: int, random: np.random.Generator) -> Source:
+    """A uniform sample of the rows that have weight."""
+    if source.weights is None:
+        return source.subset(np.sort(random.choice(source.n, count, replace=False)))
+    return source.subset(np.sort(random.permutation(np.flatnonzero(source.weights))[:count]))
+
+
+def _budget_for(source: Source, k: int, effort: Effort) -> Budget:
+    growth = 1 + min(source.n, 50_000) * (source.d + 8) * math.sqrt(k) / 1e6
+    swaps = effort.swaps
+    return swaps._replace(work=swaps.work * growth, trials=swaps.trials * (k + 4))
 
 
 def _polished(source: Source, centers: Array) -> tuple[float, Array]:
     dataset = source.dataset(len(centers), TRIAL_RULES.max_iter)
     centers = lloyd(dataset, centers, TRIAL_RULES).centers
     return dataset.summary().inertia, centers
-
-
-def most_updates(source: Source, k: int, level: str) -> int:
-    """How many of Lloyd's updates this effort allows after the search."""
-    if level != "fast":
-        return 2**62
-    return min(10, 2**26 // (source.n * (8 + source.d * (4 + k) // 16)))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from truemeans.protocols import Array, Source
+from truemeans.protocols import Array, Report, Source
 
 
 def random_ids(source: Source, count: int, random: np.random.Generator) -> Array:
@@ -32,20 +32,22 @@ def _pick(shares: Array, count: int, random: np.random.Generator) -> Array:
     return np.searchsorted(running / running[-1], random.random(count), side="right")
 
 
-def greedy_plus_plus(source: Source, k: int, random: np.random.Generator) -> Array:
+def greedy_plus_plus(source: Source, k: int, random: np.random.Generator, report: Report) -> Array:
     """Each centre is the best of a few rows, drawn in proportion to their weighted cost."""
     trials = 2 + int(math.log(k))
     tracker = source.cost_tracker(trials)
-    centers, ids = [], random_ids(source, 1, random).tolist()
-    while True:
+    centers, ids = np.empty((k, source.d)), random_ids(source, 1, random).tolist()
+    for count in range(1, k + 1):
         candidates = source.take(np.array(ids))
         best = int(tracker.gains(candidates).argmax())
-        centers.append(candidates[best])
+        centers[count - 1] = candidates[best]
         block_costs = tracker.commit(best)
-        if len(centers) == k or not block_costs.any():
-            return filled_to(np.array(centers), k)
+        report(count, k, centers[:count])
+        if count == k or not block_costs.any():
+            break
         ids = []
         for start in (_pick(block_costs, trials, random) * tracker.block).tolist():
             rows = slice(start, min(start + tracker.block, source.n))
             costs = tracker.costs[rows] * (1 if source.weights is None else source.weights[rows])
             ids.append(start + int(_pick(costs, 1, random)[0]))
+    return filled_to(centers[:count], k)

@@ -5,7 +5,7 @@ import numpy as np
 from truemeans import limits
 from truemeans.cpu.exact import measure
 from truemeans.cpu.limbs import MOVES_AT_ONCE, NO_CLUSTER, Grid, move_rows
-from truemeans.cpu.magnitudes import Magnitudes, magnitudes, scan
+from truemeans.cpu.magnitudes import scan
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import LANES, TILE, round_up, rows_of
 from truemeans.protocols import Array, Span
@@ -16,11 +16,6 @@ CELLS_IN_CACHE = 2**19
 class DenseRows:
     def __init__(self, X: Array, thread_count: int) -> None:
         self.X, self.rows, self.thread_count = X, rows_of(X), thread_count
-
-    def checked_magnitudes(self) -> Magnitudes:
-        found = magnitudes(self.rows, self.thread_count)
-        limits.check_range(self.X, "X", found.largest)
-        return found
 
     def check(self, start: int, stop: int) -> float:
         """Check some rows, which also brings them into the cache, and give their magnitude."""

@@ -52,7 +52,9 @@ def pair_distances(rows: Rows, ids: Vector, centers: Array, labels: Vector) -> V
 def tile_distances(columns: Array, at: int, d: int, centers: Array, chosen: Vector) -> Vector:
     """A bank with the tile's squared distances to each chosen centre."""
     width = centers.shape[1]
-    difference = cast(load(columns, at, TILE), np.float64) - splat_each(centers, chosen, width, 0, TILE)
+    difference = cast(load(columns, at, TILE), np.float64) - splat_each(
+        centers, chosen, width, 0, TILE
+    )
     totals = difference * difference
     for column in range(1, d):
         cells = cast(load(columns, at + column * TILE, TILE), np.float64)

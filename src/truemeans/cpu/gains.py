@@ -3,6 +3,8 @@
 The screen rules out the rows that a candidate cannot come closer to, and rule 1 measures the rest.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from truemeans.cpu import threads
@@ -24,7 +26,6 @@ from truemeans.cpu.simd import (
     lane_numbers,
     lane_sum,
     load,
-    maximum,
     minimum,
     prefetch,
     splat,
@@ -90,10 +91,14 @@ def _measure_marked(
             for at in range(0, count, LANES):
                 for i in range(at + LANES, min(count, at + 2 * LANES)):
                     for column in range(0, min(rows.d, 128), LANES):
-                        prefetch(rows.cells, rows.first + (start + listed[i]) * rows.row_step + column)
+                        prefetch(
+                            rows.cells, rows.first + (start + listed[i]) * rows.row_step + column
+                        )
                 ids = cast(load(listed, at, LANES), np.int64) + start
                 before = gather(costs, ids, 1, 0)
-                after = minimum(pair_distances(rows, ids, candidates, splat(candidate, LANES)), before)
+                after = minimum(
+                    pair_distances(rows, ids, candidates, splat(candidate, LANES)), before
+                )
                 gains = before - after
                 if weights.size:
                     gains *= gather(weights, ids, 1, 0)
@@ -116,7 +121,9 @@ class ScreenedCosts(Screen):
     block = BLOCK
 
     def __init__(self, dense: DenseRows, weights: Array | None, trials: int, resident: int) -> None:
-        super().__init__(dense, trials, resident if resident == dense.rows.n else resident // BLOCK * BLOCK)
+        super().__init__(
+            dense, trials, resident if resident == dense.rows.n else resident // BLOCK * BLOCK
+        )
         n = dense.rows.n
         self.weights = NO_WEIGHTS if weights is None else read_only(weights)
         self.costs = np.zeros(round_up(n, TILE))
@@ -130,7 +137,17 @@ class ScreenedCosts(Screen):
         def mark(worker: int, start: int, stop: int) -> None:
             for tiles, first_tile, span in self.packed_spans(worker, start, stop):
                 desk, packed = self.workspace(worker).desk, self.packed_centers
-                _mark(tiles, first_tile, span, packed, self.center_error, self.frame.scale, self.costs, desk, marks)
+                _mark(
+                    tiles,
+                    first_tile,
+                    span,
+                    packed,
+                    self.center_error,
+                    self.frame.scale,
+                    self.costs,
+                    desk,
+                    marks,
+                )
 
         totals = self._over_blocks((0, len(candidates)), mark, self.cost())
         self.tiles_are_packed = True
@@ -139,7 +156,7 @@ class ScreenedCosts(Screen):
     def commit(self, index: int) -> Array:
         return self._over_blocks((index, index + 1), None, self.dense.rows.n)[0]  # type: ignore[no-any-return]
 
-    def _over_blocks(self, chosen: Span, mark, cost: float) -> Array:
+    def _over_blocks(self, chosen: Span, mark: Callable[..., None] | None, cost: float) -> Array:
         rows = self.dense.rows
         totals = np.empty((chosen[1] - chosen[0], -(-rows.n // BLOCK)))
 
@@ -147,7 +164,18 @@ class ScreenedCosts(Screen):
             if mark is not None:
                 mark(worker, *span)
             listed = np.empty(BLOCK + TILE, np.int32)
-            _measure_marked(rows, span, self.centers, chosen, self.marks, self.costs, self.weights, mark is None, listed, totals)
+            _measure_marked(
+                rows,
+                span,
+                self.centers,
+                chosen,
+                self.marks,
+                self.costs,
+                self.weights,
+                mark is None,
+                listed,
+                totals,
+            )
 
         most = self.most_at_once if self.must_pack() else rows.n
         threads.run(work, rows.n, cost, self.dense.thread_count, BLOCK, most)

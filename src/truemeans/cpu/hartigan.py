@@ -15,7 +15,7 @@ import numpy as np
 
 from truemeans.cpu.exact import tile_distances
 from truemeans.cpu.jit import as_index, inline
-from truemeans.cpu.rows import LANES, TILE, aligned, gather_tile, matrix_rows, round_up
+from truemeans.cpu.rows import LANES, TILE, aligned, round_up
 from truemeans.cpu.simd import (
     Vector,
     gather,
@@ -121,7 +121,9 @@ def improve(points: Points, state: Partition, listed: Array) -> tuple[int, int]:
     count = moves = 0
     for row in range(points.n):
         listed[count] = row
-        travel = state.travel[as_index(state.labels[row])] + state.travel[as_index(state.rivals[row])]
+        travel = (
+            state.travel[as_index(state.labels[row])] + state.travel[as_index(state.rivals[row])]
+        )
         count += state.due[row] < travel
     for row in listed[:count]:
         own, rival = as_index(state.labels[row]), as_index(state.rivals[row])
@@ -179,7 +181,11 @@ def find_rivals(points: Points, state: Partition, listed: Array, count: int, til
         join, rivals = _best_rivals(tile, 0, labels, weights, state, 0, in_use)
         for i in range(TILE):
             row = lane(ids, i)
-            state.join[row], state.rivals[row], state.due[row] = lane(join, i), lane(rivals, i), -np.inf
+            state.join[row], state.rivals[row], state.due[row] = (
+                lane(join, i),
+                lane(rivals, i),
+                -np.inf,
+            )
     return (count + TILE) * (d + 4 + in_use * (d + 6) // 8)  # type: ignore[no-any-return]
 
 

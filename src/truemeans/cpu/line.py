@@ -31,7 +31,13 @@ class Prefixes(NamedTuple):
 
 @kernel
 def _fill(
-    prefixes: Prefixes, before: Array, after: Array, starts: Array, span: tuple[int, int], stride: int, finest: int
+    prefixes: Prefixes,
+    before: Array,
+    after: Array,
+    starts: Array,
+    span: tuple[int, int],
+    stride: int,
+    finest: int,
 ) -> None:
     """Fill the states inside a span whose ends are known, at each stride down to `finest`."""
     lanes = lane_numbers(np.int64, LANES)
@@ -75,7 +81,9 @@ def _gains(prefixes: Prefixes, runs: int, thread_count: int) -> Array:
 
     def fill(_: int, first: int, last: int) -> None:
         for start in range(first, last, chunk):
-            _fill(prefixes, before, after, starts, (start, min(start + chunk, n + 1)), chunk // 2, 1)
+            _fill(
+                prefixes, before, after, starts, (start, min(start + chunk, n + 1)), chunk // 2, 1
+            )
 
     for _ in range(runs - 1):
         _fill(prefixes, before, after, starts, (0, n + 1), top, chunk if n > 2**12 else 1)
@@ -113,7 +121,9 @@ def optimal_centers(values: Array, weights: Array, k: int, thread_count: int) ->
     cuts = _forced_cuts(values, weights, k)
     centred, left = _centred(values, weights, cuts), k // 2
     forward = _gains(_prefixes(centred, weights, cuts), left, thread_count)
-    backward = _gains(_prefixes(centred[::-1], weights[::-1], n - cuts[::-1]), k - left, thread_count)
+    backward = _gains(
+        _prefixes(centred[::-1], weights[::-1], n - cuts[::-1]), k - left, thread_count
+    )
     # Each side needs a value for each of its runs.
     middle = left + int((forward + backward[::-1])[left : n + 1 - (k - left)].argmax())
     return [

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truemeans import limits
 from truemeans.cpu import threads
 from truemeans.cpu.jit import as_int, kernel
-from truemeans.cpu.rows import LANES, Rows, cells_at
+from truemeans.cpu.rows import LANES, Rows, cells_at, rows_of
 from truemeans.cpu.simd import lane_max, lane_min, maximum, minimum, reinterpret, splat
+from truemeans.protocols import Matrix
 
 NO_SIGN = 2**63 - 1
 
@@ -48,3 +50,10 @@ def magnitudes(rows: Rows, thread_count: int) -> Magnitudes:
         return Magnitudes(*parts[0])
     largest, finest = np.transpose(parts)
     return Magnitudes(float(largest.max()), float(np.fmin.reduce(finest)))
+
+
+def checked_magnitudes(X: Matrix, thread_count: int) -> Magnitudes:
+    cells = X if isinstance(X, np.ndarray) else X.data[: X.nnz, None]
+    found = magnitudes(rows_of(cells), thread_count)
+    limits.check_range(X, "X", found.largest)
+    return found

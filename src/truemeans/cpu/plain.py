@@ -48,6 +48,7 @@ class PlainRows:
 class PlainEngine(PlainRows):
     def __init__(self, X: Array, weights: Array | None, k: int) -> None:
         super().__init__(X)
+        limits.check_scale(self.largest)
         cells, one = _whole_numbers(X)
         # The last column is all ones, so its sum is the cluster's weight.
         self.terms = np.column_stack([cells, np.full(len(X), one, object)])

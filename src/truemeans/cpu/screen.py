@@ -74,7 +74,9 @@ class Screen:
             space, packed = self.workspace(worker), self.packed_centers
             return pack_centers(centers, span, self.frame, space.packing, space.tile, packed)
 
-        errors = threads.run(prepare, len(centers), 0.5 * centers.size, self.dense.thread_count, TILE)
+        errors = threads.run(
+            prepare, len(centers), 0.5 * centers.size, self.dense.thread_count, TILE
+        )
         self.centers, self.center_error = centers, max(errors)
         self.shortlist = self.contenders.of(centers)
 

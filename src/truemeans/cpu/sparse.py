@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from truemeans import limits
 from truemeans.cpu import threads
-from truemeans.cpu.limbs import NO_CLUSTER, grid_for
-from truemeans.cpu.magnitudes import magnitudes
+from truemeans.cpu.limbs import NO_CLUSTER, Grid
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import LANES, aligned, read_only, round_up, rows_of
 from truemeans.cpu.shortlists import Contenders
@@ -52,8 +50,6 @@ class SparseLabeller:
         (n, d), groups = X.shape, -(-k // GROUP)
         values = rows_of(np.ascontiguousarray(X.data[None, : X.nnz]))
         self.rows = SparseRows(values, read_only(X.indices), read_only(X.indptr))
-        self.magnitudes = magnitudes(values, 1)
-        limits.check_range(X, "X", self.magnitudes.largest)
         self.table = Table(
             aligned((round_up(d, GROUP), groups, GROUP), np.float32, np.zeros),
             _scale_for(values.cells),
@@ -116,10 +112,9 @@ class SparseLabeller:
 
 class SparseEngine(SparseLabeller):
     def __init__(
-        self, X: Matrix, weights: Array | None, k: int, thread_count: int, keeps_bounds: bool
+        self, X: Matrix, grid: Grid, k: int, thread_count: int, keeps_bounds: bool
     ) -> None:
         super().__init__(X, k, thread_count, keeps_bounds)
-        grid = grid_for(self.magnitudes, X.shape[0], weights, thread_count)
         self.sums = Sums(grid, k, X.shape[1], thread_count)
         self.summed = np.full(X.shape[0], NO_CLUSTER, np.int32)
 

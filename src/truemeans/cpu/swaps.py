@@ -21,12 +21,14 @@ from truemeans.cpu.hartigan import (
     recount,
 )
 from truemeans.cpu.jit import as_index, as_int, inline, kernel
-from truemeans.cpu.rows import LANES
+from truemeans.cpu.rows import LANES, TILE, aligned
 from truemeans.cpu.simd import load, store
 from truemeans.protocols import Array
 
 MOST_PASSES = 60
-MOST_ROUNDS = 3
+PASSES_WHILE_GROWING = 3
+MOST_RECOUNTS = 2
+LARGEST_TOURNAMENT = 12
 # A trial is given up once this many passes like its last would still not make it pay.
 PASSES_OF_HOPE = 4
 SAME_INERTIA = 1e-10
@@ -36,9 +38,14 @@ class Scratch(NamedTuple):
     listed: Array
     tile: Array
     odds: Array  # Running totals of each row's cost.
-    uses: Array  # What dissolving each cluster would cost.
+    uses: Array  # Roughly what dissolving each cluster would cost.
     random: Array  # The state of the generator.
-    tune: Array
+
+
+def scratch_for(points: Points, most_k: int, seed: int) -> Scratch:
+    listed = np.zeros(len(points.rows) + TILE, np.int32)
+    tile = aligned((1, *points.tiles.shape[1:]), np.float64)
+    return Scratch(listed, tile, np.empty(points.n), np.empty(most_k), np.array([seed]))
 
 
 @inline
@@ -62,7 +69,7 @@ def _survey(points: Points, state: Partition, scratch: Scratch) -> int:
     for row in range(points.n):
         total += points.weights[row] * state.leave[row]
         scratch.odds[row] = total
-        loss = points.weights[row] * (state.join[row] - state.leave[row] * scratch.tune[2])
+        loss = points.weights[row] * (state.join[row] - state.leave[row] / 2)
         scratch.uses[as_index(state.labels[row])] += loss
     return 4 * points.n
 
@@ -80,25 +87,71 @@ def _costly_row(scratch: Scratch) -> int:
 def _idle_cluster(scratch: Scratch, k: int) -> int:
     """The least useful of a few, their number being random too."""
     idlest = int(_uniform(scratch) * k)
-    for _ in range(int(_uniform(scratch) ** 2 * scratch.tune[0])):
+    for _ in range(int(_uniform(scratch) ** 2 * LARGEST_TOURNAMENT)):
         cluster = int(_uniform(scratch) * k)
         idlest = cluster if scratch.uses[cluster] < scratch.uses[idlest] else idlest
     return idlest
 
 
 @inline
-def _restart_cluster(points: Points, state: Partition, scratch: Scratch, cluster: int, row: int) -> int:
+def _restart_cluster(
+    points: Points, state: Partition, scratch: Scratch, cluster: int, row: int
+) -> int:
     """Hand a cluster's rows to their rivals, and give it this row instead."""
     count = 0
     for other in range(points.n):
         scratch.listed[count] = other
-        count += (state.labels[other] == cluster) | (state.rivals[other] == cluster) | (other == row)
+        count += (
+            (state.labels[other] == cluster) | (state.rivals[other] == cluster) | (other == row)
+        )
     for other in scratch.listed[:count]:
         if state.labels[other] == cluster:
             move_to_rival(points, other, state)
     state.rivals[row] = cluster
     move_to_rival(points, row, state)
-    return 2 * points.n + 30 * count + find_rivals(points, state, scratch.listed, count, scratch.tile)
+    return (
+        2 * points.n + 30 * count + find_rivals(points, state, scratch.listed, count, scratch.tile)
+    )
+
+
+@inline
+def _settle(
+    points: Points,
+    state: Partition,
+    scratch: Scratch,
+    cluster: int,
+    bar: float,
+    before: float,
+    quick: bool,
+) -> tuple[bool, int]:
+    """Improve after `cluster` was restarted. Tells whether the inertia fell below `bar`; and the work.
+
+    Coming back to the inertia from `before` the restart is taken as coming back to that partition.
+    """
+    first, last, work = cluster, cluster + 1, 0
+    for recounts in range(MOST_RECOUNTS + 1):
+        passes = 0
+        for passes in range(PASSES_WHILE_GROWING if quick else MOST_PASSES):
+            # The new centre leaps in its first pass, so it is offered again from where it lands.
+            is_leaping = passes == 0 and recounts == 0
+            if passes == 0 or (passes == 1 and recounts == 0):
+                work += offer(points, state, first, last)
+            earlier = state.tally[INERTIA]
+            moves, effort = improve(points, state, scratch.listed)
+            work, inertia = work + effort, state.tally[INERTIA]
+            if is_leaping:
+                continue
+            is_back = abs(inertia - before) <= SAME_INERTIA * inertia
+            if is_back or inertia - PASSES_OF_HOPE * (earlier - inertia) > bar:
+                return False, work
+            if not moves:
+                break
+        if quick or recounts == MOST_RECOUNTS or (recounts and not passes):
+            break
+        # Rivals go stale and running sums drift, so start afresh before trusting the result.
+        work += recount(points, state)
+        first, last = as_int(0), int(state.tally[IN_USE])
+    return state.tally[INERTIA] < bar or bar == np.inf, work
 
 
 @kernel
@@ -127,39 +180,23 @@ def search(
         _copy(state.block, kept)
         _copy(state.block, best)
     work += _survey(points, state, scratch)
-    while work < limits[0] and scratch.odds[-1] > 0:
-        cluster, bar = int(state.tally[IN_USE]), np.inf
+    budget = work + limits[0]
+    while work < budget and scratch.odds[-1] > 0:
+        cluster, bar, before = int(state.tally[IN_USE]), np.inf, -np.inf
         grows = cluster < k
         if grows:
             state.tally[IN_USE] += 1
         elif trials < limits[1]:
-            cluster, trials = _idle_cluster(scratch, k), trials + 1
-            bar = kept[inertia_at] * (1 + leniency * _uniform(scratch))
+            cluster, trials, before = _idle_cluster(scratch, k), trials + 1, state.tally[INERTIA]
+            bar = before * (1 + leniency * _uniform(scratch))
         else:
             break
         work += _restart_cluster(points, state, scratch, cluster, _costly_row(scratch))
-        first, last, rounds, passes = cluster, cluster + 1, 0, 0
-        while True:
-            if passes < 2 and (rounds == 0 or passes == 0):
-                work += offer(points, state, first, last)
-            before = state.tally[INERTIA]
-            moves, effort = improve(points, state, scratch.listed)
-            work, passes, inertia = work + effort, passes + 1, state.tally[INERTIA]
-            hopeless = inertia - scratch.tune[1] * (before - inertia) > bar
-            unchanged = abs(inertia - kept[inertia_at]) <= SAME_INERTIA * inertia
-            if passes == 1 and rounds == 0:
-                continue
-            if hopeless or (unchanged and not grows):
-                bar = -np.inf
-                break
-            if moves and passes < (scratch.tune[3] if grows and last < k else MOST_PASSES):
-                continue
-            if (rounds and (passes == 1 or rounds == scratch.tune[4])) or (grows and last < k and last & (last - 1)):
-                break
-            # Rivals go stale and running sums drift, so start afresh before trusting the result.
-            work += recount(points, state)
-            first, last, rounds, passes = as_int(0), int(state.tally[IN_USE]), rounds + 1, 0
-        if state.tally[INERTIA] < bar:
+        # While growing, settle fully only at each power of two.
+        quick = grows and cluster + 1 < k and (cluster + 1) & cluster != 0
+        pays, effort = _settle(points, state, scratch, cluster, bar, before, quick)
+        work += effort
+        if pays:
             work += _copy(state.block, kept) + _survey(points, state, scratch)
             if grows or state.tally[INERTIA] < best[inertia_at]:
                 work += _copy(state.block, best)

@@ -35,9 +35,11 @@ def over_blocks(work: Callable[[int, int], T], X: Matrix, thread_count: int) -> 
     return [result for part in parts for result in part]
 
 
-def dense_rows(X: Matrix, ids: Array) -> Array:
+def dense_rows(X: Matrix, ids: Array | slice) -> Array:
     rows = X[ids]
-    return np.ascontiguousarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
+    return np.ascontiguousarray(
+        rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64
+    )
 
 
 def copy_rows(X: Matrix, ids: Array, thread_count: int) -> Matrix:
@@ -175,7 +177,11 @@ class LocalDataset:
         labels, seed = self.labels(), int(random.integers(2**63))
 
         def highest(priorities: Array) -> Array:
-            return np.argpartition(priorities, -count)[-count:] if len(priorities) > count else np.arange(len(priorities))
+            return (
+                np.argpartition(priorities, -count)[-count:]
+                if len(priorities) > count
+                else np.arange(len(priorities))
+            )
 
         def draw(start: int, stop: int) -> tuple[Array, Array]:
             priorities = self._costs(self.centers, labels[start:stop], start)
@@ -183,6 +189,8 @@ class LocalDataset:
             best = highest(priorities)
             return best + start, priorities[best]
 
-        ids, priorities = map(np.concatenate, zip(*over_blocks(draw, self.X, self.thread_count), strict=True))
+        ids, priorities = map(
+            np.concatenate, zip(*over_blocks(draw, self.X, self.thread_count), strict=True)
+        )
         best = highest(priorities)
         return np.sort(ids[best][priorities[best] > 0])
