@@ -128,6 +128,9 @@ for d, form in ((3, np.asarray), (21, np.asarray), (21, scipy.sparse.csr_array))
         weights = helpers.WEIGHTS[weights](random, 5003)
         result = helpers.check(X, X[:61], given=form(X), max_iter=6, weights=weights)
         print(*helpers.methods(result))
+X = helpers.blobs(random, 5003, 21)
+for rows, init in ((X[:301], "auto"), (X[:, :1].copy(), "auto"), (X, "k-means++")):
+    print(*helpers.methods(truemeans.kmeans(rows, 9, init=init, max_iter=1)) - {"exact"})
 """
 
 

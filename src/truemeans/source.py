@@ -39,7 +39,7 @@ class LocalSource:
         if not isinstance(rows, np.ndarray):
             return (rows @ rows.T).toarray()  # type: ignore[no-any-return]
         rows -= np.median(rows, axis=0)
-        return rows @ rows.T  # type: ignore[no-any-return]
+        return rows @ rows.T
 
     def distinct_values(self) -> tuple[Array, Array]:
         column = dense_rows(self.X, slice(None))[:, 0]

@@ -13,16 +13,18 @@ import numpy as np
 from truemeans.protocols import Array, Dataset, Report, Source
 
 LEAST_BATCH = 4096
-STEPS_PER_PASS = 8  # At the least, however few the rows.
-STEPS_BETWEEN_REVIVALS = 2
+STEPS_BETWEEN_REVIVALS = 3
 REVIVALS_END = 0.65
-IDLE = 0.15  # Of the median centre's use.
+IDLE = 0.27  # Of the median centre's use.
 NUDGE = 0.03
 
 
 class Schedule(NamedTuple):
     passes: float
+    least_steps: int
+    large_cluster: int  # Beyond this many rows, a cluster needs fewer passes.
     rows_per_center: int  # In a batch.
+    cooling: float  # The higher, the sooner the memory lengthens.
 
 
 def anneal(
@@ -31,8 +33,8 @@ def anneal(
     """Better centres, and a typical row's squared distance to its own."""
     k = len(centers)
     hands = max(2, source.n // max(LEAST_BATCH, schedule.rows_per_center * k))
-    passes = schedule.passes * min(2, max(1, 1024 / k) ** 0.17)  # Few centres make passes cheap.
-    steps = round(passes * max(hands, STEPS_PER_PASS))
+    passes = schedule.passes * min(1, math.sqrt(schedule.large_cluster * k / source.n))
+    steps = max(schedule.least_steps, round(passes * hands))
     mass = np.zeros(k)
     # At first, a centre remembers about as many rows as the root of its cluster's size.
     forgetting = min(1.0, math.sqrt(source.n / k) / hands)
@@ -40,7 +42,10 @@ def anneal(
         batch = source.subset(ids).dataset(k, 1)
         totals = batch.sweep(centers)
         means, arrived = totals.means(centers)[0], totals.weights()
-        mass = mass * (1 - forgetting * math.cos(math.pi / 2 * step / steps)) + arrived
+        mass = (
+            mass * (1 - forgetting * math.cos(math.pi / 2 * step / steps) ** schedule.cooling)
+            + arrived
+        )
         # centers + (means - centers) * arrived / mass, with no more k x d arrays.
         means -= centers
         means *= (arrived / np.where(mass > 0, mass, 1))[:, None]
@@ -72,7 +77,7 @@ def _revive(
     arrived: Array,
     random: np.random.Generator,
 ) -> None:
-    """Move centres that a neighbour could stand in for, so that they split the costliest clusters."""
+    """Use centres that a neighbour could stand in for to split the costliest clusters."""
     # Only one half may leave, so no centre leaves together with its stand-in.
     free, staying = np.array_split(random.permutation(len(centers)), 2)
     uses = mass[free] * source.nearest_distances(centers[free], centers[staying])

@@ -20,7 +20,9 @@ UNLIMITED = 2**62
 class Effort(NamedTuple):
     """Amounts of work. The defaults are those of "balanced"."""
 
-    schedule: Schedule = Schedule(passes=6, rows_per_center=16)
+    schedule: Schedule = Schedule(
+        passes=12, least_steps=80, large_cluster=95, rows_per_center=6, cooling=1.3
+    )
     # After annealing, Lloyd may stop once centres move by this share of a row's distance.
     settled: float = 2e-3
     lloyd_work: int = UNLIMITED
@@ -34,9 +36,9 @@ class Effort(NamedTuple):
 
 EFFORTS = {
     "fast": Effort(
-        Schedule(passes=0.55, rows_per_center=8),
+        Schedule(passes=0.5, least_steps=10, large_cluster=250, rows_per_center=6, cooling=2),
         settled=1e-2,
-        lloyd_work=2**25,
+        lloyd_work=2**24,
         most_rows=2**15,
         least_points=256,
         points_per_center=6,
@@ -45,7 +47,7 @@ EFFORTS = {
     ),
     "balanced": Effort(),
     "best": Effort(
-        Schedule(passes=42, rows_per_center=16),
+        Schedule(passes=80, least_steps=560, large_cluster=95, rows_per_center=6, cooling=1.3),
         settled=0,
         least_points=4096,
         points_per_center=64,
@@ -93,7 +95,9 @@ def search_each(
         k for k in ks if k > 1 and _suits_swaps(source, k) and not _is_solvable(source, effort)
     ]
     swapper = _swapper_for(source, swappable[-1], effort, random) if swappable else None
-    lighter = effort._replace(schedule=effort.schedule._replace(passes=effort.schedule.passes / 2))
+    passes, least_steps = effort.schedule[:2]
+    halved = effort.schedule._replace(passes=passes / 2, least_steps=least_steps // 2)
+    lighter = effort._replace(schedule=halved)
     last = np.empty((0, source.d))
     for k in ks:
         if swapper is not None and k in swappable:

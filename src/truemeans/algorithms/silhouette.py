@@ -11,6 +11,8 @@ MOST_AXES = 64
 
 
 class Sample:
+    weights: Array
+
     def __init__(self, source: Source, most_k: int, random: np.random.Generator) -> None:
         size = min(MOST_SAMPLE, max(LEAST_SAMPLE, ROWS_PER_CLUSTER * most_k))
         weights = source.weights
@@ -56,4 +58,4 @@ class Sample:
         squares -= squares.mean(axis=1, keepdims=True)
         variances = np.linalg.eigvalsh(-squares)[::-1][:MOST_AXES]
         spreads = np.sqrt(variances[variances > 1e-5 * variances[0]])
-        return random.random((len(self.ids), len(spreads))) * spreads
+        return random.uniform(0, spreads, (len(self.ids), len(spreads)))

@@ -97,7 +97,8 @@ def _centred(values: Array, weights: Array, cuts: Array) -> Array:
     sizes = np.diff(cuts)
     values = values - np.repeat(values[cuts[:-1] + sizes // 2], sizes)
     means = np.add.reduceat(values * weights, cuts[:-1]) / np.add.reduceat(weights, cuts[:-1])
-    return values - np.repeat(means, sizes)
+    values -= np.repeat(means, sizes)
+    return values
 
 
 def _forced_cuts(values: Array, weights: Array, k: int) -> Array:

@@ -54,7 +54,7 @@ def rows_of(X: Array) -> Rows:
         X = X.view(HALF if X.dtype.char == "e" else np.uint8)
     if X.flags.c_contiguous:
         cells = X.ravel()
-        cells.setflags(False)  # As `read_only`, on a view that is already ours.
+        cells.setflags(write=False)  # As `read_only`, on a view that is already ours.
         return Rows(cells, 0, d, 1, n, d)
     row_step, column_step = (stride // X.itemsize for stride in X.strides)
     spans = ((n - 1) * row_step, (d - 1) * column_step)

@@ -103,7 +103,8 @@ class Screen:
         """Returns the pairs of tile and centre that were scored, and the rows refereed."""
         rows, (_, _, desk, court) = self.dense.rows, self.workspace(worker)
         scored = refereed = 0
-        for tiles, first_tile, (at, end) in self.packed_spans(worker, start, stop):
+        for tiles, first_tile, span in self.packed_spans(worker, start, stop):
+            at, end = span
             while at < end:
                 at, disputes, newly_scored = screen(
                     tiles,

@@ -124,7 +124,7 @@ def _settle(
     before: float,
     quick: bool,
 ) -> tuple[bool, int]:
-    """Improve after `cluster` was restarted. Tells whether the inertia fell below `bar`; and the work.
+    """Improve after `cluster` was restarted. Gives whether that got below `bar`, and the work.
 
     Coming back to the inertia from `before` the restart is taken as coming back to that partition.
     """
