@@ -2,13 +2,15 @@
 
 import argparse
 import statistics
+from pathlib import Path
 
-from benchmarks import startup, sweep
+from benchmarks import classic, seeded, startup, sweep
 from benchmarks.contenders import CONTENDERS, INEXACT
 from benchmarks.measure import measure
 from benchmarks.workloads import WORKLOADS
 
 ASSIGN_TARGET = 1.5
+USUAL = [name for name in WORKLOADS if name != "huge"]
 
 
 def compare(job, name, peers):
@@ -46,28 +48,44 @@ def scaling(name):
     )
 
 
+def side_by_side(options):
+    names = options.names or USUAL
+    if ratios := [ratio for name in names if (ratio := compare(options.job, name, options.peers))]:
+        print(f"\ngeometric mean {statistics.geometric_mean(ratios):.1f}x")
+
+
+JOBS = {
+    "lloyd": side_by_side,
+    "assign": side_by_side,
+    "threads": lambda options: [scaling(name) for name in options.names or USUAL],
+    "sweep": lambda options: sweep.report(options.names),
+    "startup": lambda _: startup.report(),
+    "search": lambda options: seeded.report(options.names, options.chart),
+    "seeding": lambda options: seeded.report_seeding(options.names),
+    "recall": lambda options: seeded.report_recall(options.names),
+    "optimum": lambda options: classic.report_optimum(options.data),
+    "planted": lambda options: classic.report_planted(options.data),
+    "column": lambda _: classic.report_one_column(),
+}
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("job", choices=["lloyd", "assign", "threads", "sweep", "startup"])
+    parser.add_argument("job", choices=JOBS)
     parser.add_argument(
         "names", nargs="*", help=f"{', '.join(WORKLOADS)}; for sweep, words to match"
     )
     parser.add_argument("--peers", nargs="*", default=list(CONTENDERS["lloyd"])[1:])
+    parser.add_argument("--chart", help="for search: a picture to write")
+    parser.add_argument(
+        "--data", type=Path, help="for optimum and planted: the classic sets' folder"
+    )
     options = parser.parse_args()
-    names = options.names or [name for name in WORKLOADS if name != "huge"]
-    if options.job == "sweep":
-        sweep.report(options.names)
-    elif options.job == "startup":
-        startup.report()
-    elif unknown := set(names) - set(WORKLOADS):
+    if options.job != "sweep" and (unknown := set(options.names) - set(WORKLOADS)):
         parser.error(f"no workload is called {min(unknown)}")
-    elif options.job == "threads":
-        for name in names:
-            scaling(name)
-    elif ratios := [
-        ratio for name in names if (ratio := compare(options.job, name, options.peers))
-    ]:
-        print(f"\ngeometric mean {statistics.geometric_mean(ratios):.1f}x")
+    if options.job in ("optimum", "planted") and options.data is None:
+        parser.error("this job needs --data; benchmarks/classic.py describes the folder")
+    JOBS[options.job](options)
 
 
 if __name__ == "__main__":

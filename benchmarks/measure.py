@@ -1,5 +1,6 @@
 """Time one contender on one workload, in a warm process of its own."""
 
+import importlib
 import multiprocessing
 import os
 import time
@@ -66,6 +67,7 @@ def _measure_here(job, contender, name, options):
     except (UnsupportedError, ImportError):
         return None
     if contender == "truemeans":
+        importlib.import_module("truemeans.cpu.jit")  # As in a warm process: NumPy serves no job.
         call()  # Loads the kernels, which would count as the fit's memory.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = _status_bytes("VmRSS")

@@ -1,5 +1,6 @@
 """Whole processes: imports, loading kernels, and compiling them."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -17,7 +18,12 @@ THEIRS = "from sklearn.cluster import KMeans; KMeans(8, init=X[:8], max_iter=25,
 COLD = (
     "import time, truemeans; from benchmarks.workloads import WORKLOADS;"
     "X, start = WORKLOADS[{name!r}].load(); began = time.perf_counter();"
-    "truemeans.kmeans(X, init=start, max_iter=8); print(time.perf_counter() - began)"
+    "truemeans.kmeans({arguments}); print(time.perf_counter() - began)"
+)
+FIRST_FITS = ("X, init=start, max_iter=8", "X, len(start)")
+ONE_ROW = (
+    "import timeit, numpy as np, truemeans; C = np.random.default_rng(0).random((100, 20));"
+    "print(min(timeit.repeat(lambda: truemeans.assign(C[:1], C), number=100, repeat={})) / 100)"
 )
 
 
@@ -46,7 +52,11 @@ def report():
     ours, theirs = (_seconds("-c", load + script) for script in (OURS, THEIRS))
     print(f"load and cluster table {ours:.2f} s, scikit-learn {theirs:.2f} s: {theirs / ours:.1f}x")
 
-    for name in ("plane", "table", "noise", "news"):
+    early, warm = (float(_python("-c", ONE_ROW.format(repeats))) * 1e6 for repeats in (5, 500))
+    print(f"assign of one row against 100 x 20: {early:.0f} us at first, {warm:.0f} us once warm")
+
+    for name, arguments in itertools.product(("plane", "table", "pq", "news"), FIRST_FITS):
+        script = COLD.format(name=name, arguments=arguments)
         with tempfile.TemporaryDirectory() as folder:
-            seconds = float(_python("-c", COLD.format(name=name), NUMBA_CACHE_DIR=folder))
-        print(f"first fit of {name} with an empty cache {seconds:.1f} s")
+            seconds = float(_python("-c", script, NUMBA_CACHE_DIR=folder))
+        print(f"kmeans({arguments}) on {name}, with an empty cache: {seconds:.1f} s")

@@ -95,10 +95,10 @@ def _gains(prefixes: Prefixes, runs: int, thread_count: int) -> Array:
 
 def _centred(values: Array, weights: Array, cuts: Array) -> Array:
     sizes = np.diff(cuts)
-    values = values - np.repeat(values[cuts[:-1] + sizes // 2], sizes)
-    means = np.add.reduceat(values * weights, cuts[:-1]) / np.add.reduceat(weights, cuts[:-1])
-    values -= np.repeat(means, sizes)
-    return values
+    centred: Array = values - np.repeat(values[cuts[:-1] + sizes // 2], sizes)
+    means = np.add.reduceat(centred * weights, cuts[:-1]) / np.add.reduceat(weights, cuts[:-1])
+    centred -= np.repeat(means, sizes)
+    return centred
 
 
 def _forced_cuts(values: Array, weights: Array, k: int) -> Array:

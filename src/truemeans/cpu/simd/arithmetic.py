@@ -176,7 +176,7 @@ def _dot_pairs_x86(code: Emitter, kind: VectorType, left: Any, right: Any, total
 
 
 def _dot_pairs_portable(code: Emitter, kind: VectorType, left: Any, right: Any, total: Any) -> Any:
-    # LLVM turns this into widening multiply-adds: smlal on NEON, pmaddwd on SSE2.
+    # On NEON, LLVM turns this into widening multiply-adds (smlal).
     halves = ir.VectorType(I16, 2 * kind.lanes)
     pairs = [code.builder.bitcast(vector, halves) for vector in (left, right)]
     for start in (0, 1):
