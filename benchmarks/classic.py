@@ -69,7 +69,7 @@ def report_planted(folder):
         )
         suggested = choose_k(X, range(2, 2 * k + 1)).k
         print(
-            f"{path.stem:10} k={k:<4} found in {found} of {PLANTED_SEEDS} runs; choose_k {suggested}"
+            f"{path.stem:10} k={k:<4} found in {found}/{PLANTED_SEEDS} runs; choose_k {suggested}"
         )
 
 

@@ -20,6 +20,7 @@ def compiled(monkeypatch):
     monkeypatch.setattr(plan, "_plain_serves", lambda *_: False)
     monkeypatch.setattr(plan, "FEWEST_PAIRS_FOR_BOUNDS", 0)
     monkeypatch.setattr(plan, "MOST_WORK_UNFILTERED", 0)
+    monkeypatch.setattr(plan, "BYTES_PER_THREAD", 0)
     monkeypatch.setattr(threads, "WORTH_A_THREAD", 100)
     monkeypatch.setattr(threads, "SHORTEST_TASK", 100)
 

@@ -35,6 +35,7 @@ def test_noise_shows_no_clusters(draw, d):
     choice = choose_k(getattr(np.random.default_rng(0), draw)((1000, d)), range(2, 10))
     assert (choice.k, choice.has_clusters) == (1, False)
     assert "no clusters" in str(choice)
+    assert choice.centers[choice.k].shape == (1, d)
 
 
 def test_equal_rows_show_no_clusters():
@@ -66,3 +67,16 @@ def test_rows_without_weight_do_not_count(n):
 def test_bad_ks(ks, error, message):
     with pytest.raises(error, match=message):
         choose_k(np.arange(9), ks)
+
+
+def test_whole_weights_are_repeats():
+    weighted = choose_k([0, 10, 20], [2, 3], weights=[500] * 3)
+    repeated = choose_k(np.repeat([0, 10, 20], 500), [2, 3])
+    assert weighted.k == repeated.k == 3
+    assert weighted.silhouettes == pytest.approx(repeated.silhouettes)
+
+
+@pytest.mark.parametrize("stray", [1e5, 9.97e36])
+def test_one_stray_row_adds_one_cluster(stray):
+    choice = choose_k(np.vstack([planted(450, 4, 4), [stray, 0, 0, 0]]), range(2, 9))
+    assert (choice.k, choice.silhouettes[3] > 0.8) == (5, True)

@@ -114,7 +114,8 @@ def test_the_same_bits_for_any_order_threads_and_memory(compiled, d):
     X = blobs(random, 40_001, d).astype(np.float32)
     first = check(X, X[:64], max_iter=8, threads=1)
     seen = set()
-    for threads, memory in [(2, 0), (1, "3MB"), (1, "3.4MB"), (1, "4.2MB"), (3, "9MB"), (7, None)]:
+    budgets = [0, "0.5MB", "1MB", "2MB", "2.2MB", "2.6MB", "3.4MB", None]  # Narrow bands and wide.
+    for threads, memory in zip([2, 1, 3, 7] * 2, budgets, strict=True):
         order = random.permutation(len(X))
         again = truemeans.kmeans(X[order], init=X[:64], max_iter=8, threads=threads, memory=memory)
         assert again.centers.tobytes() == first.centers.tobytes()
@@ -153,3 +154,11 @@ def test_the_centres_own_rounding_counts(compiled):
     X = near_ties(random, centers, 50_000).round()
     X[20_000:] = 0  # Puts the frame's origin at zero.
     np.testing.assert_array_equal(truemeans.assign(X, centers), reference.assign(X, centers))
+
+
+def test_a_coarse_column_does_not_force_the_exact_variance(either_engine, monkeypatch):
+    random = np.random.default_rng(0)
+    X = np.column_stack([2.0**55 + 8 * random.integers(2, size=900), blobs(random, 900, 2)])
+    monkeypatch.delattr("truemeans.datasets.local.LocalDataset.exact_variance")
+    for tol in np.geomspace(1e-3, 1, 30):
+        check(X, X[:8], tol=tol)

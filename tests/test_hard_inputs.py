@@ -152,10 +152,11 @@ def test_a_bad_weight_is_named(bad):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
-def test_files_and_small_types_are_read_in_place(compiled, random, tmp_path, dtype):
+def test_files_and_small_types_are_read_in_place(random, tmp_path, dtype):
     np.save(tmp_path / "X.npy", random.integers(256, size=(100_000, 200), dtype="u1").astype(dtype))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     check(X[:500], X[:30], max_iter=6)
+    kmeans(X, init=X[:30], max_iter=6)  # Compiling would count as memory.
     tracemalloc.start()
     kmeans(X, init=X[:30], max_iter=6, memory="8MB", threads=2)
     peak = tracemalloc.get_traced_memory()[1]

@@ -2,6 +2,7 @@
 
 import itertools
 import runpy
+import tracemalloc
 from fractions import Fraction
 from pathlib import Path
 
@@ -222,3 +223,33 @@ def test_bad_arguments(arguments, error, message):
 def test_the_penguins_example(capsys):
     runpy.run_path(str(ROOT / "examples/penguins.py"))
     assert "123 Gentoo\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_annealing_gives_far_rows_their_own_centres(seed):
+    random = np.random.default_rng(0)
+    X = blobs(random, 30_000, 64, count=20)
+    X[:20] += 300 * random.normal(size=(20, 64))
+    assert np.count_nonzero(kmeans(X, 40, seed=seed).sizes == 1) == 20
+
+
+def test_a_search_ignores_a_majority_of_rows_without_weight():
+    X = blobs(np.random.default_rng(0), 30_000, 64, count=20)
+    weighted = kmeans(X, 20, weights=np.arange(len(X)) % 500 == 0)
+    np.testing.assert_array_equal(weighted.centers, kmeans(X[::500], 20).centers)
+
+
+def test_one_column_with_weights_too_far_apart_for_float64_sums():
+    assert kmeans(np.arange(8.0) ** 2, 6, weights=[1e16] * 2 + [1] * 6).inertia == pytest.approx(
+        33.5
+    )
+
+
+def test_a_small_wide_sparse_matrix_is_not_made_dense():
+    X = scipy.sparse.random_array((100, 15_000), density=0.001, format="csr", rng=0)
+    kmeans(X, 3)
+    tracemalloc.start()
+    kmeans(X, 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 100 * 15_000

@@ -10,7 +10,7 @@ from truemeans import inputs, olympiad, options, plan
 from truemeans.algorithms.lloyd import Rules, Step, lloyd
 from truemeans.labelling import assign
 from truemeans.progress import Monitor
-from truemeans.protocols import Array, Report, Source
+from truemeans.protocols import Array, Dataset, Report, Source
 from truemeans.result import Result, score
 
 SEEDED_TOL = 1e-4
@@ -62,7 +62,7 @@ def kmeans(
     """
     options.one_of(metric, "metric", "euclidean")
     options.one_of(effort, "effort", "fast", "balanced", "best")
-    seeded = isinstance(init, str)
+    seeded = init is None or isinstance(init, str)
     empty = ("relocate" if seeded else "keep") if empty is None else empty
     rules = Rules(
         options.whole_number(max_iter, "max_iter", 0),
@@ -85,10 +85,9 @@ def kmeans(
             options.one_of(init, "init", "auto", "k-means++", "random")
             k, random = options.cluster_count(k, rows.shape[0]), options.generator(seed)
             source = checked_source(rows, row_weights, resources)
-            start, rules = _seed(
+            dataset, start, rules = _seed(
                 source, k, init, effort, random, rules, tol is None, monitor.searched
             )
-            dataset = source.dataset(k, rules.max_iter + 1)
         else:
             start = inputs.as_centers(init, "init", rows.shape[1]).copy()
             if k is not None and options.whole_number(k, "k", 1) != len(start):
@@ -99,8 +98,8 @@ def kmeans(
     labels, sizes, inertia, scatter = dataset.summary()
     if inertia == 0 and (filled := np.count_nonzero(dataset.totals.weights())) < len(start):
         warnings.warn(
-            f"only {filled} of the {len(start)} clusters can be filled: X has only {filled}"
-            " distinct row(s)",
+            f"only {filled} of the {len(start)} clusters can be filled: the rows of X take only"
+            f" {filled} value(s), or differ by too little to square in float64",
             stacklevel=2,
         )
     return Result(
@@ -124,19 +123,23 @@ def _seed(
     rules: Rules,
     picks_tol: bool,
     report: Report,
-) -> tuple[Array, Rules]:
-    """The starting centres, and the rules for Lloyd from there."""
+) -> tuple[Dataset, Array, Rules]:
+    """The dataset, the starting centres, and the rules for Lloyd from there."""
     from truemeans.algorithms import search, seeding
 
-    if init == "random":
-        return seeding.random_rows(source, k, random), rules
-    if init == "k-means++":
-        return seeding.greedy_plus_plus(source, k, random, report), rules
-    start = search.search(source, k, search.EFFORTS[effort], random, report)
-    most = min(rules.max_iter, search.most_updates(source, k, search.EFFORTS[effort]))
+    if init != "auto":
+        start = (
+            seeding.random_rows(source, k, random)
+            if init == "random"
+            else seeding.greedy_plus_plus(source, k, random, report)
+        )
+        return source.dataset(k, rules.max_iter + 1), start, rules
+    level = search.EFFORTS[effort]
+    found = search.search(source, k, level, random, report)
+    dataset, start, most = search.prepare_lloyd(source, found, level, rules.max_iter, random)
     if picks_tol:
-        rules = rules._replace(tol=0.0, small_shift=start.small_shift)
-    return start.centers, rules._replace(max_iter=most)
+        rules = rules._replace(tol=0.0, small_shift=found.small_shift)
+    return dataset, start, rules._replace(max_iter=most)
 
 
 def k_means_clustering(

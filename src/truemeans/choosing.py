@@ -18,6 +18,7 @@ from truemeans.source import checked_source
 PEAKS_TESTED = 3
 # A silhouette must beat that of structureless rows by this, plus its sampling noise.
 MARGIN = 0.03
+LARGEST_SHARE = 0.99
 MOST_UPDATES = 100
 
 
@@ -85,20 +86,23 @@ def choose_k(
     for k, (found, summary) in zip(counts, _fits(source, counts, level, random), strict=True):
         centers[k] = found
         explained = score(summary.inertia, summary.scatter)
-        table.append((summary.inertia, explained, sample.silhouette(summary.labels)))
-    inertias, scores, silhouettes = np.array(table).T
-    suggested = _suggest(counts, silhouettes, sample, resources, random)
+        table.append((summary.inertia, explained, *sample.silhouette(summary.labels)))
+    inertias, scores, silhouettes, largest_shares = np.array(table).T
+    # Setting a few strays apart gives a silhouette near 1, whatever the rest looks like.
+    eligible = np.where(largest_shares <= LARGEST_SHARE, silhouettes, np.nan)
+    suggested = _suggest(counts, eligible, sample, resources, random)
+    if suggested not in centers:
+        centers[1] = next(_fits(source, [1], level, random))[0]
     return Choice(suggested, np.array(counts), inertias, scores, silhouettes, centers)
 
 
 def _fits(
     source: Source, ks: list[int], effort: search.Effort, random: np.random.Generator
 ) -> Iterator[tuple[Array, Summary]]:
-    for k, start in zip(ks, search.search_each(source, ks, effort, random), strict=True):
-        most = min(MOST_UPDATES, search.most_updates(source, k, effort))
-        dataset = source.dataset(k, most + 1)
+    for start in search.search_each(source, ks, effort, random):
+        dataset, centers, most = search.prepare_lloyd(source, start, effort, MOST_UPDATES, random)
         rules = Rules(most, relocate=True, small_shift=start.small_shift)
-        yield lloyd(dataset, start.centers, rules).centers, dataset.summary()
+        yield lloyd(dataset, centers, rules).centers, dataset.summary()
 
 
 def _suggest(
@@ -120,7 +124,7 @@ def _suggest(
         _, summary = next(
             _fits(noise, [min(ks[peak], noise.n)], search.EFFORTS["balanced"], random)
         )
-        if inner[peak] > noise_sample.silhouette(summary.labels) + MARGIN + 0.5 / math.sqrt(
+        if inner[peak] > noise_sample.silhouette(summary.labels)[0] + MARGIN + 0.5 / math.sqrt(
             noise.n
         ):
             return ks[peak]  # type: ignore[no-any-return]

@@ -17,20 +17,16 @@ READABLE = "?bBhHiIlLqQefd"
 
 def as_rows(X: Any, name: str = "X") -> Matrix:
     """A 2-D array or CSR matrix of real numbers. Engines check the values as they read them."""
-    if type(X) is not np.ndarray:
+    if type(X) is not np.ndarray or X.ndim == 0:
         sparse = sys.modules.get("scipy.sparse")
         X = _canonical_csr(X, name) if sparse and sparse.issparse(X) else _as_array(X, name)
     if X.ndim == 1:
         X = X[:, None]
     if X.ndim != 2:
-        advice = (
-            f"reshape it, as in {name}.reshape(-1, {X.shape[-1]}) for one row per pixel or "
-            if X.ndim
-            else ""
-        )
         raise ValueError(
-            f"{name} must have one row per point, but its shape is {X.shape}"
-            + (f": {advice}{name}.reshape({len(X)}, -1) for one row per item" if advice else "")
+            f"{name} must have one row per point, but its shape is {X.shape}: reshape it, as in"
+            f" {name}.reshape(-1, {X.shape[-1]}) for one row per pixel"
+            f" or {name}.reshape({len(X)}, -1) for one row per item"
         )
     if X.shape[1] == 0:
         raise ValueError(f"{name} has no columns")
@@ -120,9 +116,12 @@ def _as_array(X: Any, name: str) -> Array:
     elif isinstance(X, Iterator):
         X = list(X)
     try:
-        return np.asarray(X)
+        array = np.asarray(X)
     except ValueError as error:
         raise ValueError(f"the rows of {name} must all have the same length") from error
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be a list, array or frame of numbers, not {type(X).__name__}")
+    return array
 
 
 def _readable(X: Array, name: str) -> Array:
@@ -135,4 +134,7 @@ def _readable(X: Array, name: str) -> Array:
             raise ValueError(f"{name} has {cell!r} in row {row}, column {column}: not a number")
     elif X.dtype.kind != "f":
         raise TypeError(f"{name} must hold real numbers, not {X.dtype}")
-    return X.astype(np.float64)
+    try:
+        return X.astype(np.float64)
+    except OverflowError:  # Python integers may be of any size.
+        return np.clip(X, -1e308, 1e308).astype(np.float64)

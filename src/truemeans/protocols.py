@@ -59,7 +59,11 @@ class Summary(NamedTuple):
 class Dataset(Protocol):
     """Rows and their weights. All methods but `sweep` speak of the last sweep."""
 
-    def sweep(self, centers: Array) -> Totals: ...
+    totals: Totals
+    history: list[Sweep]
+
+    def sweep(self, centers: Array) -> Totals:
+        """Label the rows. Sweeping the same array twice in a row costs nothing."""
 
     def farthest_rows(self, count: int) -> Array:
         """Up to `count` distinct rows with weight, each at a positive distance from its centre."""
@@ -98,6 +102,7 @@ class Source(Protocol):
 
     n: int
     d: int
+    stored_cells: int
     weights: Array | None
     thread_count: int
 

@@ -7,13 +7,15 @@ from truemeans.cpu.magnitudes import Magnitudes
 from truemeans.datasets.local import LocalDataset, copy_rows, dense_rows
 from truemeans.protocols import Array, CostTracker, Matrix
 
+COLUMNS_AT_ONCE = 512
+
 
 class LocalSource:
     def __init__(
         self, X: Matrix, weights: Array | None, resources: plan.Resources, known: Magnitudes
     ) -> None:
         self.X, self.weights, self.resources, self.known = X, weights, resources, known
-        self.n, self.d = X.shape
+        (self.n, self.d), self.stored_cells = X.shape, X.size
         self.thread_count = resources.threads or 1
 
     def dataset(self, k: int, sweeps: int) -> LocalDataset:
@@ -35,11 +37,15 @@ class LocalSource:
         return plan.label(points, centers, self.resources, measure=True)[1]
 
     def inner_products(self) -> Array:
-        rows = self.X.astype(np.float64)
-        if not isinstance(rows, np.ndarray):
+        if not isinstance(self.X, np.ndarray):
+            rows = self.X.astype(np.float64)
             return (rows @ rows.T).toarray()  # type: ignore[no-any-return]
-        rows -= np.median(rows, axis=0)
-        return rows @ rows.T
+        products = np.zeros((self.n, self.n))
+        for first in range(0, self.d, COLUMNS_AT_ONCE):
+            block = self.X[:, first : first + COLUMNS_AT_ONCE].astype(np.float64)
+            block -= np.median(block, axis=0)
+            products += block @ block.T
+        return products
 
     def distinct_values(self) -> tuple[Array, Array]:
         column = dense_rows(self.X, slice(None))[:, 0]

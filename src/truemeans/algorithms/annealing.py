@@ -68,6 +68,19 @@ def _batches(n: int, hands: int, random: np.random.Generator) -> Iterator[Array]
             yield ids[ids < n]
 
 
+def uses_of_a_half(
+    source: Source, centers: Array, mass: Array, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """A random half of the centres, and the cost of handing each one's rows to the other half.
+
+    The least useful come first. Any number may leave together, as their stand-ins stay.
+    """
+    free, staying = np.array_split(random.permutation(len(centers)), 2)
+    uses = mass[free] * source.nearest_distances(centers[free], centers[staying])
+    order = np.argsort(uses, kind="stable")
+    return free[order], uses[order]
+
+
 def _revive(
     source: Source,
     centers: Array,
@@ -78,12 +91,10 @@ def _revive(
     random: np.random.Generator,
 ) -> None:
     """Use centres that a neighbour could stand in for to split the costliest clusters."""
-    # Only one half may leave, so no centre leaves together with its stand-in.
-    free, staying = np.array_split(random.permutation(len(centers)), 2)
-    uses = mass[free] * source.nearest_distances(centers[free], centers[staying])
+    free, uses = uses_of_a_half(source, centers, mass, random)
     bar = IDLE * np.median(uses)
-    order = np.argsort(uses, kind="stable")[: max(1, np.count_nonzero(uses <= bar))]
-    idle, uses = free[order], uses[order]
+    count = max(1, int(np.count_nonzero(uses <= bar)))
+    idle, uses = free[:count], uses[:count]
     # A cluster's mean cost is known well from one batch, and its mass from many.
     costs = batch.cluster_costs() * mass / np.where(arrived > 0, arrived, 1)
     costs[idle] = 0

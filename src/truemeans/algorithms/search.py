@@ -9,10 +9,11 @@ import numpy as np
 from truemeans.algorithms.annealing import Schedule, anneal
 from truemeans.algorithms.condensing import condense
 from truemeans.algorithms.lloyd import Rules, lloyd
+from truemeans.algorithms.rescuing import rescue
 from truemeans.algorithms.seeding import filled_to, random_rows
 from truemeans.algorithms.swapping import Budget, Swapper
 from truemeans.cpu.line import optimal_centers
-from truemeans.protocols import Array, Report, Source
+from truemeans.protocols import Array, Dataset, Report, Source
 
 UNLIMITED = 2**62
 
@@ -21,10 +22,10 @@ class Effort(NamedTuple):
     """Amounts of work. The defaults are those of "balanced"."""
 
     schedule: Schedule = Schedule(
-        passes=12, least_steps=80, large_cluster=95, rows_per_center=6, cooling=1.3
+        passes=11.5, least_steps=80, large_cluster=120, rows_per_center=6, cooling=1.3
     )
     # After annealing, Lloyd may stop once centres move by this share of a row's distance.
-    settled: float = 2e-3
+    settled: float = 1e-3
     lloyd_work: int = UNLIMITED
     most_rows: int = UNLIMITED  # That are condensed.
     least_points: int = 1024  # In the condensed table.
@@ -32,6 +33,7 @@ class Effort(NamedTuple):
     tables: int = 1  # Condensed afresh, each giving its own candidates.
     swaps: Budget = Budget(chains=2, work=1.5e7, trials=40)  # For a tiny problem.
     solves_one_column: bool = True
+    rescues_far_rows: bool = True
 
 
 EFFORTS = {
@@ -44,10 +46,11 @@ EFFORTS = {
         points_per_center=6,
         swaps=Budget(chains=1, work=1e6, trials=3),
         solves_one_column=False,
+        rescues_far_rows=False,
     ),
     "balanced": Effort(),
     "best": Effort(
-        Schedule(passes=80, least_steps=560, large_cluster=95, rows_per_center=6, cooling=1.3),
+        Schedule(passes=80, least_steps=560, large_cluster=120, rows_per_center=6, cooling=1.3),
         settled=0,
         least_points=4096,
         points_per_center=64,
@@ -59,12 +62,16 @@ EFFORTS = {
 WIDEST_TO_CONDENSE = 48
 MOST_CELLS_IN_CENTERS = 2048
 MOST_WORK_UNCONDENSED = 2**25
+MOST_CELLS_MADE_DENSE = 2**17
+# Beyond this ratio, float64 sums lose the light rows, and the optimum is checked against swaps.
+WIDEST_WEIGHTS_TO_SOLVE = 1e9
 TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
 
 class Start(NamedTuple):
     centers: Array
     small_shift: float = 0.0  # Lloyd need not go on after a total squared shift below this.
+    is_annealed: bool = False
 
 
 def search(
@@ -72,17 +79,22 @@ def search(
 ) -> Start:
     if k == 1:
         return Start(random_rows(source, 1, random))
+    source, candidates = _mostly_weighted(source), []
     if _is_solvable(source, effort):
-        centers = optimal_centers(*source.distinct_values(), k, source.thread_count)
-        return Start(filled_to(np.array(centers)[:, None], k))
+        values, weights = source.distinct_values()
+        centers = optimal_centers(values, weights, k, source.thread_count)
+        candidates.append(filled_to(np.array(centers)[:, None], k))
+        if weights.max() <= WIDEST_WEIGHTS_TO_SOLVE * weights.min() or not _suits_swaps(source, k):
+            return Start(candidates[0])
     if not _suits_swaps(source, k):
         return _annealed(source, random_rows(source, k, random), effort, random, report)
-    candidates = []
     for table in range(effort.tables):
         found = _swapper_for(source, k, effort, random).centers(k, _budget_for(source, k, effort))
-        candidates += [filled_to(centers, k) for centers in found]
+        candidates += [
+            filled_to(centers, k) for centers in (found if effort.tables > 1 else found[:1])
+        ]
         report(table + 1, effort.tables, candidates[0])
-    if effort.tables == 1:
+    if len(candidates) == 1:
         return Start(candidates[0])
     return Start(min((_polished(source, centers) for centers in candidates), key=lambda p: p[0])[1])
 
@@ -91,6 +103,7 @@ def search_each(
     source: Source, ks: list[int], effort: Effort, random: np.random.Generator
 ) -> Iterator[Start]:
     """For ascending ks. Each starts from the last one's centres, and so needs less work."""
+    source = _mostly_weighted(source)
     swappable = [
         k for k in ks if k > 1 and _suits_swaps(source, k) and not _is_solvable(source, effort)
     ]
@@ -116,6 +129,26 @@ def search_each(
         yield start
 
 
+def prepare_lloyd(
+    source: Source, start: Start, effort: Effort, most_updates: int, random: np.random.Generator
+) -> tuple[Dataset, Array, int]:
+    """The dataset for Lloyd, its starting centres, and how many updates this effort allows it."""
+    k = len(start.centers)
+    affordable = effort.lloyd_work // (source.n * (8 + source.d * (4 + k) // 16))
+    most_updates = min(most_updates, max(k == 1, affordable))
+    dataset = source.dataset(k, most_updates + 1)
+    rescues = start.is_annealed and effort.rescues_far_rows
+    centers = rescue(source, dataset, start.centers, random) if rescues else start.centers
+    return dataset, centers, most_updates
+
+
+def _mostly_weighted(source: Source) -> Source:
+    """Work is shared out by rows, so rows without weight must not be the majority."""
+    if source.weights is None or 2 * np.count_nonzero(source.weights) > source.n:
+        return source
+    return source.subset(np.flatnonzero(source.weights))
+
+
 def _ignore(*_: object) -> None:
     pass
 
@@ -128,16 +161,12 @@ def _annealed(
     source: Source, centers: Array, effort: Effort, random: np.random.Generator, report: Report
 ) -> Start:
     centers, row_cost = anneal(source, centers, effort.schedule, random, report)
-    return Start(centers, len(centers) * row_cost * effort.settled**2)
-
-
-def most_updates(source: Source, k: int, effort: Effort) -> int:
-    """How many of Lloyd's updates this effort allows after the search."""
-    return max(k == 1, effort.lloyd_work // (source.n * (8 + source.d * (4 + k) // 16)))
+    return Start(centers, len(centers) * row_cost * effort.settled**2, is_annealed=True)
 
 
 def _suits_swaps(source: Source, k: int) -> bool:
-    if source.n * (source.d + 16) * (k + 16) <= MOST_WORK_UNCONDENSED and source.n <= 4096:
+    is_small = source.n * (source.d + 16) * (k + 16) <= MOST_WORK_UNCONDENSED and source.n <= 4096
+    if is_small and source.n * source.d <= max(source.stored_cells, MOST_CELLS_MADE_DENSE):
         return True
     return source.d <= WIDEST_TO_CONDENSE and k * (source.d + 2) <= MOST_CELLS_IN_CENTERS
 

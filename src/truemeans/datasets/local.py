@@ -56,6 +56,8 @@ def copy_rows(X: Matrix, ids: Array, thread_count: int) -> Matrix:
 
 
 class LocalDataset:
+    totals: Totals
+
     def __init__(
         self,
         X: Matrix,
@@ -67,8 +69,11 @@ class LocalDataset:
         self.X, self.weights, self.thread_count = X, weights, thread_count
         self.engine_for = engine_for
         self.history: list[Sweep] = []
+        self.centers: Array = np.empty((0, 0))
 
     def sweep(self, centers: Array) -> Totals:
+        if centers is self.centers:
+            return self.totals
         self.engine = self.engine_for(self.history)
         self.totals, record = self.engine.sweep(centers)
         self.centers = centers
@@ -111,10 +116,20 @@ class LocalDataset:
             self.X,
             self.thread_count,
         )
-        variance = math.fsum(costs) / self.totals.weights().sum() / mean.size
-        # Measuring from a rounded mean adds the square of that rounding.
-        excess = float(np.mean(np.spacing(mean) ** 2))
-        return variance * (1 - DISTANCE_ERROR) - excess, variance * (1 + DISTANCE_ERROR) + 1e-250
+        weight = self.totals.weights().sum()
+        variance = math.fsum(costs) / weight / mean.size
+        # Measuring from a rounded mean adds the square of that rounding, which may matter.
+        coarse = np.flatnonzero(np.spacing(mean[0]) ** 2 > variance * DISTANCE_ERROR / 8)
+
+        def residuals(start: int, stop: int) -> Array:
+            offsets = dense_rows(self.X[start:stop, coarse], slice(None)) - mean[0, coarse]
+            weights = np.ones(stop - start) if self.weights is None else self.weights[start:stop]
+            return weights @ offsets  # type: ignore[no-any-return]
+
+        if len(coarse):
+            rounding = np.sum(over_blocks(residuals, self.X, self.thread_count), axis=0) / weight
+            variance -= float(rounding @ rounding) / mean.size
+        return variance * (1 - 4 * DISTANCE_ERROR), variance * (1 + 4 * DISTANCE_ERROR) + 1e-250
 
     def exact_variance(self) -> Fraction:
         n, d = self.X.shape
