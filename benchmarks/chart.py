@@ -1,6 +1,7 @@
 """Draws time against SSE, with a panel for each workload."""
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 OUR_COLOUR = "#0b5fa5"
 PEER_STYLES = [("s", "#d55e00"), ("^", "#009e73"), ("D", "#cc79a7"), ("v", "#777777")]
@@ -16,6 +17,9 @@ def draw(table, efforts, path):
         for peer, (marker, colour) in zip(peers, PEER_STYLES, strict=True):
             panel.plot(*points[peer], marker, color=colour, label=peer)
         panel.set(title=name, xscale="log", xlabel="seconds")
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.xaxis.set_minor_formatter(NullFormatter())
         panel.grid(alpha=0.25)
     panels[0].set_ylabel("SSE above e-means', %")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)

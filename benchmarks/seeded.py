@@ -12,7 +12,7 @@ from benchmarks.workloads import WORKLOADS
 
 LARGE = ["pixels", "pq", "fashion", "sift", "glosses"]
 SEEDS = 3
-SECONDS_FOR_MORE_SEEDS = 20
+SECONDS_FOR_MORE_SEEDS = 15
 EFFORTS = ["fast", "balanced", "best"]
 
 
@@ -79,13 +79,13 @@ def _mean_time_and_sse(fit, name):
         ours(X, len(start), 0)  # The same kernels, sooner.
     else:
         fit(X if is_ours else X[:12_000], len(start) if is_ours else 256, 0)
-    times, costs = [], []
+    times, runs = [], []
     while len(times) < SEEDS and sum(times) < SECONDS_FOR_MORE_SEEDS:
         began = time.perf_counter()
-        centers = fit(X, len(start), len(times))
+        runs.append(fit(X, len(start), len(times)))
         times.append(time.perf_counter() - began)
-        costs.append(sum_of_squares(X, centers))
-    return np.mean(times), np.mean(costs)
+    # Only now, as BLAS threads spin for a while after each product.
+    return np.mean(times), np.mean([sum_of_squares(X, centers) for centers in runs])
 
 
 def _table(fits, names):
