@@ -85,7 +85,7 @@ class LocalDataset:
 
         def both_costs(start: int, stop: int) -> tuple[float, float]:
             own = self._cost(self.centers, labels[start:stop], start)
-            return own, self._cost(mean, np.zeros(stop - start, np.int32), start)
+            return own, self._scatter(mean, start, stop)
 
         costs = over_blocks(both_costs, self.X, self.thread_count)
         inertia, scatter = map(math.fsum, zip(*costs, strict=True))
@@ -105,6 +105,9 @@ class LocalDataset:
     def _cost(self, centers: Array, labels: Array, start: int) -> float:
         return float(self._costs(centers, labels, start).sum())
 
+    def _scatter(self, mean: Array, start: int, stop: int) -> float:
+        return self._cost(mean, np.zeros(stop - start, np.int32), start)
+
     def variance_range(self) -> tuple[float, float]:
         return self._variance_range
 
@@ -112,7 +115,7 @@ class LocalDataset:
     def _variance_range(self) -> tuple[float, float]:
         mean = self.totals.overall_mean()
         costs = over_blocks(
-            lambda start, stop: self._cost(mean, np.zeros(stop - start, np.int32), start),
+            lambda start, stop: self._scatter(mean, start, stop),
             self.X,
             self.thread_count,
         )
