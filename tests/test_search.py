@@ -176,6 +176,18 @@ def test_a_long_column_matches_the_quadratic_recurrence(compiled):
     assert kmeans(values, 5, threads=3).inertia == pytest.approx(best[-1, -1], rel=1e-10)
 
 
+@pytest.mark.parametrize("kind", ["blobs", "tails", "far blobs", "outliers", "offset"])
+@pytest.mark.parametrize("weighting", ["none", "whole"])
+def test_merging_stretches_keeps_the_optimum(kind, weighting, monkeypatch):
+    random = np.random.default_rng(1)
+    values, weights = KINDS[kind](random, 3000, 1), WEIGHTS[weighting](random, 3000)
+    unmerged = [kmeans(values, k, weights=weights).inertia for k in range(2, 14)]
+    monkeypatch.setattr("truemeans.cpu.line.FEWEST_BLOCKS", 8)
+    monkeypatch.setattr("truemeans.cpu.line.BLOCKS_PER_RUN", 3)
+    merged = [kmeans(values, k, weights=weights).inertia for k in range(2, 14)]
+    assert merged == pytest.approx(unmerged, rel=1e-10)
+
+
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the classic data sets")
 def test_more_effort_comes_closer_to_the_best_known():
     known = [

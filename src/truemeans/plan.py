@@ -4,6 +4,7 @@ Compiled engines are imported where they are picked, as loading Numba outweighs 
 """
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from truemeans import limits, machine
 from truemeans.cpu import threads
 from truemeans.cpu.plain import PlainEngine, PlainRows
-from truemeans.datasets.local import LocalDataset, over_blocks
+from truemeans.datasets.local import LocalDataset, copy_rows, over_blocks
 from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sweep
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ SWEEPS_FORESEEN = 10
 
 WIDEST_FOR_BOXES = 4
 MOST_LEVELS_FOR_BOXES = 8
+FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH = 256
+MOST_ROWS_TO_SORT = 2**32 - 2**16  # Row numbers are kept in 32 bits.
 FEWEST_ROWS_TO_FILTER = 64
 MOST_WORK_UNFILTERED = 2**20  # Cells times centres times sweeps.
 
@@ -113,6 +116,29 @@ def cost_tracker_for(
     return ScreenedCosts(DenseRows(X, thread_count), weights, trials, resident)
 
 
+def batch_labeller_for(
+    X: Matrix, k: int, resources: Resources, known: "Magnitudes"
+) -> Callable[[Array, Array], Array]:
+    """A function from row numbers and centres to labels, for rows that have been checked."""
+    from truemeans.cpu.dense import DenseRows
+    from truemeans.cpu.screen import BatchScreen
+
+    (n, d), thread_count = X.shape, _thread_count(resources, X, k)
+    is_dense = isinstance(X, np.ndarray)
+    if is_dense and d > WIDEST_FOR_BOXES and n < MOST_ROWS_TO_SORT:
+        return BatchScreen(DenseRows(X, thread_count), k, resident=0).nearest
+
+    def label_a_copy(ids: Array, centers: Array) -> Array:
+        rows = copy_rows(X, ids, thread_count)
+        if not is_dense or k < FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH:
+            return label(rows, centers, resources, measure=False)[0]
+        dataset = dataset_for(rows, None, k, 1, resources, known)
+        dataset.sweep(centers)
+        return dataset.labels()
+
+    return label_a_copy
+
+
 def dataset_for(
     X: Matrix,
     weights: Array | None,
@@ -188,7 +214,7 @@ class Planner:
         dense, grid = DenseRows(X, self.thread_count), self._grid(X)
         if not _repays_filter(X, self.k, self.sweeps):
             return ExactEngine(dense, grid, self.k)
-        sortable = n < 2**32 - 2**16
+        sortable = n < MOST_ROWS_TO_SORT
         narrow = d <= WIDEST_FOR_BOXES and len(grid.units) <= MOST_LEVELS_FOR_BOXES
         if narrow and sortable and bytes_for_boxes(X, grid) <= budget:
             return BoxEngine(dense, grid, self.k)

@@ -77,9 +77,6 @@ class Dataset(Protocol):
 
     def labels(self) -> Array: ...
 
-    def cluster_costs(self) -> Array:
-        """Each cluster's share of the inertia."""
-
     def draw_costly(self, count: int, random: "Generator") -> Array:
         """Up to `count` different rows, each drawn in proportion to its share of the inertia."""
 
@@ -97,6 +94,14 @@ class CostTracker(Protocol):
         """Add one of the last candidates. Gives the inertia of each `block` rows."""
 
 
+class Batch(NamedTuple):
+    """What a mini-batch brought to each cluster."""
+
+    labels: Array
+    weights: Array
+    costs: Array  # Roughly, as the means move while it is measured.
+
+
 class Source(Protocol):
     """Checked rows, from which a search makes the datasets that it needs."""
 
@@ -112,6 +117,9 @@ class Source(Protocol):
 
     def take(self, ids: Array) -> Array:
         """A few rows, dense and in float64."""
+
+    def absorb(self, ids: Array, means: Array, mass: Array) -> Batch:
+        """Blend rows into their nearest running means, which stand for `mass`, in place."""
 
     def cost_tracker(self, trials: int) -> CostTracker: ...
 

@@ -1,11 +1,16 @@
 """Rows in memory, as the searches see them: before any k is fixed."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from truemeans import plan
+from truemeans.cpu.blending import blend
 from truemeans.cpu.magnitudes import Magnitudes
+from truemeans.cpu.rows import rows_of
+from truemeans.cpu.sparse_rows import sparse_rows_of
 from truemeans.datasets.local import LocalDataset, copy_rows, dense_rows
-from truemeans.protocols import Array, CostTracker, Matrix
+from truemeans.protocols import Array, Batch, CostTracker, Matrix
 
 COLUMNS_AT_ONCE = 512
 
@@ -17,6 +22,7 @@ class LocalSource:
         self.X, self.weights, self.resources, self.known = X, weights, resources, known
         (self.n, self.d), self.stored_cells = X.shape, X.size
         self.thread_count = resources.threads or 1
+        self.labellers: dict[int, Callable[[Array, Array], Array]] = {}
 
     def dataset(self, k: int, sweeps: int) -> LocalDataset:
         return plan.dataset_for(self.X, self.weights, k, sweeps, self.resources, self.known)
@@ -29,6 +35,15 @@ class LocalSource:
 
     def take(self, ids: Array) -> Array:
         return dense_rows(self.X, ids)
+
+    def absorb(self, ids: Array, means: Array, mass: Array) -> Batch:
+        k, X = len(means), self.X
+        if k not in self.labellers:
+            self.labellers = {k: plan.batch_labeller_for(X, k, self.resources, self.known)}
+        labels = self.labellers[k](ids, means)
+        rows = rows_of(X) if isinstance(X, np.ndarray) else sparse_rows_of(X)
+        weights = np.ones(len(ids)) if self.weights is None else self.weights[ids]
+        return blend(rows, ids, weights, labels, means, mass, self.thread_count)
 
     def cost_tracker(self, trials: int) -> CostTracker:
         return plan.cost_tracker_for(self.X, self.weights, trials, self.resources)

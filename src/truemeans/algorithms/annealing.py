@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.protocols import Array, Dataset, Report, Source
+from truemeans.protocols import Array, Batch, Report, Source
 
 LEAST_BATCH = 4096
 STEPS_BETWEEN_REVIVALS = 3
@@ -31,7 +31,7 @@ def anneal(
     source: Source, centers: Array, schedule: Schedule, random: np.random.Generator, report: Report
 ) -> tuple[Array, float]:
     """Better centres, and a typical row's squared distance to its own."""
-    k = len(centers)
+    k, centers = len(centers), centers.copy()
     hands = max(2, source.n // max(LEAST_BATCH, schedule.rows_per_center * k))
     passes = schedule.passes * min(1, math.sqrt(schedule.large_cluster * k / source.n))
     steps = max(schedule.least_steps, round(passes * hands))
@@ -39,22 +39,13 @@ def anneal(
     # At first, a centre remembers about as many rows as the root of its cluster's size.
     forgetting = min(1.0, math.sqrt(source.n / k) / hands)
     for step, ids in zip(range(steps), _batches(source.n, hands, random), strict=False):
-        batch = source.subset(ids).dataset(k, 1)
-        totals = batch.sweep(centers)
-        means, arrived = totals.means(centers)[0], totals.weights()
-        mass = (
-            mass * (1 - forgetting * math.cos(math.pi / 2 * step / steps) ** schedule.cooling)
-            + arrived
-        )
-        # centers + (means - centers) * arrived / mass, with no more k x d arrays.
-        means -= centers
-        means *= (arrived / np.where(mass > 0, mass, 1))[:, None]
-        centers = np.add(means, centers, out=means)
+        mass *= 1 - forgetting * math.cos(math.pi / 2 * step / steps) ** schedule.cooling
+        batch = source.absorb(ids, centers, mass)
         if step < REVIVALS_END * steps and (step + 1) % STEPS_BETWEEN_REVIVALS == 0:
-            _revive(source, centers, mass, batch, ids, arrived, random)
+            _revive(source, centers, mass, batch, ids, random)
         report(step + 1, steps, centers)
-    filled = arrived > 0
-    typical = np.median(batch.cluster_costs()[filled] / arrived[filled]) if filled.any() else 0
+    filled = batch.weights > 0
+    typical = np.median(batch.costs[filled] / batch.weights[filled]) if filled.any() else 0
     return centers, float(typical)
 
 
@@ -85,9 +76,8 @@ def _revive(
     source: Source,
     centers: Array,
     mass: Array,
-    batch: Dataset,
+    batch: Batch,
     ids: Array,
-    arrived: Array,
     random: np.random.Generator,
 ) -> None:
     """Use centres that a neighbour could stand in for to split the costliest clusters."""
@@ -96,13 +86,13 @@ def _revive(
     count = max(1, int(np.count_nonzero(uses <= bar)))
     idle, uses = free[:count], uses[:count]
     # A cluster's mean cost is known well from one batch, and its mass from many.
-    costs = batch.cluster_costs() * mass / np.where(arrived > 0, arrived, 1)
+    costs = batch.costs * mass / np.where(batch.weights > 0, batch.weights, 1)
     costs[idle] = 0
     donors = np.argsort(-costs, kind="stable")[: len(idle)]
     # Even where none is idle, the least useful centre leaves if the gain is plain.
     pays = uses < costs[donors] * np.where(uses <= bar, 1 / 2, 1 / 8)
     idle, donors = idle[pays], donors[pays]
-    labels, first_places = np.unique(batch.labels(), return_index=True)
+    labels, first_places = np.unique(batch.labels, return_index=True)
     members = source.take(ids[first_places[np.searchsorted(labels, donors)]])
     nudge = NUDGE * (members - centers[donors])
     centers[idle] = centers[donors] + nudge

@@ -22,7 +22,7 @@ class Effort(NamedTuple):
     """Amounts of work. The defaults are those of "balanced"."""
 
     schedule: Schedule = Schedule(
-        passes=11.5, least_steps=80, large_cluster=120, rows_per_center=6, cooling=1.3
+        passes=13, least_steps=90, large_cluster=120, rows_per_center=6, cooling=1.3
     )
     # After annealing, Lloyd may stop once centres move by this share of a row's distance.
     settled: float = 1e-3

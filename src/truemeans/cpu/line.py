@@ -3,9 +3,11 @@
 Clusters are runs, and the least inertia is the greatest total of (sum^2 / weight) over them. The
 best start of the last run never moves left as its end moves right, so each layer is filled by
 halving (see Grønlund et al., 2017). As in Hirschberg's method, the middle cut is found from both
-ends and the halves are then solved apart, so that memory does not grow with k.
+ends and the halves are then solved apart, so that memory does not grow with k. Beforehand, a coarse
+pass merges the stretches in which no cut can fall.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,10 @@ from truemeans.protocols import Array
 TINY_WEIGHT = 1e-300
 NANOSECONDS_PER_STATE = 10
 STATES_AT_ONCE = 2**17
+FEWEST_BLOCKS = 1024
+BLOCKS_PER_RUN = 128
+MOST_COARSE_STATES = 2**21
+ROUNDING_OF_GAINS = 1e-9
 
 
 class Prefixes(NamedTuple):
@@ -67,9 +73,14 @@ def _prefixes(values: Array, weights: Array, cuts: Array) -> Prefixes:
     return Prefixes(sums, totals, earliest)
 
 
-def _gains(prefixes: Prefixes, runs: int, thread_count: int) -> Array:
-    """The best total for each number of leading values, in at most this many runs."""
-    n = len(prefixes.earliest) - 1
+def _gains(
+    values: Array, weights: Array, cuts: Array, runs: int, thread_count: int
+) -> Iterator[Array]:
+    """For 1 up to `runs`, the best total of each number of leading values in at most so many runs.
+
+    Each answer is overwritten two answers later.
+    """
+    n, prefixes = len(values), _prefixes(values, weights, cuts)
     before, after = np.zeros((2, n + 1 + LANES))
     leading = slice(1, n + 1)
     first = prefixes.sums[leading] ** 2 / prefixes.weights[leading]
@@ -86,11 +97,12 @@ def _gains(prefixes: Prefixes, runs: int, thread_count: int) -> Array:
             )
 
     for _ in range(runs - 1):
+        yield before[: n + 1]
         _fill(prefixes, before, after, starts, (0, n + 1), top, chunk if n > 2**12 else 1)
         if n > 2**12:
             threads.run(fill, n + 1, n * NANOSECONDS_PER_STATE, thread_count, chunk)
         before, after = after, before
-    return before[: n + 1]
+    yield before[: n + 1]
 
 
 def _centred(values: Array, weights: Array, cuts: Array) -> Array:
@@ -112,6 +124,49 @@ def _forced_cuts(values: Array, weights: Array, k: int) -> Array:
     return np.r_[0, widest[spanning > 2 * enough] + 1, len(values)]  # type: ignore[no-any-return]
 
 
+def _merged(values: Array, weights: Array, edges: Array) -> tuple[Array, Array]:
+    """The mean and the weight of the values between each edge and the next."""
+    firsts, mass = values[edges[:-1]], np.add.reduceat(weights, edges[:-1])
+    offsets = weights * (values - np.repeat(firsts, np.diff(edges)))
+    return firsts + np.add.reduceat(offsets, edges[:-1]) / mass, mass
+
+
+def _possible_cuts(
+    values: Array, weights: Array, cuts: Array, k: int, blocks: int, thread_count: int
+) -> Array:
+    """The places at which an optimal partition may be cut, found from about `2 * blocks` blocks.
+
+    For fixed centres, a value's gain is the greatest of linear functions of it. So spreading each
+    block's weight to its two ends, with the same mean, lowers no gain: under the optimal centres,
+    the spread values reach at least `feasible`, the best total of whole blocks. A place through
+    which no partition of the spread values does so is therefore not cut.
+    """
+    n = len(values)
+    # Spreading overstates a block's gain by about its weight times its width, so even that out.
+    reach = np.cumsum(np.sqrt(np.abs(np.diff(values)) * weights[1:]))
+    steps = np.searchsorted(reach, np.linspace(0, reach[-1], blocks, endpoint=False)) + 1
+    edges = np.unique(np.r_[cuts, steps, np.arange(0, n, n // blocks)])
+    low, high, sizes = values[edges[:-1]], values[edges[1:] - 1], np.diff(edges)
+    means, mass = _merged(values, weights, edges)
+    forced = np.searchsorted(edges, cuts)
+    *_, whole = _gains(means, mass, forced, k, thread_count)
+    feasible = whole[-1] * (1 - ROUNDING_OF_GAINS)
+
+    share = np.clip((means - low) / np.where(high > low, high - low, 1), 1e-12, 1 - 1e-12)
+    ends = np.column_stack([low, high]).ravel()
+    spread = np.column_stack([mass * (1 - share), mass * share]).ravel()
+    forward = [layer.copy() for layer in _gains(ends, spread, 2 * forced, k - 1, thread_count)]
+    reached = np.zeros(len(ends) + 1, bool)
+    for layer in _gains(
+        ends[::-1], spread[::-1], len(ends) - 2 * forced[::-1], k - 1, thread_count
+    ):
+        reached |= forward.pop() + layer[::-1] >= feasible
+    # Odd places are inside a block, and even ones between two.
+    possible = np.append(np.repeat(reached[1::2], sizes), True)
+    possible[edges[reached[::2]]] = possible[cuts] = True
+    return np.flatnonzero(possible)
+
+
 def optimal_centers(values: Array, weights: Array, k: int, thread_count: int) -> list[float]:
     """Up to k centres for distinct, ascending values with positive weights."""
     n = len(values)
@@ -121,10 +176,13 @@ def optimal_centers(values: Array, weights: Array, k: int, thread_count: int) ->
         return [float(values[0] + (weights * (values - values[0])).sum() / weights.sum())]
     cuts = _forced_cuts(values, weights, k)
     centred, left = _centred(values, weights, cuts), k // 2
-    forward = _gains(_prefixes(centred, weights, cuts), left, thread_count)
-    backward = _gains(
-        _prefixes(centred[::-1], weights[::-1], n - cuts[::-1]), k - left, thread_count
-    )
+    blocks = max(FEWEST_BLOCKS, BLOCKS_PER_RUN * k)
+    if n > 8 * blocks and k * blocks <= MOST_COARSE_STATES:
+        edges = _possible_cuts(centred, weights, cuts, k, blocks, thread_count)
+        if k < len(edges) < n * 3 // 4:
+            return optimal_centers(*_merged(values, weights, edges), k, thread_count)
+    *_, forward = _gains(centred, weights, cuts, left, thread_count)
+    *_, backward = _gains(centred[::-1], weights[::-1], n - cuts[::-1], k - left, thread_count)
     # Each side needs a value for each of its runs.
     middle = left + int((forward + backward[::-1])[left : n + 1 - (k - left)].argmax())
     return [

@@ -97,6 +97,11 @@ def cells_at(rows: Rows, row_start: int, column: int) -> Vector:
 
 
 @inline
+def row_cells(rows: Rows, row: int, column: int) -> Vector:
+    return cells_at(rows, rows.first + row * rows.row_step, column)
+
+
+@inline
 def row_at(order: Array, position: int, n: int) -> int:
     """The row that stands at a position of the tiles. The last one fills the last tile."""
     position = min(position, n - 1)

@@ -146,6 +146,19 @@ def label_by_screen(dense: DenseRows, centers: Array) -> tuple[Array, float]:
     return labeller.found[:n], max(largest)
 
 
+class BatchScreen(Screen):
+    """Labels lists of rows where they lie."""
+
+    def nearest(self, ids: Array, centers: Array) -> Array:
+        # Packing looks one tile ahead.
+        self.order = np.full(round_up(len(ids), TILE) + TILE, ids[-1], np.uint32)
+        self.order[: len(ids)] = ids
+        self.set_centers(centers)
+        cost = (self.cost() / self.dense.rows.n + 0.6 * self.dense.rows.d) * len(ids)
+        threads.run(self.label, len(ids), cost, self.dense.thread_count, TILE, self.most_at_once)
+        return self.found[: len(ids)]
+
+
 class ScreenEngine(Screen):
     def __init__(self, dense: DenseRows, grid: Grid, k: int, resident: int) -> None:
         super().__init__(dense, k, resident)

@@ -7,9 +7,9 @@ import numpy as np
 from truemeans.cpu import threads
 from truemeans.cpu.limbs import NO_CLUSTER, Grid
 from truemeans.cpu.means import Sums
-from truemeans.cpu.rows import LANES, aligned, read_only, round_up, rows_of
+from truemeans.cpu.rows import LANES, aligned, round_up
 from truemeans.cpu.shortlists import Contenders
-from truemeans.cpu.sparse_rows import Centers, SparseRows, measure_sparse, move_sparse_rows
+from truemeans.cpu.sparse_rows import Centers, measure_sparse, move_sparse_rows, sparse_rows_of
 from truemeans.cpu.sparse_screening import (
     BLOCK_WIDTH,
     GROUP,
@@ -48,11 +48,10 @@ class SparseLabeller:
     def __init__(self, X: Matrix, k: int, thread_count: int, keeps_bounds: bool = False) -> None:
         self.X, self.thread_count = X, thread_count
         (n, d), groups = X.shape, -(-k // GROUP)
-        values = rows_of(np.ascontiguousarray(X.data[None, : X.nnz]))
-        self.rows = SparseRows(values, read_only(X.indices), read_only(X.indptr))
+        self.rows = sparse_rows_of(X)
         self.table = Table(
             aligned((round_up(d, GROUP), groups, GROUP), np.float32, np.zeros),
-            _scale_for(values.cells),
+            _scale_for(self.rows.values.cells),
             np.zeros(groups * GROUP),
             np.empty(groups * GROUP, np.bool_),
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from truemeans.cpu.jit import as_index, as_int, inline, kernel
 from truemeans.cpu.limbs import NO_CLUSTER, Grid, Limbs, begin_move, end_move, exact_product, peel
-from truemeans.cpu.rows import LANES, Rows, cells_at, matrix_rows
+from truemeans.cpu.rows import LANES, Rows, cells_at, matrix_rows, read_only, rows_of
 from truemeans.cpu.shortlists import append_set_bits
 from truemeans.cpu.simd import (
     Vector,
@@ -19,7 +19,7 @@ from truemeans.cpu.simd import (
     unlock,
     where,
 )
-from truemeans.protocols import Array, Span
+from truemeans.protocols import Array, Matrix, Span
 
 
 class SparseRows(NamedTuple):
@@ -35,6 +35,11 @@ class Centers(NamedTuple):
     support: Array  # (k, d + LANES): each centre's nonzero columns, listed when first needed.
     is_listed: Array
     locks: Array
+
+
+def sparse_rows_of(X: Matrix) -> SparseRows:
+    values = rows_of(np.ascontiguousarray(X.data[None, : X.nnz]))
+    return SparseRows(values, read_only(X.indices), read_only(X.indptr))
 
 
 @inline

@@ -181,15 +181,6 @@ class LocalDataset:
     def labels(self) -> Array:
         return self.engine.labels()
 
-    def cluster_costs(self) -> Array:
-        labels, k = self.labels(), len(self.centers)
-
-        def costs(start: int, stop: int) -> Array:
-            own = labels[start:stop]
-            return np.bincount(own, self._costs(self.centers, own, start), k)
-
-        return functools.reduce(np.add, over_blocks(costs, self.X, self.thread_count))
-
     def draw_costly(self, count: int, random: "np.random.Generator") -> Array:
         """Priority sampling (Duffield et al., 2007), with a stream of its own for each block."""
         labels, seed = self.labels(), int(random.integers(2**63))

@@ -1,0 +1,112 @@
+"""The mini-batch update: running means take in a batch's rows.
+
+This is not rule 3, and need not be exact. One thread takes each cluster's rows in the batch's
+order, so the bits do not depend on the thread count.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.cpu import ordering, threads
+from truemeans.cpu.jit import as_int, kernel
+from truemeans.cpu.rows import LANES, TILE, Rows, cells_at, matrix_rows, row_cells
+from truemeans.cpu.simd import lane, lane_sum, prefetch, splat, store
+from truemeans.cpu.sparse_rows import SparseRows, value_at
+from truemeans.protocols import Array, Batch, Span
+
+
+class Arrivals(NamedTuple):
+    """Cluster c gets the rows from `starts[c]` up to `starts[c + 1]`."""
+
+    ids: Array
+    weights: Array
+    starts: Array
+
+
+@kernel
+def _blend(rows: Rows, new: Arrivals, span: Span, means: Array, mass: Array, costs: Array) -> None:
+    d, old = rows.d, matrix_rows(means)
+    for cluster in range(span[0], span[1]):
+        for i in range(new.starts[cluster], new.starts[cluster + 1]):
+            row, weight = new.ids[i], new.weights[i]
+            ahead = rows.first + new.ids[min(i + 1 + 64 // d, len(new.ids) - 1)] * rows.row_step
+            mass[cluster] += weight
+            share, squares = weight / mass[cluster] if weight else 0.0, splat(0.0, LANES)
+            for column in range(0, d, LANES):
+                prefetch(rows.cells, ahead + column)
+                mean = cells_at(old, cluster * d, column)
+                offset = row_cells(rows, row, column) - mean
+                squares += offset * offset
+                mean += offset * share
+                if column + LANES <= d:
+                    store(means, cluster * d + column, mean)
+                else:
+                    for j in range(d - column):
+                        means[cluster, column + j] = lane(mean, j)
+            costs[cluster] += weight * lane_sum(squares)
+
+
+@kernel
+def _blend_sparse(
+    rows: SparseRows, new: Arrivals, span: Span, means: Array, mass: Array, costs: Array
+) -> None:
+    """Each mean is shrunk once for all its rows, since that visits every column."""
+    d, old = means.shape[1], matrix_rows(means)
+    for cluster in range(span[0], span[1]):
+        mean, first, last = means[cluster], new.starts[cluster], new.starts[cluster + 1]
+        arrived = cost = 0.0
+        for i in range(first, last):
+            arrived += new.weights[i]
+            for at in range(rows.starts[new.ids[i]], rows.starts[new.ids[i] + 1]):
+                value = value_at(rows, at)
+                cost += new.weights[i] * value * (value - 2 * mean[as_int(rows.columns[at])])
+        if not arrived:
+            continue
+        kept, squares = mass[cluster] / (mass[cluster] + arrived), splat(0.0, LANES)
+        mass[cluster] += arrived
+        for column in range(0, d, LANES):
+            cells = cells_at(old, cluster * d, column)
+            squares += cells * cells
+            if column + LANES <= d:
+                store(mean, column, cells * kept)
+        for column in range(d - d % LANES, d):
+            mean[column] *= kept
+        costs[cluster] = max(0.0, cost + arrived * lane_sum(squares))
+        for i in range(first, last):
+            share = new.weights[i] / mass[cluster]
+            for at in range(rows.starts[new.ids[i]], rows.starts[new.ids[i] + 1]):
+                mean[as_int(rows.columns[at])] += share * value_at(rows, at)
+
+
+def blend(
+    rows: Rows | SparseRows,
+    ids: Array,
+    weights: Array,
+    labels: Array,
+    means: Array,
+    mass: Array,
+    thread_count: int,
+) -> Batch:
+    """Move `means`, which stand for `mass`, towards the rows `ids`. Both change in place."""
+    (k, d), count = means.shape, len(ids)
+    order = np.empty(count + TILE, np.uint32)
+    ordering.sort_rows(labels, k, 0, order, 1)
+    starts = np.zeros(k + 1, np.int64)
+    np.cumsum(np.bincount(labels, minlength=k), out=starts[1:])
+    new = Arrivals(ids.take(order[:count]), weights.take(order[:count]), starts)
+    costs = np.zeros(k)
+    if isinstance(rows, Rows):
+        cost = count * (3 + 0.25 * d)
+        threads.run(
+            lambda _, *span: _blend(rows, new, span, means, mass, costs), k, cost, thread_count
+        )
+    else:
+        cost = 0.5 * k * d + 100 * count
+        threads.run(
+            lambda _, *span: _blend_sparse(rows, new, span, means, mass, costs),
+            k,
+            cost,
+            thread_count,
+        )
+    return Batch(labels, np.bincount(labels, weights, k), costs)
