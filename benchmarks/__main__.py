@@ -4,7 +4,7 @@ import argparse
 import statistics
 from pathlib import Path
 
-from benchmarks import classic, seeded, startup, sweep
+from benchmarks import classic, estimators, features, seeded, startup, sweep
 from benchmarks.contenders import CONTENDERS, INEXACT
 from benchmarks.measure import measure
 from benchmarks.workloads import WORKLOADS
@@ -65,6 +65,10 @@ JOBS = {
     "recall": lambda options: seeded.report_recall(options.names),
     "optimum": lambda options: classic.report_optimum(options.data),
     "planted": lambda options: classic.report_planted(options.data),
+    "estimators": lambda options: estimators.report(options.names),
+    "cosine": lambda options: features.report_cosine(options.names),
+    "batch": lambda _: features.report_batch(),
+    "sizes": lambda options: features.report_sizes(options.data),
     "column": lambda _: classic.report_one_column(),
 }
 
@@ -78,12 +82,12 @@ def main():
     parser.add_argument("--peers", nargs="*", default=list(CONTENDERS["lloyd"])[1:])
     parser.add_argument("--chart", help="for search: a picture to write")
     parser.add_argument(
-        "--data", type=Path, help="for optimum and planted: the classic sets' folder"
+        "--data", type=Path, help="for optimum, planted and sizes: the classic sets' folder"
     )
     options = parser.parse_args()
     if options.job != "sweep" and (unknown := set(options.names) - set(WORKLOADS)):
         parser.error(f"no workload is called {min(unknown)}")
-    if options.job in ("optimum", "planted") and options.data is None:
+    if options.job in ("optimum", "planted", "sizes") and options.data is None:
         parser.error("this job needs --data; benchmarks/classic.py describes the folder")
     JOBS[options.job](options)
 

@@ -71,7 +71,7 @@ def check(X, init, *, given=None, threads=3, memory=None, **rules):
         result = truemeans.kmeans(given, init=init, threads=threads, memory=memory, **rules)
     answer = reference.lloyd(X, init, **rules)
     assert_same(result, answer)
-    labels = truemeans.assign(given, result.centers, threads=threads)
+    labels = truemeans.assign(given, result.centers, metric=result.metric, threads=threads)
     np.testing.assert_array_equal(labels, answer.labels)
     return result
 

@@ -22,6 +22,13 @@ def distances(X, centers):
     return total
 
 
+def unit(X):
+    """Cosine: rows over their lengths. A length within rounding of 1, or of 0, counts as 1."""
+    X = np.array(X, np.float64)
+    lengths = np.sqrt(distances(X, np.zeros((1, X.shape[1]))))
+    return X / np.where((lengths == 0) | (abs(lengths - 1) <= (X.shape[1] + 8) / 2**52), 1, lengths)
+
+
 def assign(X, centers):
     """Rule 2."""
     return distances(X, np.asarray(centers, np.float64)).argmin(axis=1)
@@ -35,9 +42,11 @@ def exactly(values):
     )
 
 
-def lloyd(X, init, max_iter=300, tol=0, weights=None, empty="keep"):
+def lloyd(X, init, max_iter=300, tol=0, weights=None, empty="keep", metric="euclidean"):
     X, centers = np.array(X, np.float64), np.array(init, np.float64)
     weights = np.ones(len(X)) if weights is None else np.array(weights, np.float64)
+    if metric == "cosine":
+        X, centers, weights = unit(X), unit(centers), weights * X.any(axis=1)
     scale = max(Fraction(weight).denominator for weight in set(weights.tolist()))
     w = exactly(weights) * scale >> 1074
     terms = exactly(X) * w[:, None]
@@ -51,6 +60,9 @@ def lloyd(X, init, max_iter=300, tol=0, weights=None, empty="keep"):
             members = labels == cluster
             if weight := w[members].sum():  # Rule 3: Python rounds this quotient once.
                 centers[cluster] = terms[members].sum(axis=0) / (weight << 1074)
+                if metric == "cosine":
+                    mean = unit(centers[[cluster]])[0]
+                    centers[cluster] = mean if mean.any() else before[cluster]
             elif spare:  # Rule 4.
                 centers[cluster] = spare.pop(0)
         if (centers == before).all():  # Rule 5.
@@ -59,7 +71,8 @@ def lloyd(X, init, max_iter=300, tol=0, weights=None, empty="keep"):
             stopped_by = "tol"
     table = distances(X, centers)  # Rule 6.
     inertia = float(weights @ table.min(axis=1))
-    return Answer(centers, table.argmin(axis=1), inertia, n_iter, stopped_by)
+    labels = table.argmin(axis=1) * (X.any(axis=1) if metric == "cosine" else 1)
+    return Answer(centers, labels, inertia, n_iter, stopped_by)
 
 
 def farthest_first(X, centers):

@@ -5,8 +5,9 @@ import truemeans
 
 # A module may import only from its own layer and those after it.
 LAYERS = """
-    __init__ __main__ cli api choosing result labelling options inputs progress formats source
-    plan algorithms datasets cpu machine limits protocols olympiad
+    __init__ __main__ cli estimators api batching choosing fitting result model labelling settings
+    options inputs progress formats source directions plan algorithms datasets cpu machine matrices
+    limits protocols olympiad
 """.split()  # noqa: SIM905
 PEERS = {"sklearn", "faiss", "scipy", "mlpack"}
 
@@ -31,4 +32,9 @@ def test_imports_run_one_way():
 
 
 def test_no_peer_is_imported():
-    assert not PEERS & {name[0] for _, name in imports()}
+    assert not PEERS & {name[0] for layer, name in imports() if layer != "estimators"}
+
+
+def test_the_estimators_take_only_their_contract_from_scikit_learn():
+    taken = {".".join(name[:2]) for _, name in imports() if name[0] in PEERS}
+    assert taken == {"sklearn.base", "sklearn.exceptions", "sklearn.utils"}

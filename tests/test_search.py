@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from truemeans import kmeans, options
-from truemeans.source import checked_source
+from truemeans.source import LocalSource
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -117,7 +117,7 @@ def test_seeding_follows_the_weights(init):
 def test_the_costs_behind_k_means_plus_plus(compiled, kind, form):
     random = np.random.default_rng(0)
     X, weights = KINDS[kind](random, 5001, 11), random.random(5001)
-    tracker = checked_source(form(X), weights, options.resources(3)).cost_tracker(9)
+    tracker = LocalSource(form(X), weights, options.resources(3)).checked().cost_tracker(9)
     costs = np.full(len(X), np.inf)
     for step in range(6):
         candidates = X[random.integers(len(X), size=9)]

@@ -4,35 +4,47 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from truemeans.algorithms.lloyd import Step
-    from truemeans.api import k_means_clustering, kmeans
-    from truemeans.choosing import Choice, choose_k
-    from truemeans.labelling import assign
-    from truemeans.olympiad import euclidean_distance
-    from truemeans.result import Result
+    from truemeans.algorithms.lloyd import Step as Step
+    from truemeans.api import k_means_clustering as k_means_clustering
+    from truemeans.api import kmeans as kmeans
+    from truemeans.batching import BatchResult as BatchResult
+    from truemeans.batching import kmeans_batch as kmeans_batch
+    from truemeans.choosing import Choice as Choice
+    from truemeans.choosing import choose_k as choose_k
+    from truemeans.estimators.bisecting import BisectingKMeans as BisectingKMeans
+    from truemeans.estimators.functions import k_means as k_means
+    from truemeans.estimators.functions import kmeans_plusplus as kmeans_plusplus
+    from truemeans.estimators.kmeans import KMeans as KMeans
+    from truemeans.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
+    from truemeans.labelling import assign as assign
+    from truemeans.model import Model as Model
+    from truemeans.model import load as load
+    from truemeans.olympiad import euclidean_distance as euclidean_distance
+    from truemeans.result import Result as Result
 
-__version__ = "0.1.0"
-__all__ = [
-    "Choice",
-    "Result",
-    "Step",
-    "assign",
-    "choose_k",
-    "euclidean_distance",
-    "k_means_clustering",
-    "kmeans",
-]
+__version__ = "0.2.0"
 
 _MODULES = {
+    "BatchResult": "batching",
+    "BisectingKMeans": "estimators.bisecting",
     "Choice": "choosing",
-    "choose_k": "choosing",
+    "KMeans": "estimators.kmeans",
+    "MiniBatchKMeans": "estimators.minibatch",
+    "Model": "model",
     "Result": "result",
     "Step": "algorithms.lloyd",
     "assign": "labelling",
+    "choose_k": "choosing",
     "euclidean_distance": "olympiad",
+    "k_means": "estimators.functions",
     "k_means_clustering": "api",
     "kmeans": "api",
+    "kmeans_batch": "batching",
+    "kmeans_plusplus": "estimators.functions",
+    "load": "model",
 }
+if not TYPE_CHECKING:
+    __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
@@ -43,4 +55,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_MODULES})

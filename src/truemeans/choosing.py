@@ -13,7 +13,7 @@ from truemeans.algorithms.lloyd import Rules, lloyd
 from truemeans.algorithms.silhouette import Sample
 from truemeans.protocols import Array, Source, Summary
 from truemeans.result import score
-from truemeans.source import checked_source
+from truemeans.source import LocalSource, source_for
 
 PEAKS_TESTED = 3
 # A silhouette must beat that of structureless rows by this, plus its sampling noise.
@@ -63,6 +63,7 @@ def choose_k(
     effort: str = "balanced",
     seed: int | np.random.Generator | None = 0,
     weights: Any = None,
+    metric: str = "euclidean",
     threads: int | None = None,
     memory: int | str | None = None,
 ) -> Choice:
@@ -71,7 +72,10 @@ def choose_k(
     The other arguments are those of `kmeans`.
     """
     level = search.EFFORTS[options.one_of(effort, "effort", *search.EFFORTS)]
-    random, resources = options.generator(seed), options.resources(threads, memory)
+    random, resources = (
+        np.random.default_rng(options.seed(seed)),
+        options.resources(threads, memory),
+    )
     rows = inputs.as_rows(X)
     if not isinstance(ks, Iterable):
         raise TypeError(
@@ -80,7 +84,8 @@ def choose_k(
     counts = sorted({options.cluster_count(k, rows.shape[0]) for k in ks})
     if not counts or counts[-1] < 2:
         raise ValueError("ks must hold at least one k of 2 or more")
-    source = checked_source(rows, inputs.as_weights(weights, rows.shape[0]), resources)
+    row_weights = inputs.as_weights(weights, rows.shape[0])
+    source = source_for(rows, row_weights, options.metric(metric), resources)[0].checked()
     sample = Sample(source, counts[-1], random)
     table, centers = [], {}
     for k, (found, summary) in zip(counts, _fits(source, counts, level, random), strict=True):
@@ -118,7 +123,7 @@ def _suggest(
     peaks = np.flatnonzero((inner > heights[:-2]) & (inner >= heights[2:]) & (inner > 0))
     if not len(peaks):
         return 1
-    noise = checked_source(sample.structureless(random), None, resources)
+    noise = LocalSource(sample.structureless(random), None, resources).checked()
     noise_sample = Sample(noise, ks[-1], random)
     for peak in peaks[np.argsort(-inner[peaks], kind="stable")][:PEAKS_TESTED]:
         _, summary = next(

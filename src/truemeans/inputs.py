@@ -79,7 +79,7 @@ def as_weights(given: Any, n: int) -> Array | None:
             f"the largest weight is {largest:g}: at least one must reach"
             f" {limits.SMALLEST_WEIGHT_SCALE:g}"
         )
-    return weights
+    return None if largest == 1 == weights.min() else weights
 
 
 def _canonical_csr(X: Any, name: str) -> Matrix:

@@ -4,8 +4,8 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from truemeans import inputs, limits, options, plan
-from truemeans.protocols import Array
+from truemeans import directions, inputs, limits, options, plan
+from truemeans.protocols import Array, Matrix
 
 
 @overload
@@ -39,21 +39,49 @@ def assign(
     Args:
         X: (n, d) rows, in any form that `kmeans` takes.
         centers: (k, d).
-        metric: "euclidean".
+        metric: "euclidean", or "cosine" to scale the rows and the centres to length one first.
         return_distances: Also return each row's Euclidean (not squared) distance to its centre.
         threads: By default, every core that this process may use.
 
     Returns:
         (n,) int32 labels, or those and (n,) float64 distances.
     """
-    options.one_of(metric, "metric", "euclidean")
-    resources = options.resources(threads)
+    options.metric(metric)
     rows = inputs.as_rows(X)
     known = inputs.as_centers(centers, "centers", rows.shape[1])
-    if rows.shape[0] == 0:
-        labels, squares = np.empty(0, np.int32), np.empty(0)
-    else:
-        labels, squares, largest = plan.label(rows, known, resources, return_distances)
-        if largest < limits.SMALLEST_SCALE:
-            limits.check_scale(max(largest, limits.largest_magnitude(known)))
+    labels, squares = nearest(rows, known, metric, options.resources(threads), return_distances)
     return (labels, np.sqrt(squares, out=squares)) if return_distances else labels
+
+
+def nearest(
+    X: Matrix, centers: Array, metric: str, resources: plan.Resources, measure: bool
+) -> tuple[Array, Array]:
+    """Labels, and if `measure`, squared distances."""
+    if X.shape[0] == 0:
+        return np.empty(0, np.int32), np.empty(0)
+    if metric == "cosine":
+        X, zeros = directions.unit_rows(X, resources)
+        centers = directions.given_centers(centers, "centers", resources)
+    labels, squares, largest = plan.label(X, centers, resources, measure)
+    if metric == "cosine":
+        labels[zeros] = 0
+        squares[zeros if measure else []] = 0
+    elif largest < limits.SMALLEST_SCALE:
+        limits.check_scale(max(largest, limits.largest_magnitude(centers)))
+    return labels, squares
+
+
+def labels_and_inertia(
+    X: Matrix, weights: Array | None, centers: Array, metric: str, resources: plan.Resources
+) -> tuple[Array, float]:
+    labels, squares = nearest(X, centers, metric, resources, measure=True)
+    return labels, float((squares if weights is None else squares * weights).sum())
+
+
+def distance_table(
+    X: Matrix, centers: Array, metric: str, dtype: type, resources: plan.Resources
+) -> Array:
+    if metric == "cosine":
+        X = directions.unit_rows(X, resources)[0]
+        centers = directions.given_centers(centers, "centers", resources)
+    return plan.distance_table(X, centers, dtype, resources)

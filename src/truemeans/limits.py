@@ -11,6 +11,8 @@ LARGEST_WEIGHT = 1e50
 SMALLEST_WEIGHT_SCALE = 1e-50
 # The screen's error bound is proved up to this width.
 MOST_DENSE_COLUMNS = 2**20
+# Size limits keep a table with an entry for each pair of clusters.
+MOST_LIMITED_CLUSTERS = 4096
 FEW_CELLS = 2**12
 
 

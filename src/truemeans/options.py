@@ -56,7 +56,11 @@ def cluster_count(k: Any, n: int) -> int:
     return int(k)
 
 
-def generator(seed: Any) -> "np.random.Generator":
-    if seed is not None and not isinstance(seed, np.random.Generator):
-        seed = whole_number(seed, "seed", 0)
-    return np.random.default_rng(seed)
+def metric(value: Any) -> str:
+    return one_of(value, "metric", "euclidean", "cosine")
+
+
+def seed(value: Any) -> "int | np.random.Generator | None":
+    if value is None or (type(value) is not int and isinstance(value, np.random.Generator)):
+        return value
+    return whole_number(value, "seed", 0)

@@ -13,7 +13,8 @@ from truemeans import limits, machine
 from truemeans.cpu import threads
 from truemeans.cpu.plain import PlainEngine, PlainRows
 from truemeans.datasets.local import LocalDataset, copy_rows, over_blocks
-from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sweep
+from truemeans.matrices import is_dense
+from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sizes, Sweep
 
 if TYPE_CHECKING:
     from truemeans.cpu.limbs import Grid
@@ -72,7 +73,7 @@ def _repays_filter(X: Array, k: int, sweeps: int) -> bool:
     return len(X) >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
 
 
-def _thread_count(resources: Resources, X: Matrix, k: int) -> int:
+def thread_count_for(resources: Resources, X: Matrix, k: int) -> int:
     if X.size * (k + 16) < threads.WORTH_A_THREAD * 20:
         return 1
     return resources.threads or machine.usable_threads()
@@ -81,8 +82,9 @@ def _thread_count(resources: Resources, X: Matrix, k: int) -> int:
 def _budget(resources: Resources, X: Matrix) -> int:
     if resources.memory is not None:
         return resources.memory
-    dense = isinstance(X, np.ndarray)
-    wanted = max(LEAST_DEFAULT_MEMORY, X.nbytes if dense else X.data.nbytes + X.indices.nbytes)
+    wanted = max(
+        LEAST_DEFAULT_MEMORY, X.nbytes if is_dense(X) else X.data.nbytes + X.indices.nbytes
+    )
     return wanted if X.size < CELLS_THAT_SURELY_FIT else min(wanted, machine.free_memory() * 3 // 4)
 
 
@@ -102,8 +104,8 @@ def check_for_fit(X: Matrix, thread_count: int) -> "Magnitudes":
 def cost_tracker_for(
     X: Matrix, weights: Array | None, trials: int, resources: Resources
 ) -> CostTracker:
-    thread_count = _thread_count(resources, X, trials)
-    if not isinstance(X, np.ndarray):
+    thread_count = thread_count_for(resources, X, trials)
+    if not is_dense(X):
         from truemeans.cpu.sparse import SparseCosts
 
         return SparseCosts(X, weights, thread_count)
@@ -117,20 +119,19 @@ def cost_tracker_for(
 
 
 def batch_labeller_for(
-    X: Matrix, k: int, resources: Resources, known: "Magnitudes"
+    X: Matrix, k: int, resources: Resources, known: "Magnitudes | None"
 ) -> Callable[[Array, Array], Array]:
     """A function from row numbers and centres to labels, for rows that have been checked."""
     from truemeans.cpu.dense import DenseRows
     from truemeans.cpu.screen import BatchScreen
 
-    (n, d), thread_count = X.shape, _thread_count(resources, X, k)
-    is_dense = isinstance(X, np.ndarray)
-    if is_dense and d > WIDEST_FOR_BOXES and n < MOST_ROWS_TO_SORT:
+    (n, d), thread_count = X.shape, thread_count_for(resources, X, k)
+    if is_dense(X) and d > WIDEST_FOR_BOXES and n < MOST_ROWS_TO_SORT:
         return BatchScreen(DenseRows(X, thread_count), k, resident=0).nearest
 
     def label_a_copy(ids: Array, centers: Array) -> Array:
         rows = copy_rows(X, ids, thread_count)
-        if not is_dense or k < FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH:
+        if not is_dense(X) or k < FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH:
             return label(rows, centers, resources, measure=False)[0]
         dataset = dataset_for(rows, None, k, 1, resources, known)
         dataset.sweep(centers)
@@ -146,9 +147,12 @@ def dataset_for(
     sweeps: int,
     resources: Resources,
     known: "Magnitudes | None" = None,
+    sizes: Sizes | None = None,
 ) -> LocalDataset:
     """A dataset for up to `sweeps` sweeps. X is checked unless its magnitudes are `known`."""
     planner = Planner(X, weights, k, sweeps, resources, known)
+    if sizes is not None:
+        planner.compiled = planner.limited(sizes)
     return LocalDataset(X, weights, planner.thread_count, planner.engine_for)
 
 
@@ -167,7 +171,7 @@ class Planner:
         self.plain: PlainEngine | None = None
         self.compiled: Engine | None = None
         self.bounds_policy: BoundsPolicy | None = None
-        self.thread_count = _thread_count(resources, X, k)
+        self.thread_count = thread_count_for(resources, X, k)
 
     def engine_for(self, history: list[Sweep]) -> Engine:
         if self.bounds_policy is not None:
@@ -177,7 +181,7 @@ class Planner:
             return self.plain
         if self.compiled is None:
             self.plain = None
-            self.compiled = self._dense() if isinstance(self.X, np.ndarray) else self._sparse()
+            self.compiled = self._dense() if is_dense(self.X) else self._sparse()
         return self.compiled
 
     def _plain_serves(self) -> bool:
@@ -188,6 +192,14 @@ class Planner:
         if self.plain is not None:
             return _plain_serves(sweep)
         return _plain_serves(sweep + 300 * X.size, sweep * min(self.sweeps - 1, SWEEPS_FORESEEN))
+
+    def limited(self, sizes: Sizes) -> Engine:
+        from truemeans.cpu.dense import DenseRows
+        from truemeans.cpu.limited import LimitedEngine
+
+        return LimitedEngine(
+            DenseRows(self.X, self.thread_count), self._grid(self.X), self.k, sizes
+        )
 
     def _sparse(self) -> Engine:
         from truemeans.cpu.sparse import SparseEngine, bytes_for_bounds
@@ -209,7 +221,8 @@ class Planner:
 
         X, budget = self.X, self.budget
         n, d = X.shape
-        if d > WIDEST_FOR_BOXES and X.strides[1] != X.itemsize and 2 * X.nbytes <= budget:
+        is_column_major = isinstance(X, np.ndarray) and X.strides[1] != X.itemsize
+        if d > WIDEST_FOR_BOXES and is_column_major and 2 * X.nbytes <= budget:
             X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
         dense, grid = DenseRows(X, self.thread_count), self._grid(X)
         if not _repays_filter(X, self.k, self.sweeps):
@@ -272,13 +285,17 @@ def label(
     if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, k)):
         plain = PlainRows(X)
         labels, largest, distances = plain.nearest(centers), plain.largest, plain.distances
-    elif isinstance(X, np.ndarray):
+    elif is_dense(X):
         from truemeans.cpu.dense import DenseRows
         from truemeans.cpu.unfiltered import label_without_filter
 
-        thread_count = _thread_count(resources, X, k)
+        thread_count = thread_count_for(resources, X, k)
         dense = DenseRows(X, thread_count)
-        if d > WIDEST_FOR_BOXES and _repays_filter(X, k, 1):
+        if k == 1:
+            from truemeans.cpu.magnitudes import checked_magnitudes
+
+            labels, largest = np.zeros(n, np.int32), checked_magnitudes(X, thread_count).largest
+        elif d > WIDEST_FOR_BOXES and _repays_filter(X, k, 1):
             from truemeans.cpu.screen import label_by_screen
 
             labels, largest = label_by_screen(dense, centers)
@@ -305,3 +322,17 @@ def label(
         thread_count,
     )
     return labels, squares, largest
+
+
+def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources) -> Array:
+    """(n, k) Euclidean distances."""
+    table: Array = np.empty((X.shape[0], len(centers)), dtype)
+    if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, len(centers))):
+        for start, squares in PlainRows(X).all_distances(centers):
+            table[start : start + len(squares)] = np.sqrt(squares)
+        return table
+    from truemeans.cpu.table import fill_dense, fill_sparse
+
+    fill = fill_dense if is_dense(X) else fill_sparse
+    fill(X, centers, table, thread_count_for(resources, X, len(centers)))
+    return table

@@ -40,14 +40,14 @@ class Monitor:
 
     def searched(self, done: int, total: int, centers: Array) -> None:
         self.centers = centers
-        self._show("k-means search", done, total)
+        self.show("k-means search", done, total)
 
     def updated(self, step: Step, most: int) -> object:
         self.n_iter, self.centers = step
-        self._show("k-means", step.n_iter, most)
+        self.show("k-means", step.n_iter, most)
         return self.callback is not None and self.callback(Step(step.n_iter, step.centers.copy()))
 
-    def _show(self, stage: str, done: int, total: int) -> None:
+    def show(self, stage: str, done: int, total: int) -> None:
         if not self.shows_bar or time.monotonic() < self.due:
             return
         if self.bar is None or self.bar.desc != stage:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = NDArray[Any]
 Span: TypeAlias = tuple[int, ...]  # A start and a stop.
-Matrix: TypeAlias = Any  # A 2-D array of real numbers, or a canonical SciPy CSR matrix.
+Matrix: TypeAlias = Any  # A 2-D array of real numbers, a canonical CSR matrix, or UnitRows.
 # Told of the steps done, the steps in all, and the centres so far.
 Report: TypeAlias = Callable[[int, int, Array], None]
 
@@ -22,6 +22,17 @@ class Sweep(NamedTuple):
     method: str
     computed: float = 1.0  # The share of the n x k pairs whose distance was estimated.
     refereed: float = 0.0  # The share of rows that the estimates left undecided.
+
+
+class Sizes(NamedTuple):
+    """The fewest and the most rows that a cluster may have."""
+
+    least: int
+    most: int
+
+    def scaled(self, part: int, whole: int) -> "Sizes":
+        """For a sample of the rows, rounded outwards so that it stays feasible."""
+        return Sizes(self.least * part // whole, -(-self.most * part // whole))
 
 
 class Totals(Protocol):
@@ -77,6 +88,9 @@ class Dataset(Protocol):
 
     def labels(self) -> Array: ...
 
+    def cluster_costs(self) -> Array:
+        """Each cluster's share of the inertia."""
+
     def draw_costly(self, count: int, random: "Generator") -> Array:
         """Up to `count` different rows, each drawn in proportion to its share of the inertia."""
 
@@ -111,14 +125,20 @@ class Source(Protocol):
     weights: Array | None
     thread_count: int
 
-    def dataset(self, k: int, sweeps: int) -> Dataset: ...
+    def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> Dataset: ...
+
+    def admissible(self, centers: Array) -> Array:
+        """The nearest centres that the metric allows: the same array, if it allows all."""
 
     def subset(self, ids: Array) -> "Source": ...
+
+    def sample(self, count: int, random: "Generator") -> "Source":
+        """Up to `count` rows, drawn uniformly from those that have weight."""
 
     def take(self, ids: Array) -> Array:
         """A few rows, dense and in float64."""
 
-    def absorb(self, ids: Array, means: Array, mass: Array) -> Batch:
+    def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         """Blend rows into their nearest running means, which stand for `mass`, in place."""
 
     def cost_tracker(self, trials: int) -> CostTracker: ...

@@ -1,20 +1,19 @@
 """What a fit returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from truemeans.algorithms.lloyd import Stop
-from truemeans.labelling import assign
+from truemeans.model import Model
 from truemeans.protocols import Array, Sweep
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Model):
     """A clustering. Everything in it belongs to `centers`, over all rows.
 
     Attributes:
         centers: (k, d) float64.
-        labels: (n,) int32, each row's nearest centre.
+        labels: (n,) int32, each row's cluster: its nearest centre, unless sizes were limited.
         sizes: (k,) int64, the number of rows with each label.
         inertia: The weighted sum of squared distances from the rows to their centres.
         score: The share of the data's variance that the centres explain, from 0 to 1.
@@ -23,7 +22,6 @@ class Result:
         sweeps: For each pass over the rows, the method that ran and how much it skipped.
     """
 
-    centers: Array = field(repr=False)
     labels: Array = field(repr=False)
     sizes: Array
     inertia: float
@@ -36,10 +34,6 @@ class Result:
     def converged(self) -> bool:
         """Whether the centres stopped moving, altogether or to within `tol`."""
         return self.stopped_by in ("unchanged", "tol")
-
-    def predict(self, X: Any) -> Array:
-        """The labels of other rows."""
-        return assign(X, self.centers)
 
 
 def score(inertia: float, scatter: float) -> float:

@@ -1,49 +1,83 @@
-"""Rows in memory, as the searches see them: before any k is fixed."""
+"""Rows in memory, as the algorithms see them: before any k is fixed."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans import plan
-from truemeans.cpu.blending import blend
-from truemeans.cpu.magnitudes import Magnitudes
-from truemeans.cpu.rows import rows_of
-from truemeans.cpu.sparse_rows import sparse_rows_of
+from truemeans import directions, plan
 from truemeans.datasets.local import LocalDataset, copy_rows, dense_rows
-from truemeans.protocols import Array, Batch, CostTracker, Matrix
+from truemeans.matrices import is_dense
+from truemeans.protocols import Array, Batch, CostTracker, Matrix, Sizes
+
+if TYPE_CHECKING:
+    from truemeans.cpu.magnitudes import Magnitudes
 
 COLUMNS_AT_ONCE = 512
 
 
+@dataclass(eq=False)
 class LocalSource:
-    def __init__(
-        self, X: Matrix, weights: Array | None, resources: plan.Resources, known: Magnitudes
-    ) -> None:
-        self.X, self.weights, self.resources, self.known = X, weights, resources, known
-        (self.n, self.d), self.stored_cells = X.shape, X.size
-        self.thread_count = resources.threads or 1
-        self.labellers: dict[int, Callable[[Array, Array], Array]] = {}
+    X: Matrix
+    weights: Array | None
+    resources: plan.Resources
+    is_spherical: bool = False
+    known: "Magnitudes | None" = None
+    labellers: dict[int, Callable[[Array, Array], Array]] = field(init=False, default_factory=dict)
 
-    def dataset(self, k: int, sweeps: int) -> LocalDataset:
-        return plan.dataset_for(self.X, self.weights, k, sweeps, self.resources, self.known)
+    def __post_init__(self) -> None:
+        self.n: int = self.X.shape[0]
+        self.d: int = self.X.shape[1]
+        self.stored_cells: int = self.X.size
+        self.thread_count = self.resources.threads or 1
+
+    def checked(self) -> "LocalSource":
+        """For work on samples: a fault that was met in one could not be given its row."""
+        resources = plan.settled(self.resources, self.X)
+        return replace(
+            self, resources=resources, known=plan.check_for_fit(self.X, resources.threads or 1)
+        )
+
+    def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> LocalDataset:
+        resources = self.resources
+        dataset = plan.dataset_for(self.X, self.weights, k, sweeps, resources, self.known, sizes)
+        return directions.SphericalDataset(dataset, resources) if self.is_spherical else dataset
+
+    def admissible(self, centers: Array) -> Array:
+        if not self.is_spherical:
+            return centers
+        first_axis = np.broadcast_to(np.eye(1, self.d), centers.shape)
+        return directions.unit_centers(centers.copy(), first_axis, self.resources)
 
     def subset(self, ids: Array) -> "LocalSource":
         weights = None if self.weights is None else self.weights[ids]
-        return LocalSource(
-            copy_rows(self.X, ids, self.thread_count), weights, self.resources, self.known
-        )
+        return replace(self, X=copy_rows(self.X, ids, self.thread_count), weights=weights)
+
+    def sample(self, count: int, random: "np.random.Generator") -> "LocalSource":
+        if count >= self.n:
+            return self
+        if self.weights is None:
+            return self.subset(np.sort(random.choice(self.n, count, replace=False)))
+        return self.subset(np.sort(random.permutation(np.flatnonzero(self.weights))[:count]))
+
+    def mean_variance(self) -> float:
+        dataset = self.dataset(1, 1)
+        dataset.sweep(self.take(np.zeros(1, np.intp)))
+        return dataset.variance_range()[0]
 
     def take(self, ids: Array) -> Array:
         return dense_rows(self.X, ids)
 
-    def absorb(self, ids: Array, means: Array, mass: Array) -> Batch:
-        k, X = len(means), self.X
+    def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
+        from truemeans.cpu.blending import blend
+
+        k = len(means)
         if k not in self.labellers:
-            self.labellers = {k: plan.batch_labeller_for(X, k, self.resources, self.known)}
-        labels = self.labellers[k](ids, means)
-        rows = rows_of(X) if isinstance(X, np.ndarray) else sparse_rows_of(X)
-        weights = np.ones(len(ids)) if self.weights is None else self.weights[ids]
-        return blend(rows, ids, weights, labels, means, mass, self.thread_count)
+            self.labellers = {k: plan.batch_labeller_for(self.X, k, self.resources, self.known)}
+        labels = self.labellers[k](ids, self.admissible(means))
+        weights = self.weights[ids] if weighted and self.weights is not None else np.ones(len(ids))
+        return blend(self.X, ids, weights, labels, means, mass, self.thread_count)
 
     def cost_tracker(self, trials: int) -> CostTracker:
         return plan.cost_tracker_for(self.X, self.weights, trials, self.resources)
@@ -52,7 +86,7 @@ class LocalSource:
         return plan.label(points, centers, self.resources, measure=True)[1]
 
     def inner_products(self) -> Array:
-        if not isinstance(self.X, np.ndarray):
+        if not is_dense(self.X):
             rows = self.X.astype(np.float64)
             return (rows @ rows.T).toarray()  # type: ignore[no-any-return]
         products = np.zeros((self.n, self.n))
@@ -72,7 +106,16 @@ class LocalSource:
         return values[weights > 0], weights[weights > 0]
 
 
-def checked_source(X: Matrix, weights: Array | None, resources: plan.Resources) -> LocalSource:
-    """Checks all of X first, as a fault met in a sample could not be given its row."""
-    resources = plan.settled(resources, X)
-    return LocalSource(X, weights, resources, plan.check_for_fit(X, resources.threads or 1))
+def source_for(
+    X: Matrix, weights: Array | None, metric: str, resources: plan.Resources
+) -> tuple[LocalSource, Array]:
+    """The source, and the rows that take no part under this metric."""
+    if metric == "euclidean":
+        return LocalSource(X, weights, resources), np.empty(0, np.intp)
+    X, zeros = directions.unit_rows(X, resources)
+    if len(zeros):
+        weights = np.ones(X.shape[0]) if weights is None else weights.copy()
+        weights[zeros] = 0
+        if not weights.any():
+            raise ValueError("metric='cosine' needs a row that has weight and is not all zeros")
+    return LocalSource(X, weights, resources, is_spherical=True), zeros

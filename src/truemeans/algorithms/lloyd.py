@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from truemeans.protocols import Array, Dataset, Totals
+from truemeans.protocols import Array, Dataset, Source, Totals
 
 Stop: TypeAlias = Literal["unchanged", "tol", "max_iter", "callback"]
 
@@ -57,6 +57,15 @@ def lloyd(
             stop = "tol"
         totals = dataset.sweep(centers)
     return Outcome(centers, n_iter, stop or "max_iter")
+
+
+def swept_as(dtype: Any, centers: Array, source: Source, dataset: Dataset) -> Array:
+    """`centers` rounded to `dtype`, with the dataset's last sweep made to belong to them."""
+    if dtype is np.float64:
+        return centers
+    rounded = centers.astype(dtype).astype(np.float64)
+    dataset.sweep(source.admissible(rounded))
+    return rounded
 
 
 def _update(dataset: Dataset, totals: Totals, before: Array, relocate: bool) -> tuple[Array, bool]:

@@ -10,10 +10,11 @@ from truemeans.algorithms.annealing import Schedule, anneal
 from truemeans.algorithms.condensing import condense
 from truemeans.algorithms.lloyd import Rules, lloyd
 from truemeans.algorithms.rescuing import rescue
-from truemeans.algorithms.seeding import filled_to, random_rows
+from truemeans.algorithms.seeding import filled_to, no_report, random_rows
 from truemeans.algorithms.swapping import Budget, Swapper
+from truemeans.algorithms.trials import swap_search
 from truemeans.cpu.line import optimal_centers
-from truemeans.protocols import Array, Dataset, Report, Source
+from truemeans.protocols import Array, Dataset, Report, Sizes, Source
 
 UNLIMITED = 2**62
 
@@ -34,6 +35,8 @@ class Effort(NamedTuple):
     swaps: Budget = Budget(chains=2, work=1.5e7, trials=40)  # For a tiny problem.
     solves_one_column: bool = True
     rescues_far_rows: bool = True
+    limited_rows: int = 400  # For each centre, in the sample that is searched under size limits.
+    limited_sweeps: int = 500
 
 
 EFFORTS = {
@@ -47,6 +50,8 @@ EFFORTS = {
         swaps=Budget(chains=1, work=1e6, trials=3),
         solves_one_column=False,
         rescues_far_rows=False,
+        limited_rows=50,
+        limited_sweeps=30,
     ),
     "balanced": Effort(),
     "best": Effort(
@@ -56,6 +61,8 @@ EFFORTS = {
         points_per_center=64,
         tables=3,
         swaps=Budget(chains=2, work=3.5e7, trials=120, leniency=0.1),
+        limited_rows=800,
+        limited_sweeps=2500,
     ),
 }
 # Swaps cost time in proportion to the centres' cells, and condensing loses much in many columns.
@@ -65,6 +72,7 @@ MOST_WORK_UNCONDENSED = 2**25
 MOST_CELLS_MADE_DENSE = 2**17
 # Beyond this ratio, float64 sums lose the light rows, and the optimum is checked against swaps.
 WIDEST_WEIGHTS_TO_SOLVE = 1e9
+LEAST_LIMITED_SAMPLE = 4096
 TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
 
@@ -99,6 +107,28 @@ def search(
     return Start(min((_polished(source, centers) for centers in candidates), key=lambda p: p[0])[1])
 
 
+def search_within(
+    source: Source,
+    k: int,
+    sizes: Sizes,
+    effort: Effort,
+    random: np.random.Generator,
+    report: Report,
+) -> Start:
+    """Under size limits: swaps on a sample, from the unlimited centres and from random rows."""
+    starts = [source.admissible(search(source, k, effort, random, report).centers)]
+    sample, sample_size = source, max(LEAST_LIMITED_SAMPLE, effort.limited_rows * k)
+    if source.n > 2 * sample_size:
+        ids = np.sort(random.choice(source.n, sample_size, replace=False))
+        if source.weights is None or source.weights[ids].any():
+            sample, sizes = source.subset(ids), sizes.scaled(sample_size, source.n)
+    starts.append(random_rows(sample, k, random))
+    dataset = sample.dataset(k, effort.limited_sweeps, sizes)
+    centers, inertia = swap_search(sample, dataset, starts, effort.limited_sweeps, random, report)
+    row_cost = inertia / dataset.totals.weights().sum()
+    return Start(centers, (sample is not source) * k * row_cost * effort.settled**2)
+
+
 def search_each(
     source: Source, ks: list[int], effort: Effort, random: np.random.Generator
 ) -> Iterator[Start]:
@@ -121,24 +151,29 @@ def search_each(
             )
             start = Start(filled_to(swapper.centers(k, budget)[0], k))
         elif len(last) < k / 2 or _is_solvable(source, effort):
-            start = search(source, k, effort, random, _ignore)
+            start = search(source, k, effort, random, no_report)
         else:
             more = np.concatenate([last, random_rows(source, k - len(last), random)])
-            start = _annealed(source, more, lighter, random, _ignore)
+            start = _annealed(source, more, lighter, random, no_report)
         last = start.centers
         yield start
 
 
 def prepare_lloyd(
-    source: Source, start: Start, effort: Effort, most_updates: int, random: np.random.Generator
+    source: Source,
+    start: Start,
+    effort: Effort,
+    most_updates: int,
+    random: np.random.Generator,
+    sizes: Sizes | None = None,
 ) -> tuple[Dataset, Array, int]:
     """The dataset for Lloyd, its starting centres, and how many updates this effort allows it."""
     k = len(start.centers)
     affordable = effort.lloyd_work // (source.n * (8 + source.d * (4 + k) // 16))
     most_updates = min(most_updates, max(k == 1, affordable))
-    dataset = source.dataset(k, most_updates + 1)
-    rescues = start.is_annealed and effort.rescues_far_rows
-    centers = rescue(source, dataset, start.centers, random) if rescues else start.centers
+    dataset, centers = source.dataset(k, most_updates + 1, sizes), source.admissible(start.centers)
+    if start.is_annealed and effort.rescues_far_rows:
+        centers = rescue(source, dataset, centers, random)
     return dataset, centers, most_updates
 
 
@@ -147,10 +182,6 @@ def _mostly_weighted(source: Source) -> Source:
     if source.weights is None or 2 * np.count_nonzero(source.weights) > source.n:
         return source
     return source.subset(np.flatnonzero(source.weights))
-
-
-def _ignore(*_: object) -> None:
-    pass
 
 
 def _is_solvable(source: Source, effort: Effort) -> bool:
@@ -174,18 +205,11 @@ def _suits_swaps(source: Source, k: int) -> bool:
 def _swapper_for(source: Source, k: int, effort: Effort, random: np.random.Generator) -> Swapper:
     size = max(effort.least_points, effort.points_per_center * k)
     if source.n > (most_rows := max(effort.most_rows, 16 * size)):
-        source = _sample(source, most_rows, random)
+        source = source.sample(most_rows, random)
     points, weights = condense(source, size if source.n > 2 * size else source.n, random)
     return Swapper(
         points, weights, k, random.integers(2**63, size=effort.swaps.chains), source.thread_count
     )
-
-
-def _sample(source: Source, count: int, random: np.random.Generator) -> Source:
-    """A uniform sample of the rows that have weight."""
-    if source.weights is None:
-        return source.subset(np.sort(random.choice(source.n, count, replace=False)))
-    return source.subset(np.sort(random.permutation(np.flatnonzero(source.weights))[:count]))
 
 
 def _budget_for(source: Source, k: int, effort: Effort) -> Budget:
@@ -196,5 +220,5 @@ def _budget_for(source: Source, k: int, effort: Effort) -> Budget:
 
 def _polished(source: Source, centers: Array) -> tuple[float, Array]:
     dataset = source.dataset(len(centers), TRIAL_RULES.max_iter)
-    centers = lloyd(dataset, centers, TRIAL_RULES).centers
+    centers = lloyd(dataset, source.admissible(centers), TRIAL_RULES).centers
     return dataset.summary().inertia, centers

@@ -7,6 +7,10 @@ import numpy as np
 from truemeans.protocols import Array, Report, Source
 
 
+def no_report(*_: object) -> None:
+    pass
+
+
 def random_ids(source: Source, count: int, random: np.random.Generator) -> Array:
     """Up to `count` different rows, each drawn in proportion to its weight."""
     if source.weights is None:
@@ -32,15 +36,18 @@ def _pick(shares: Array, count: int, random: np.random.Generator) -> Array:
     return np.searchsorted(running / running[-1], random.random(count), side="right")
 
 
-def greedy_plus_plus(source: Source, k: int, random: np.random.Generator, report: Report) -> Array:
-    """Each centre is the best of a few rows, drawn in proportion to their weighted cost."""
-    trials = 2 + int(math.log(k))
+def greedy_plus_plus(
+    source: Source, k: int, random: np.random.Generator, report: Report, trials: int | None = None
+) -> Array:
+    """k row numbers: each the best of a few, drawn in proportion to their weighted cost."""
+    trials = trials or 2 + int(math.log(k))
     tracker = source.cost_tracker(trials)
     centers, ids = np.empty((k, source.d)), random_ids(source, 1, random).tolist()
+    chosen = np.empty(k, np.intp)
     for count in range(1, k + 1):
         candidates = source.take(np.array(ids))
         best = int(tracker.gains(candidates).argmax())
-        centers[count - 1] = candidates[best]
+        centers[count - 1], chosen[count - 1] = candidates[best], ids[best]
         block_costs = tracker.commit(best)
         report(count, k, centers[:count])
         if count == k or not block_costs.any():
@@ -50,4 +57,12 @@ def greedy_plus_plus(source: Source, k: int, random: np.random.Generator, report
             rows = slice(start, min(start + tracker.block, source.n))
             costs = tracker.costs[rows] * (1 if source.weights is None else source.weights[rows])
             ids.append(start + int(_pick(costs, 1, random)[0]))
-    return filled_to(centers[:count], k)
+    return filled_to(chosen[:count], k)
+
+
+def starting_rows(
+    source: Source, k: int, method: str, random: np.random.Generator, report: Report
+) -> Array:
+    if method == "random":
+        return random_rows(source, k, random)
+    return source.take(greedy_plus_plus(source, k, random, report))

@@ -4,16 +4,17 @@ This is not rule 3, and need not be exact. One thread takes each cluster's rows 
 order, so the bits do not depend on the thread count.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truemeans.cpu import ordering, threads
 from truemeans.cpu.jit import as_int, kernel
-from truemeans.cpu.rows import LANES, TILE, Rows, cells_at, matrix_rows, row_cells
+from truemeans.cpu.rows import LANES, TILE, Rows, cells_at, matrix_rows, row_cells, rows_of
 from truemeans.cpu.simd import lane, lane_sum, prefetch, splat, store
-from truemeans.cpu.sparse_rows import SparseRows, value_at
-from truemeans.protocols import Array, Batch, Span
+from truemeans.cpu.sparse_rows import SparseRows, sparse_rows_of, value_at
+from truemeans.matrices import is_dense
+from truemeans.protocols import Array, Batch, Matrix, Span
 
 
 class Arrivals(NamedTuple):
@@ -80,7 +81,7 @@ def _blend_sparse(
 
 
 def blend(
-    rows: Rows | SparseRows,
+    X: Matrix,
     ids: Array,
     weights: Array,
     labels: Array,
@@ -96,17 +97,12 @@ def blend(
     np.cumsum(np.bincount(labels, minlength=k), out=starts[1:])
     new = Arrivals(ids.take(order[:count]), weights.take(order[:count]), starts)
     costs = np.zeros(k)
-    if isinstance(rows, Rows):
-        cost = count * (3 + 0.25 * d)
-        threads.run(
-            lambda _, *span: _blend(rows, new, span, means, mass, costs), k, cost, thread_count
-        )
+    rows: Any
+    if is_dense(X):
+        rows, blend_span, cost = rows_of(X), _blend, count * (3 + 0.25 * d)
     else:
-        cost = 0.5 * k * d + 100 * count
-        threads.run(
-            lambda _, *span: _blend_sparse(rows, new, span, means, mass, costs),
-            k,
-            cost,
-            thread_count,
-        )
+        rows, blend_span, cost = sparse_rows_of(X), _blend_sparse, 0.5 * k * d + 100 * count  # type: ignore[assignment]
+    threads.run(
+        lambda _, *span: blend_span(rows, new, span, means, mass, costs), k, cost, thread_count
+    )
     return Batch(labels, np.bincount(labels, weights, k), costs)

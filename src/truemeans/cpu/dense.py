@@ -8,13 +8,13 @@ from truemeans.cpu.limbs import MOVES_AT_ONCE, NO_CLUSTER, Grid, move_rows
 from truemeans.cpu.magnitudes import scan
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import LANES, TILE, round_up, rows_of
-from truemeans.protocols import Array, Span
+from truemeans.protocols import Array, Matrix, Span
 
 CELLS_IN_CACHE = 2**19
 
 
 class DenseRows:
-    def __init__(self, X: Array, thread_count: int) -> None:
+    def __init__(self, X: Matrix, thread_count: int) -> None:
         self.X, self.rows, self.thread_count = X, rows_of(X), thread_count
 
     def check(self, start: int, stop: int) -> float:

@@ -35,13 +35,18 @@ def pair_distances(rows: Rows, ids: Vector, centers: Array, labels: Vector) -> V
     if rows.column_step != 1 or d < LANES:
         for column in range(d):
             cells = gather(rows.cells, ids, rows.row_step, rows.first + column * rows.column_step)
-            difference = cast(cells, np.float64) - gather(centers, labels, d, column)
+            wide = cast(cells, np.float64)
+            if rows.lengths.size:
+                wide = wide / gather(rows.lengths, ids, 1, 0)
+            difference = wide - gather(centers, labels, d, column)
             total += difference * difference
         return total
     for column in range(0, d, LANES):
         # The last load overlaps the one before, and its repeated columns count as zero.
         at = min(column, d - LANES)
         block = cast(load_each(rows.cells, ids, rows.row_step, rows.first + at, LANES), np.float64)
+        if rows.lengths.size:
+            block = block / splat_each(rows.lengths, ids, 1, 0, LANES)
         fresh = lane_numbers(np.int64, LANES) >= column - at
         differences = where(fresh, block - load_each(centers, labels, d, at, LANES), 0.0)
         total = bank_sum(total, transpose(differences * differences))
@@ -84,7 +89,8 @@ def measure(rows: Rows, start: int, centers: Array, labels: Array, distances: Ar
     for at in range(0, whole, LANES):
         own = load(labels, at, LANES)
         first = rows.first + (start + at) * rows.row_step
-        block = Rows(rows.cells, first, rows.row_step, rows.column_step, rows.n, rows.d)
+        lengths = rows.lengths[start + at :]
+        block = Rows(rows.cells, first, rows.row_step, rows.column_step, rows.n, rows.d, lengths)
         store(distances, at, pair_distances(block, lanes, centers, own))
     if whole < len(labels):
         ids = minimum(lanes + whole, len(labels) - 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from truemeans.cpu.jit import as_index, inline, kernel
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes
-from truemeans.cpu.rows import LANES, TILE, Rows, cells_at, read_only, row_at, rows_of
+from truemeans.cpu.rows import LANES, TILE, Rows, read_only, row_at, row_cells, rows_of
 from truemeans.cpu.shortlists import append_set_bits
 from truemeans.cpu.simd import (
     Vector,
@@ -132,14 +132,14 @@ def _move_row(
     rows: Rows, row: int, upcoming: int, grid: Grid, sums: Array, source: int, target: int
 ) -> int:
     """`source` and `target` are positions in `sums`; a negative source is none."""
-    start, ahead = rows.first + row * rows.row_step, rows.first + upcoming * rows.row_step
+    ahead = rows.first + upcoming * rows.row_step
     weight = splat(grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0, LANES)
     depth = 0
     prefetch(rows.cells, ahead + rows.d - 1)
     for column in range(0, rows.d + 1, LANES):
         prefetch(rows.cells, ahead + column)
         is_extra = lane_numbers(np.int64, LANES) == rows.d - column
-        values = where(is_extra, grid.one, cells_at(rows, start, column))
+        values = where(is_extra, grid.one, row_cells(rows, row, column))
         if grid.weights.size:
             values, errors = exact_product(values, weight)
             depth = max(

@@ -1,5 +1,6 @@
 """The range of bits that an array's values occupy."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from truemeans.cpu import threads
 from truemeans.cpu.jit import as_int, kernel
 from truemeans.cpu.rows import LANES, Rows, cells_at, rows_of
 from truemeans.cpu.simd import lane_max, lane_min, maximum, minimum, reinterpret, splat
+from truemeans.matrices import UnitRows
 from truemeans.protocols import Matrix
 
 NO_SIGN = 2**63 - 1
@@ -22,11 +24,15 @@ class Magnitudes(NamedTuple):
 @kernel
 def scan(rows: Rows, start: int, stop: int) -> tuple[float, float]:
     first = rows.first + start * rows.row_step
-    lines = Rows(rows.cells, first, rows.row_step, rows.column_step, stop - start, rows.d)
+    lines = Rows(
+        rows.cells, first, rows.row_step, rows.column_step, stop - start, rows.d, rows.lengths
+    )
     if rows.row_step == 1 and rows.d > 1:
-        lines = Rows(rows.cells, first, rows.column_step, 1, rows.d, stop - start)
+        lines = Rows(rows.cells, first, rows.column_step, 1, rows.d, stop - start, rows.lengths)
     elif rows.row_step == rows.d and rows.column_step == 1:
-        lines = Rows(rows.cells, first, rows.row_step, 1, as_int(1), (stop - start) * rows.d)
+        lines = Rows(
+            rows.cells, first, rows.row_step, 1, as_int(1), (stop - start) * rows.d, rows.lengths
+        )
     # As integers, magnitudes keep their order, and NaN is above them all.
     largest, finest = splat(0, LANES), splat(NO_SIGN - 1, LANES)
     for line in range(lines.n):
@@ -53,6 +59,10 @@ def magnitudes(rows: Rows, thread_count: int) -> Magnitudes:
 
 
 def checked_magnitudes(X: Matrix, thread_count: int) -> Magnitudes:
+    if isinstance(X, UnitRows):
+        # A quotient's last bit is worth more than 2**-54 of it.
+        finest = magnitudes(rows_of(X.stored), thread_count).finest / X.lengths.max() * 2.0**-54
+        return Magnitudes(1.0, max(math.ulp(0.0), finest))
     cells = X if isinstance(X, np.ndarray) else X.data[: X.nnz, None]
     found = magnitudes(rows_of(cells), thread_count)
     limits.check_range(X, "X", found.largest)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu.jit import inline, kernel
-from truemeans.cpu.rows import LANES, TILE, Rows, aligned, cells_at, matrix_rows, round_up, row_at
+from truemeans.cpu.rows import LANES, TILE, Rows, aligned, matrix_rows, round_up, row_at, row_cells
 from truemeans.cpu.simd import (
     cast,
     dot_pairs,
@@ -86,11 +86,11 @@ def _frame_tile(rows: Rows, order: Array, tile: int, frame: Frame, space: Array)
     """Put the tile's rows, in the frame, in the first half of `space`."""
     width = space.shape[2]
     for i in range(TILE):
-        start = rows.first + row_at(order, tile * TILE + i, rows.n) * rows.row_step
+        row = row_at(order, tile * TILE + i, rows.n)
         ahead = rows.first + row_at(order, tile * TILE + i + TILE, rows.n) * rows.row_step
         for column in range(0, rows.d, LANES):
             prefetch(rows.cells, ahead + column)
-            shifted = cells_at(rows, start, column) - load(frame.origin, column, LANES)
+            shifted = row_cells(rows, row, column) - load(frame.origin, column, LANES)
             store(space, i * width + column, shifted * frame.scale)
         prefetch(rows.cells, ahead + rows.d - 1)
 

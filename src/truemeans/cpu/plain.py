@@ -1,5 +1,7 @@
 """The contract in NumPy and Python integers, for jobs too small to repay loading kernels."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from truemeans import limits
@@ -32,13 +34,18 @@ class PlainRows:
         self.largest = limits.largest_magnitude(X)
         limits.check_range(X, "X", self.largest)
 
-    def nearest(self, centers: Array) -> Array:
-        labels = np.empty(len(self.X), np.int32)
+    def all_distances(self, centers: Array) -> Iterator[tuple[int, Array]]:
+        """For each block of rows, its start and its squared distances to all centres."""
         step = max(1, CELLS_AT_ONCE // centers.size)
-        for start in range(0, len(labels), step):
+        for start in range(0, len(self.X), step):
             columns = self.X[start : start + step].T[:, :, None]
             differences = np.subtract(columns, centers.T[:, None], dtype=np.float64, order="C")
-            labels[start : start + step] = _sum_of_squares(differences).argmin(axis=1)
+            yield start, _sum_of_squares(differences)
+
+    def nearest(self, centers: Array) -> Array:
+        labels = np.empty(len(self.X), np.int32)
+        for start, squares in self.all_distances(centers):
+            labels[start : start + len(squares)] = squares.argmin(axis=1)
         return labels
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:

@@ -22,6 +22,7 @@ from truemeans.cpu.simd import (
     transpose,
     where,
 )
+from truemeans.matrices import UnitRows
 from truemeans.protocols import Array
 
 LANES = 8  # Of float64.
@@ -31,7 +32,7 @@ GIVEN_ORDER = np.empty(0, np.uint32)
 
 
 class Rows(NamedTuple):
-    """Cell (i, j) is `cells[first + i * row_step + j * column_step]`."""
+    """Cell (i, j) is `cells[first + i * row_step + j * column_step] / lengths[i]`."""
 
     cells: Array
     first: int
@@ -39,6 +40,7 @@ class Rows(NamedTuple):
     column_step: int
     n: int
     d: int
+    lengths: Array  # Empty if all are 1.
 
 
 def read_only(array: Array) -> Array:
@@ -48,19 +50,25 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def rows_of(X: Array) -> Rows:
+NO_LENGTHS = read_only(np.empty(0))
+
+
+def rows_of(X: Array | UnitRows) -> Rows:
+    if isinstance(X, UnitRows):
+        return rows_of(X.stored)._replace(lengths=read_only(X.lengths))
     n, d = X.shape
     if X.dtype.char in "e?":
         X = X.view(HALF if X.dtype.char == "e" else np.uint8)
     if X.flags.c_contiguous:
         cells = X.ravel()
         cells.setflags(write=False)  # As `read_only`, on a view that is already ours.
-        return Rows(cells, 0, d, 1, n, d)
+        return Rows(cells, 0, d, 1, n, d, NO_LENGTHS)
     row_step, column_step = (stride // X.itemsize for stride in X.strides)
     spans = ((n - 1) * row_step, (d - 1) * column_step)
     lowest = X[:: -1 if row_step < 0 else 1, :: -1 if column_step < 0 else 1]
     cells = as_strided(lowest, (abs(spans[0]) + abs(spans[1]) + 1,), (X.itemsize,), writeable=False)
-    return Rows(cells, -min(0, spans[0]) - min(0, spans[1]), row_step, column_step, n, d)
+    first = -min(0, spans[0]) - min(0, spans[1])
+    return Rows(cells, first, row_step, column_step, n, d, NO_LENGTHS)
 
 
 def aligned(shape: tuple[int, ...], dtype: Any, allocate: Any = np.empty) -> Array:
@@ -78,12 +86,12 @@ def round_up(count: int, multiple: int) -> int:
 def matrix_rows(matrix: Array) -> Rows:
     """`rows_of` for kernels, given a contiguous matrix."""
     k, d = matrix.shape
-    return Rows(matrix, as_int(0), d, as_int(1), k, d)
+    return Rows(matrix, as_int(0), d, as_int(1), k, d, NO_LENGTHS)
 
 
 @inline
 def cells_at(rows: Rows, row_start: int, column: int) -> Vector:
-    """LANES cells of one row in float64, with zeros past its end."""
+    """LANES stored cells of one row in float64, with zeros past its end."""
     at = row_start + column * rows.column_step
     left = rows.d - column
     if rows.column_step == 1 and left >= LANES:
@@ -98,7 +106,8 @@ def cells_at(rows: Rows, row_start: int, column: int) -> Vector:
 
 @inline
 def row_cells(rows: Rows, row: int, column: int) -> Vector:
-    return cells_at(rows, rows.first + row * rows.row_step, column)
+    cells = cells_at(rows, rows.first + row * rows.row_step, column)
+    return cells / rows.lengths[row] if rows.lengths.size else cells
 
 
 @inline
@@ -111,6 +120,18 @@ def row_at(order: Array, position: int, n: int) -> int:
 @inline
 def gather_tile(rows: Rows, order: Array, tile: int, columns: Array, at: int) -> None:
     """Copy a tile's rows to `columns`, as d vectors."""
+    _gather_stored(rows, order, tile, columns, at)
+    if rows.lengths.size:
+        ids = minimum(lane_numbers(np.int64, TILE) + tile * TILE, rows.n - 1)
+        if order.size:
+            ids = cast(load(order, tile * TILE, TILE), np.int64)
+        lengths = gather(rows.lengths, ids, 1, 0)
+        for place in range(at, at + rows.d * TILE, TILE):
+            store(columns, place, cast(load(columns, place, TILE), np.float64) / lengths)
+
+
+@inline
+def _gather_stored(rows: Rows, order: Array, tile: int, columns: Array, at: int) -> None:
     if rows.column_step == 1 and rows.d >= LANES:
         for half in range(0, TILE, LANES):
             eight = minimum(lane_numbers(np.int64, LANES) + (tile * TILE + half), rows.n - 1)

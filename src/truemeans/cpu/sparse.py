@@ -7,9 +7,15 @@ import numpy as np
 from truemeans.cpu import threads
 from truemeans.cpu.limbs import NO_CLUSTER, Grid
 from truemeans.cpu.means import Sums
-from truemeans.cpu.rows import LANES, aligned, round_up
+from truemeans.cpu.rows import aligned, round_up
 from truemeans.cpu.shortlists import Contenders
-from truemeans.cpu.sparse_rows import Centers, measure_sparse, move_sparse_rows, sparse_rows_of
+from truemeans.cpu.sparse_rows import (
+    measure_sparse,
+    measured_centers,
+    move_sparse_rows,
+    sparse_rows_of,
+    unmeasured_centers,
+)
 from truemeans.cpu.sparse_screening import (
     BLOCK_WIDTH,
     GROUP,
@@ -35,15 +41,6 @@ def _scale_for(values: Array) -> float:
     return 2.0 ** min(120, -math.frexp(np.median(sample) if sample.size else 1)[1])
 
 
-def _without_norms(cells: Array) -> Centers:
-    k, d = cells.shape
-    support = np.empty((k, d + LANES), np.int32)
-    norms = np.zeros(round_up(k, GROUP))
-    norms[k:] = np.inf
-    nonzeros, locks = np.zeros((2, k), np.int64)
-    return Centers(cells, norms, nonzeros, support, np.zeros(k, np.bool_), locks)
-
-
 class SparseLabeller:
     def __init__(self, X: Matrix, k: int, thread_count: int, keeps_bounds: bool = False) -> None:
         self.X, self.thread_count = X, thread_count
@@ -61,11 +58,11 @@ class SparseLabeller:
         self.bounds = SparseBounds(
             np.empty(kept), np.empty((kept, groups)), np.empty(0), fresh=True
         )
-        self.centers = _without_norms(np.empty((0, d)))
+        self.centers = unmeasured_centers(np.empty((0, d)))
         self.cost = (X.nnz + 10.0 * n) * (1 + groups)
 
     def set_centers(self, centers: Array) -> None:
-        table, self.centers = self.table, _without_norms(centers)
+        table, self.centers = self.table, unmeasured_centers(centers)
         shape = (GROUP, BLOCK_WIDTH)
         threads.run(
             lambda _, *span: tabulate(
@@ -99,11 +96,7 @@ class SparseLabeller:
         return self.found
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        known = self.centers
-        if centers is not known.cells:
-            known = _without_norms(centers)
-            known.squared_norms[: len(centers)] = np.einsum("ij,ij->i", centers, centers)
-            known.nonzeros[:] = np.count_nonzero(centers, axis=1)
+        known = self.centers if centers is self.centers.cells else measured_centers(centers)
         distances = np.empty(len(labels))
         measure_sparse(self.rows, start, known, labels, distances)
         return distances

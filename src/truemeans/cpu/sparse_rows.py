@@ -6,7 +6,17 @@ import numpy as np
 
 from truemeans.cpu.jit import as_index, as_int, inline, kernel
 from truemeans.cpu.limbs import NO_CLUSTER, Grid, Limbs, begin_move, end_move, exact_product, peel
-from truemeans.cpu.rows import LANES, Rows, cells_at, matrix_rows, read_only, rows_of
+from truemeans.cpu.rows import (
+    LANES,
+    NO_LENGTHS,
+    TILE,
+    Rows,
+    cells_at,
+    matrix_rows,
+    read_only,
+    round_up,
+    rows_of,
+)
 from truemeans.cpu.shortlists import append_set_bits
 from truemeans.cpu.simd import (
     Vector,
@@ -40,6 +50,22 @@ class Centers(NamedTuple):
 def sparse_rows_of(X: Matrix) -> SparseRows:
     values = rows_of(np.ascontiguousarray(X.data[None, : X.nnz]))
     return SparseRows(values, read_only(X.indices), read_only(X.indptr))
+
+
+def unmeasured_centers(cells: Array) -> Centers:
+    k, d = cells.shape
+    support = np.empty((k, d + LANES), np.int32)
+    norms = np.zeros(round_up(k, TILE))
+    norms[k:] = np.inf
+    nonzeros, locks = np.zeros((2, k), np.int64)
+    return Centers(cells, norms, nonzeros, support, np.zeros(k, np.bool_), locks)
+
+
+def measured_centers(cells: Array) -> Centers:
+    centers = unmeasured_centers(cells)
+    centers.squared_norms[: len(cells)] = np.einsum("ij,ij->i", cells, cells)
+    centers.nonzeros[:] = np.count_nonzero(cells, axis=1)
+    return centers
 
 
 @inline
@@ -148,7 +174,7 @@ def move_sparse_rows(
         for column in rows.columns[start:end]:
             prefetch(sums, target * width + column)
             prefetch(sums, max(source, 0) * width + column)
-        cells = Rows(rows.values.cells, start, start, as_int(1), as_int(1), end - start)
+        cells = Rows(rows.values.cells, start, start, as_int(1), as_int(1), end - start, NO_LENGTHS)
         weight = splat(grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0, LANES)
         depth = 0
         begin_move(limbs, copy, source, target)

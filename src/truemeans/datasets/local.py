@@ -11,6 +11,7 @@ import numpy as np
 
 from truemeans.cpu import threads
 from truemeans.cpu.plain import PlainRows
+from truemeans.matrices import UnitRows
 from truemeans.protocols import Array, Engine, Matrix, Summary, Sweep, Totals
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ DISTANCE_ERROR = 1e-9
 def over_blocks(work: Callable[[int, int], T], X: Matrix, thread_count: int) -> list[T]:
     """`work(start, stop)` for each block of rows, in order."""
     n = X.shape[0]
-    size = min(MOST_ROWS_IN_A_BLOCK, max(64, CELLS_IN_A_BLOCK * n // max(1, X.size)))
+    size = min(MOST_ROWS_IN_A_BLOCK, max(16, CELLS_IN_A_BLOCK * n // max(1, X.size)))
     if n <= size:
         return [work(0, n)]
 
@@ -43,6 +44,8 @@ def dense_rows(X: Matrix, ids: Array | slice) -> Array:
 
 
 def copy_rows(X: Matrix, ids: Array, thread_count: int) -> Matrix:
+    if isinstance(X, UnitRows):
+        return UnitRows(copy_rows(X.stored, ids, thread_count), X.lengths[ids])
     if not isinstance(X, np.ndarray) or not X.flags.c_contiguous:
         return X[ids]
     copy = np.empty((len(ids), X.shape[1]), X.dtype)
@@ -180,6 +183,15 @@ class LocalDataset:
 
     def labels(self) -> Array:
         return self.engine.labels()
+
+    def cluster_costs(self) -> Array:
+        labels, k = self.labels(), len(self.centers)
+
+        def costs(start: int, stop: int) -> Array:
+            own = labels[start:stop]
+            return np.bincount(own, self._costs(self.centers, own, start), k)
+
+        return functools.reduce(np.add, over_blocks(costs, self.X, self.thread_count))
 
     def draw_costly(self, count: int, random: "np.random.Generator") -> Array:
         """Priority sampling (Duffield et al., 2007), with a stream of its own for each block."""

@@ -1,0 +1,84 @@
+"""Bisecting k-means (Steinbach et al., 2000): split one cluster in two until there are k."""
+
+import heapq
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.protocols import Array, Source
+
+
+class Halves(NamedTuple):
+    centers: Array
+    labels: Array
+    costs: Array
+
+
+class Tree(NamedTuple):
+    """Node 0 is the root, and split i makes the nodes 2i + 1 and 2i + 2."""
+
+    centers: Array  # For each node.
+    split_nodes: list[int]
+
+    def leaves(self) -> list[int]:
+        """From left to right, which is the order of the clusters."""
+        first_child = {node: 2 * i + 1 for i, node in enumerate(self.split_nodes)}
+        leaves, waiting = [], [0]
+        while waiting:
+            node = waiting.pop()
+            if node in first_child:
+                waiting += [first_child[node] + 1, first_child[node]]
+            else:
+                leaves.append(node)
+        return leaves
+
+    def labels(self, n: int, nearer: Callable[[Array, Array], Array]) -> Array:
+        """Send n rows down the tree. `nearer(ids, pair)` gives the side that each one takes."""
+        members = {0: np.arange(n)}
+        for i, node in enumerate(self.split_nodes):
+            ids = members.pop(node)
+            sides = nearer(ids, self.centers[2 * i + 1 : 2 * i + 3]) if len(ids) else ids
+            members[2 * i + 1], members[2 * i + 2] = _parted(ids, sides)
+        return self.labels_of(members, n)
+
+    def labels_of(self, members: dict[int, Array], n: int) -> Array:
+        labels = np.empty(n, np.int32)
+        for label, leaf in enumerate(self.leaves()):
+            labels[members[leaf]] = label
+        return labels
+
+
+def _parted(ids: Array, sides: Array) -> tuple[Array, Array]:
+    # Several times as fast as indexing by a mask.
+    return ids.compress(sides == 0), ids.compress(sides != 0)
+
+
+def bisect(
+    source: Source, k: int, split: Callable[[Source, int], Halves], by_size: bool
+) -> tuple[Tree, Array, float]:
+    """The tree, the labels and the inertia. `split(rows, count)` clusters into one or two."""
+    if k == 1:
+        whole = split(source, 1)
+        return Tree(whole.centers, []), whole.labels, float(whole.costs[0])
+    centers, split_nodes = [np.zeros(source.d)], []
+    members, costs = {0: np.arange(source.n)}, {0: np.inf}
+    # Clusters whose rows are all equal come last, as splitting them leaves one half empty.
+    queue: list[tuple[bool, float, int]] = [(False, 0, 0)]
+    while len(members) < k:
+        node = heapq.heappop(queue)[-1]
+        ids = members.pop(node)
+        if costs.pop(node) > 0:
+            halves = split(source.subset(ids) if node else source, 2)
+        else:
+            halves = Halves(np.array([centers[node]] * 2), np.zeros_like(ids), np.zeros(2))
+        split_nodes.append(node)
+        for center, own, cost in zip(
+            halves.centers, _parted(ids, halves.labels), halves.costs, strict=True
+        ):
+            child = len(centers)
+            centers.append(center)
+            members[child], costs[child] = own, cost
+            heapq.heappush(queue, (cost == 0, -len(own) if by_size else -cost, child))
+    tree = Tree(np.array(centers), split_nodes)
+    return tree, tree.labels_of(members, source.n), float(sum(costs.values()))

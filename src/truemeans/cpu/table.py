@@ -1,0 +1,162 @@
+"""The distance from every row to every centre.
+
+Differences are taken before they are squared, so a large offset cancels exactly.
+"""
+
+import numpy as np
+
+from truemeans import limits
+from truemeans.cpu import threads
+from truemeans.cpu.jit import ACCUMULATORS, as_int, inline, kernel
+from truemeans.cpu.magnitudes import checked_magnitudes, scan
+from truemeans.cpu.rows import LANES, TILE, aligned, read_only, round_up, rows_of
+from truemeans.cpu.simd import (
+    Vector,
+    bank_min,
+    bits,
+    lane,
+    lane_min,
+    lane_numbers,
+    load,
+    lowest_bit,
+    minimum,
+    multiply_add,
+    repeat,
+    splat,
+    splat_each,
+    sqrt,
+    store,
+    store_apart,
+)
+from truemeans.cpu.sparse_rows import (
+    Centers,
+    SparseRows,
+    literal_distance,
+    measured_centers,
+    sparse_rows_of,
+    value_at,
+)
+from truemeans.protocols import Array, Matrix, Span
+
+ROWS_AT_ONCE = ACCUMULATORS
+CELLS_IN_CACHE = 2**15
+CELLS_IN_A_TASK = 2**19
+# Between these, no square that matters overflows or underflows in float32.
+FLOAT32_DISTANCES = (1e-14, 1e18)
+# A sparse row's distance comes from norms, unless it is below this share of them.
+CANCELLATION = 1e-5
+
+
+@inline
+def _squares(rows: Array, chosen: Vector, tiles: Array, tile: int) -> Vector:
+    d = rows.shape[1]
+    totals = repeat(splat(rows.dtype.type(0), TILE), ROWS_AT_ONCE)
+    for column in range(d):
+        centers = load(tiles, (tile * d + column) * TILE, TILE)
+        differences = splat_each(rows, chosen, d, column, TILE) - centers
+        totals = multiply_add(differences, differences, totals)
+    return totals
+
+
+@kernel
+def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> tuple[float, float]:
+    """Gives the least and the greatest distance."""
+    (n, k), lanes = table.shape, lane_numbers(np.int64, ROWS_AT_ONCE)
+    least = negated_most = splat(rows.dtype.type(np.inf), TILE)
+    step = max(1, CELLS_IN_CACHE // (rows.shape[1] + k) // ROWS_AT_ONCE) * ROWS_AT_ONCE
+    for start in range(0, n, step):
+        # The last tile goes first: it spills into the next rows, and is then overwritten there.
+        for tile in range(len(tiles) - 1, -1, -1):
+            for row in range(start, min(n, start + step), ROWS_AT_ONCE):
+                found = sqrt(_squares(rows, minimum(lanes + row, n - 1), tiles, tile))
+                least, negated_most = bank_min(least, found), bank_min(negated_most, -found)
+                if (row + ROWS_AT_ONCE - 1) * k + (tile + 1) * TILE <= n * k:
+                    store_apart(table, row * k + tile * TILE, k, found)
+                    continue
+                store(spare, 0, found)
+                for i in range(min(ROWS_AT_ONCE, n - row)):
+                    for j in range(min(TILE, k - tile * TILE)):
+                        table[row + i, tile * TILE + j] = spare[i, j]
+    return lane_min(least), -lane_min(negated_most)
+
+
+def _center_tiles(centers: Array, dtype: type) -> Array:
+    """(tiles, d, TILE), padded with copies of the last centre."""
+    k, d = centers.shape
+    tiles = aligned((-(-k // TILE), d, TILE), dtype)
+    for tile, columns in enumerate(tiles):
+        some = centers[tile * TILE : (tile + 1) * TILE].T
+        with np.errstate(over="ignore"):
+            columns[:, : some.shape[1]], columns[:, some.shape[1] :] = some, some[:, -1:]
+    return tiles
+
+
+def fill_dense(X: Matrix, centers: Array, table: Array, thread_count: int) -> None:
+    """Works in float32 where the rows and centres are that already, and their range allows."""
+    (n, d), k = X.shape, len(centers)
+    is_narrow = isinstance(X, np.ndarray) and X.dtype == table.dtype == np.float32
+    is_narrow = is_narrow and np.array_equal(centers, centers.astype(np.float32))
+    tiles: dict[type, Array] = {}
+
+    def fill(dtype: type, start: int, stop: int) -> tuple[float, float]:
+        if dtype not in tiles:
+            tiles[dtype] = _center_tiles(centers, dtype)
+        rows: Array = np.ascontiguousarray(X[start:stop], dtype)
+        limits.check_range(X, "X", scan(rows_of(rows), 0, len(rows))[0])
+        spare: Array = np.empty((ROWS_AT_ONCE, TILE), dtype)
+        return _fill_dense(read_only(rows), tiles[dtype], spare, table[start:stop])
+
+    def fill_span(_: int, start: int, stop: int) -> None:
+        if is_narrow:
+            least, most = fill(np.float32, start, stop)
+            if FLOAT32_DISTANCES[0] < least and most < FLOAT32_DISTANCES[1]:
+                return
+        fill(np.float64, start, stop)
+
+    cost = n * (d * (0.2 + 0.012 * k) + k)
+    threads.run(fill_span, n, cost, thread_count, ROWS_AT_ONCE, CELLS_IN_A_TASK // d)
+
+
+@kernel
+def _fill_sparse(
+    rows: SparseRows, span: Span, centers: Centers, columns: Array, dots: Array, table: Array
+) -> None:
+    k, width = table.shape[1], columns.shape[1]
+    for row in range(span[0], span[1]):
+        norm = 0.0
+        dots[:] = 0.0
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            value, first = value_at(rows, at), as_int(rows.columns[at]) * width
+            norm += value * value
+            for j in range(0, width, LANES):
+                cells = load(columns, first + j, LANES)
+                store(dots, j, multiply_add(cells, value, load(dots, j, LANES)))
+        for j in range(0, k, LANES):
+            norms, real = load(centers.squared_norms, j, LANES) + norm, min(LANES, k - j)
+            squares = norms - load(dots, j, LANES) * 2.0
+            distances, doubtful = sqrt(squares), bits(squares < norms * CANCELLATION)
+            for i in range(real):
+                table[row, j + i] = lane(distances, i)
+            while doubtful:
+                center = j + lowest_bit(doubtful)
+                table[row, center] = np.sqrt(literal_distance(rows, row, centers, center))
+                doubtful &= doubtful - 1
+
+
+def fill_sparse(X: Matrix, centers: Array, table: Array, thread_count: int) -> None:
+    checked_magnitudes(X, thread_count)
+    (k, d), rows, known = centers.shape, sparse_rows_of(X), measured_centers(centers)
+    columns = aligned((d, round_up(k, LANES)), np.float64, np.zeros)
+    threads.run(
+        lambda _, start, stop: np.copyto(columns[start:stop, :k], centers[:, start:stop].T),
+        d,
+        2.0 * centers.size,
+        thread_count,
+        most=max(1, CELLS_IN_CACHE // k),
+    )
+    threads.run(
+        lambda _, *span: _fill_sparse(rows, span, known, columns, np.empty(len(columns[0])), table),
+        len(table),
+        (X.nnz + 10.0 * len(table)) * (1 + k / 8),
+        thread_count,
+    )

@@ -1,0 +1,93 @@
+"""The cosine metric: Euclidean k-means on rows and centres of length one."""
+
+import numpy as np
+
+from truemeans import plan
+from truemeans.datasets.local import LocalDataset, over_blocks
+from truemeans.matrices import UnitRows
+from truemeans.protocols import Array, Matrix, Summary, Totals
+
+SHORTEST_ROW = 1e-140  # Its square is far from underflow.
+MOST_CELLS_COPIED = 2**18
+
+
+def _lengths(X: Matrix, resources: plan.Resources) -> Array:
+    """By rule 1. Lengths within rounding of 1 count as 1, so that scaling twice changes nothing."""
+    d = X.shape[1]
+    lengths = np.sqrt(plan.label(X, np.zeros((1, d)), resources, measure=True)[1])
+    lengths[np.abs(lengths - 1) <= (d + 8) * 2.0**-52] = 1
+    return lengths
+
+
+def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
+    """X with rows of length one, and the numbers of its rows of zeros, which stay as they are."""
+    lengths = _lengths(X, resources)
+    zeros = np.flatnonzero(lengths < SHORTEST_ROW)
+    if len(zeros) and len(tiny := X[zeros].nonzero()[0]):
+        raise ValueError(
+            f"row {zeros[tiny[0]]} of X is shorter than {SHORTEST_ROW:g}, too short to have its"
+            " length taken in float64: scale it up, or make it zero"
+        )
+    lengths[zeros] = 1
+    if not isinstance(X, np.ndarray):
+        values = np.divide(X.data[: X.nnz], np.repeat(lengths, np.diff(X.indptr)), dtype=float)
+        return type(X)((values, X.indices[: X.nnz], X.indptr), shape=X.shape), zeros
+    rows = UnitRows(X, lengths)
+    is_large = X.size > MOST_CELLS_COPIED and X.shape[1] > plan.WIDEST_FOR_BOXES
+    return rows if is_large else rows[:], zeros
+
+
+def unit_centers(centers: Array, fallback: Array, resources: plan.Resources) -> Array:
+    """Scale `centers` in place. Those with no direction are replaced from `fallback`."""
+    lengths = _lengths(centers, resources)[:, None]
+    aimless = np.flatnonzero(lengths < SHORTEST_ROW)
+    lengths[aimless] = 1
+
+    def divide(start: int, stop: int) -> None:
+        centers[start:stop] /= lengths[start:stop]
+
+    over_blocks(divide, centers, plan.thread_count_for(resources, centers, 1))
+    centers[aimless] = fallback[aimless]
+    return centers
+
+
+def given_centers(centers: Array, name: str, resources: plan.Resources) -> Array:
+    lengths = _lengths(centers, resources)
+    if lengths.min() < SHORTEST_ROW:
+        raise ValueError(
+            f"row {lengths.argmin()} of {name} is zero, and so has no direction for metric='cosine'"
+        )
+    return centers / lengths[:, None]
+
+
+class SphericalDataset(LocalDataset):
+    def __init__(self, dataset: LocalDataset, resources: plan.Resources) -> None:
+        super().__init__(dataset.X, dataset.weights, dataset.thread_count, dataset.engine_for)
+        self.resources = resources
+
+    def sweep(self, centers: Array) -> Totals:
+        return SphericalTotals(super().sweep(centers), self.resources)
+
+    def summary(self) -> Summary:
+        # One centre on the sphere costs 2W(1 - |mean|), and one at the mean W(1 - |mean|^2).
+        summary, mean = super().summary(), self.totals.overall_mean()
+        length = float(np.sqrt(np.square(mean).sum()))
+        return summary._replace(scatter=2 * summary.scatter / (1 + length))
+
+
+class SphericalTotals:
+    """Totals whose means are scaled to length one."""
+
+    def __init__(self, totals: Totals, resources: plan.Resources) -> None:
+        self.totals, self.resources = totals, resources
+
+    def means(self, centers: Array) -> tuple[Array, bool]:
+        means = unit_centers(self.totals.means(centers)[0], centers, self.resources)
+        # The first few rows usually answer.
+        return means, bool((means[:4] != centers[:4]).any() or (means != centers).any())
+
+    def weights(self) -> Array:
+        return self.totals.weights()
+
+    def overall_mean(self) -> Array:
+        return self.totals.overall_mean()

@@ -1,0 +1,99 @@
+"""`BisectingKMeans`."""
+
+from typing import Any, ClassVar, Self
+
+from sklearn.base import _fit_context
+from sklearn.utils._param_validation import StrOptions
+
+from truemeans import labelling, limits, plan
+from truemeans.algorithms.bisecting import Halves, bisect
+from truemeans.algorithms.lloyd import Rules, lloyd, swept_as
+from truemeans.datasets.local import copy_rows
+from truemeans.estimators import base
+from truemeans.protocols import Array
+from truemeans.source import source_for
+
+
+class BisectingKMeans(base.Centroids):
+    """Bisecting k-means, with the interface of `sklearn.cluster.BisectingKMeans`.
+
+    A row's cluster is found by walking down the tree of splits, so it need not be the nearest.
+
+    Args:
+        metric, threads: As in `truemeans.kmeans`.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **base.Centroids._parameter_constraints,
+        "init": [StrOptions({"k-means++", "random"}), callable],
+        "n_init": [base.POSITIVE],
+        "copy_x": ["boolean"],
+        "algorithm": [StrOptions({"lloyd", "elkan"})],
+        "bisecting_strategy": [StrOptions({"biggest_inertia", "largest_cluster"})],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "random",
+        n_init: int = 1,
+        random_state: Any = None,
+        max_iter: int = 300,
+        verbose: int = 0,
+        tol: float = 1e-4,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        bisecting_strategy: str = "biggest_inertia",
+        metric: str = "euclidean",
+        threads: int | None = None,
+    ) -> None:
+        self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
+        self.random_state, self.max_iter, self.verbose = random_state, max_iter, verbose
+        self.tol, self.copy_x, self.algorithm = tol, copy_x, algorithm
+        self.bisecting_strategy, self.metric, self.threads = bisecting_strategy, metric, threads
+
+    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Split the rows of X until there are `n_clusters`. `y` is ignored."""
+        rows = self._rows(X, reset=True)
+        base.check_row_count(rows, self.n_clusters)
+        weights, dtype = base.weights_for(sample_weight, rows), base.center_dtype(rows)
+        source, zero_rows = source_for(rows, weights, self.metric, self._resources())
+        random = base.generator_for(self.random_state)
+        rules = Rules(self.max_iter, self.tol, relocate=True)
+
+        def attempt(part: Any, count: int) -> Halves:
+            dataset = part.dataset(count, self.max_iter + 1)
+            centers = lloyd(dataset, self._start(part, count, random), rules).centers
+            centers = swept_as(dtype, centers, part, dataset)
+            return Halves(centers, dataset.labels(), dataset.cluster_costs())
+
+        def split(part: Any, count: int) -> Halves:
+            attempts = (attempt(part, count) for _ in range(self.n_init))
+            best = min(attempts, key=lambda halves: halves.costs.sum())
+            if self.verbose:
+                print(f"Split {part.n} rows, with inertias {best.costs}.")
+            return best
+
+        by_size = self.bisecting_strategy == "largest_cluster"
+        self._tree, self.labels_, self.inertia_ = bisect(
+            source.checked(), self.n_clusters, split, by_size
+        )
+        self.labels_[zero_rows] = 0
+        self.cluster_centers_ = self._tree.centers[self._tree.leaves()].astype(dtype)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The cluster that each row reaches by taking the nearer side of each split."""
+        rows, resources = self._other_rows(X), self._resources()
+        n = rows.shape[0]
+        if not self._tree.split_nodes:
+            limits.check_range(rows, "X", limits.largest_magnitude(rows))
+
+        def nearer(ids: Array, pair: Array) -> Array:
+            some = rows if len(ids) == n else copy_rows(rows, ids, thread_count)
+            return labelling.nearest(some, pair, self.metric, resources, measure=False)[0]
+
+        thread_count = plan.thread_count_for(resources, rows, 2)
+        return self._tree.labels(n, nearer)

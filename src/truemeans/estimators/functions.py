@@ -1,0 +1,60 @@
+"""`k_means` and `kmeans_plusplus`."""
+
+from typing import Any
+
+from sklearn.utils import check_array
+from sklearn.utils._param_validation import validate_params
+
+from truemeans import inputs, plan
+from truemeans.algorithms.seeding import greedy_plus_plus, no_report
+from truemeans.estimators import base
+from truemeans.estimators.kmeans import KMeans
+from truemeans.protocols import Array
+from truemeans.source import LocalSource
+
+
+def k_means(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    return_n_iter: bool = False,
+    **parameters: Any,
+) -> tuple[Any, ...]:
+    """`KMeans(n_clusters, **parameters)` as a function: centres, labels, inertia and `n_iter_`."""
+    model = KMeans(n_clusters, **parameters).fit(X, sample_weight=sample_weight)
+    found = (model.cluster_centers_, model.labels_, model.inertia_)
+    return (*found, model.n_iter_) if return_n_iter else found
+
+
+@validate_params(  # type: ignore[untyped-decorator]
+    {
+        "n_clusters": [base.POSITIVE],
+        "random_state": base.RANDOM_STATE,
+        "n_local_trials": [base.POSITIVE, None],
+    },
+    prefer_skip_nested_validation=True,
+)
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    x_squared_norms: Any = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+) -> tuple[Array, Array]:
+    """Starting centres by greedy k-means++, and the numbers of the rows that they are.
+
+    `x_squared_norms` is only checked for its length: distances here do not come from norms.
+    """
+    rows = inputs.as_rows(check_array(X, **base.AS_GIVEN))
+    base.check_row_count(rows, n_clusters)
+    if x_squared_norms is not None and len(x_squared_norms) != rows.shape[0]:
+        raise ValueError(
+            f"x_squared_norms has {len(x_squared_norms)} entries, but X has {rows.shape[0]} rows"
+        )
+    source = LocalSource(rows, base.weights_for(sample_weight, rows), plan.Resources()).checked()
+    random = base.generator_for(random_state)
+    ids = greedy_plus_plus(source, n_clusters, random, no_report, n_local_trials)
+    return source.take(ids).astype(base.center_dtype(rows)), ids

@@ -1,0 +1,132 @@
+"""`KMeans`."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import _fit_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from truemeans import fitting
+from truemeans.algorithms.lloyd import Step
+from truemeans.estimators import base
+from truemeans.progress import Monitor
+from truemeans.protocols import Array, Matrix
+from truemeans.result import Result
+from truemeans.settings import SEEDED_TOL, settings_for
+
+RANDOM_STARTS = 10
+
+
+class KMeans(base.Savable, base.Centroids):
+    """k-means, with the parameters, attributes and methods of `sklearn.cluster.KMeans`.
+
+    Args:
+        init: "auto" is the search of `truemeans.kmeans`, unless `n_init` is a number: then it is
+            "k-means++". Other values mean what they do in scikit-learn.
+        tol: By default 1e-4, but the search picks its own.
+        copy_x, algorithm: Every value gives the same result: X is never written to, and Lloyd
+            and Elkan agree when both are exact.
+        effort, metric, min_size, max_size, threads, memory: As in `truemeans.kmeans`.
+
+    Attributes:
+        cluster_centers_: (k, d), in float32 if X was, and otherwise in float64.
+        labels_, inertia_: Of those centres, over all rows.
+        n_iter_: Lloyd's updates in the run that was kept.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **base.Centroids._parameter_constraints,
+        "init": [StrOptions({"auto", "k-means++", "random"}), callable, "array-like"],
+        "tol": [base.NOT_NEGATIVE, None],
+        "copy_x": ["boolean"],
+        "algorithm": [StrOptions({"lloyd", "elkan"})],
+        "effort": [StrOptions({"fast", "balanced", "best"})],
+        "min_size": [Interval(Integral, 0, None, closed="left"), None],
+        "max_size": [base.POSITIVE, None],
+        "memory": [base.NOT_NEGATIVE, str, None],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        effort: str = "balanced",
+        metric: str = "euclidean",
+        min_size: int | None = None,
+        max_size: int | None = None,
+        threads: int | None = None,
+        memory: int | str | None = None,
+    ) -> None:
+        self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
+        self.max_iter, self.tol, self.verbose = max_iter, tol, verbose
+        self.random_state, self.copy_x, self.algorithm = random_state, copy_x, algorithm
+        self.effort, self.metric, self.min_size, self.max_size = effort, metric, min_size, max_size
+        self.threads, self.memory = threads, memory
+
+    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X, which may be sparse. `y` is ignored."""
+        rows = self._rows(X, reset=True)
+        base.check_row_count(rows, self.n_clusters)
+        weights = base.weights_for(sample_weight, rows)
+        random = base.generator_for(self.random_state)
+        self._n_init = self._count_starts(RANDOM_STARTS)
+        runs = (self._run(rows, weights, random) for _ in range(self._n_init))
+        best = min(runs, key=lambda run: run.inertia)
+        if (filled := np.count_nonzero(best.sizes)) < self.n_clusters:
+            warnings.warn(
+                f"only {filled} of the {self.n_clusters} clusters have rows: X may have too few"
+                " distinct rows",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self.cluster_centers_ = best.centers.astype(base.center_dtype(rows), copy=False)
+        self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.n_iter
+        return self
+
+    def _run(self, X: Matrix, weights: Array | None, random: np.random.Generator) -> Result:
+        init = self.init
+        if not isinstance(init, str):
+            init = self._given_start(X, self.n_clusters, random)
+        elif init == "auto" and self.n_init != "auto":
+            if self.effort != "balanced":
+                raise ValueError(
+                    f"effort={self.effort!r} sets how hard the search works, and"
+                    f" n_init={self.n_init} asks for k-means++ instead, so leave out one of them"
+                )
+            init = "k-means++"
+        searches = isinstance(init, str) and init == "auto"
+        settings = settings_for(
+            X,
+            self.n_clusters,
+            init=init,
+            max_iter=self.max_iter,
+            tol=SEEDED_TOL if self.tol is None and not searches else self.tol,
+            effort=self.effort,
+            seed=random,
+            metric=self.metric,
+            min_size=self.min_size,
+            max_size=self.max_size,
+            empty="relocate",
+            threads=self.threads,
+            memory=self.memory,
+        )._replace(center_dtype=base.center_dtype(X))
+        result = fitting.fit(X, weights, settings, Monitor(False, _say if self.verbose else None))
+        if self.verbose:
+            print(f"Stopped by {result.stopped_by!r}, with inertia {result.inertia}.")
+        return result
+
+
+def _say(step: Step) -> None:
+    print(f"Iteration {step.n_iter}.")

@@ -1,0 +1,143 @@
+"""`MiniBatchKMeans`."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import _fit_context
+from sklearn.utils._param_validation import Interval
+
+from truemeans.algorithms import minibatch
+from truemeans.algorithms.lloyd import Rules, lloyd
+from truemeans.estimators import base
+from truemeans.protocols import Array, Matrix
+from truemeans.source import LocalSource, source_for
+
+RANDOM_STARTS = 3
+# A start is judged after these: by its own inertia, a poor one often looks best.
+FIRST_STEPS = Rules(max_iter=1)
+
+
+class MiniBatchKMeans(base.Savable, base.Centroids):
+    """Mini-batch k-means, with the interface of `sklearn.cluster.MiniBatchKMeans`.
+
+    It is for rows that arrive in pieces, through `partial_fit`. On rows that are all at hand,
+    `KMeans` finds better clusters.
+
+    Args:
+        metric, threads: As in `truemeans.kmeans`.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **base.Centroids._parameter_constraints,
+        "batch_size": [base.POSITIVE],
+        "compute_labels": ["boolean"],
+        "max_no_improvement": [Interval(Integral, 0, None, closed="left"), None],
+        "init_size": [base.POSITIVE, None],
+        "reassignment_ratio": [base.NOT_NEGATIVE],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        metric: str = "euclidean",
+        threads: int | None = None,
+    ) -> None:
+        self.n_clusters, self.init, self.max_iter = n_clusters, init, max_iter
+        self.batch_size, self.verbose, self.compute_labels = batch_size, verbose, compute_labels
+        self.random_state, self.tol, self.max_no_improvement = random_state, tol, max_no_improvement
+        self.init_size, self.n_init, self.reassignment_ratio = init_size, n_init, reassignment_ratio
+        self.metric, self.threads = metric, threads
+
+    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X, from batches that are drawn at random. `y` is ignored."""
+        rows = self._rows(X, reset=True)
+        source = self._source(rows, sample_weight)
+        self._begin(source, self._count_starts(RANDOM_STARTS))
+        size = min(self.batch_size, source.n)
+        small_shift = self.tol and self.tol * source.mean_variance()
+        steps = self.max_iter * source.n // size
+        limits = minibatch.Limits(size, steps, small_shift, self.max_no_improvement)
+        ending = minibatch.run(source, self._stream, limits, self._say)
+        if self.verbose:
+            print(f"Stopped by {ending.stopped_by!r} after {ending.steps} of {steps} steps.")
+        self.n_steps_, self.n_iter_ = ending.steps, -(-ending.steps * size // source.n)
+        weight = source.n if source.weights is None else source.weights.sum()
+        self.inertia_ = ending.row_cost * float(weight)
+        self._publish(rows, source, base.center_dtype(rows))
+        return self
+
+    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Move the centres towards one batch of rows. `y` is ignored."""
+        is_first = not hasattr(self, "cluster_centers_")
+        rows = self._rows(X, reset=is_first)
+        source = self._source(rows, sample_weight)
+        if is_first:
+            self._begin(source, starts=1)
+        elif not hasattr(self, "_stream"):
+            self._stream = self._stream_from(self._centers(), base.generator_for(self.random_state))
+        elif not np.array_equal(self._published, self.cluster_centers_):  # The caller set them.
+            self._stream.means = self._centers().copy()
+        self._stream.starved_below = self.reassignment_ratio
+        self._stream.step(source, np.arange(source.n), weighted=True)
+        self.n_steps_ = getattr(self, "n_steps_", 0) + 1
+        dtype = base.center_dtype(rows if is_first else self.cluster_centers_)
+        self._publish(rows, source, dtype)
+        return self
+
+    def _source(self, X: Matrix, sample_weight: Any) -> LocalSource:
+        weights = base.weights_for(sample_weight, X)
+        return source_for(X, weights, self.metric, self._resources())[0].checked()
+
+    def _stream_from(self, centers: Array, random: np.random.Generator) -> minibatch.Stream:
+        return minibatch.Stream(centers, self.reassignment_ratio, random)
+
+    def _begin(self, source: LocalSource, starts: int) -> None:
+        """Start the stream from the best of a few starts, each taken from a sample."""
+        k, random = self.n_clusters, base.generator_for(self.random_state)
+        base.check_row_count(source.X, k)
+        size = self.init_size or 3 * self.batch_size
+        if size < k and self.init_size:
+            warnings.warn(
+                f"init_size={size} is below n_clusters={k}, so {3 * k} rows are used instead",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        self._n_init, self._init_size = starts, min(3 * k if size < k else size, source.n)
+        candidates = [
+            self._start(source.sample(self._init_size, random), k, random) for _ in range(starts)
+        ]
+        if starts > 1:
+            trial = source.sample(self._init_size, random).dataset(k, starts)
+
+            def inertia(centers: Array) -> float:
+                lloyd(trial, centers, FIRST_STEPS)
+                return float(trial.cluster_costs().sum())
+
+            candidates = [min(candidates, key=inertia)]
+        self._stream = self._stream_from(candidates[0], random)
+
+    def _publish(self, X: Matrix, source: LocalSource, dtype: type) -> None:
+        self.cluster_centers_ = source.admissible(self._stream.means).astype(dtype)
+        self._published = self.cluster_centers_.copy()
+        if self.compute_labels:
+            self.labels_, self.inertia_ = self._labels_and_inertia(X, source.weights)
+
+    def _say(self, step: int, row_cost: float) -> None:
+        if self.verbose:
+            print(f"Step {step}: smoothed inertia for each row {row_cost}.")

@@ -1,0 +1,33 @@
+"""Outputs that appear whole or not at all."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextlib.contextmanager
+def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once the block has ended without an error."""
+    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device cannot be replaced.
+        with Path(path).open("wb") as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
