@@ -9,7 +9,7 @@ from benchmarks.measure import best_time, in_new_process, sum_of_squares
 from benchmarks.workloads import WORKLOADS
 
 USUAL = ["contest", "small", "pixels", "table", "pq", "fashion", "sift", "news"]
-ROWS_IN_A_PIECE = 16_384
+ROWS_IN_A_PIECE = 100_000
 MOST_CELLS_TRANSFORMED = 2**26
 
 
@@ -37,7 +37,7 @@ def _times(library, name):
     }
     if X.size * k > 10**9 and not scipy.sparse.issparse(X):
         del calls["KMeans(k)"]  # scikit-learn seeds for a minute; see the job `seeding`.
-    found = {method: best_time(call, budget=0.5) for method, call in calls.items()}
+    found = {method: best_time(call, 0.5, least_runs=4) for method, call in calls.items()}
     return {
         method: (
             seconds,

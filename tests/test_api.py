@@ -7,13 +7,28 @@ import numpy as np
 import pytest
 import reference
 import scipy.sparse
-from helpers import assert_same, blobs, check, methods
+from helpers import KINDS, assert_same, blobs, check, methods
 
 import truemeans
 from truemeans import assign, kmeans, options, plan, progress
 
 POINTS, START = [(-1, 1), (-1, 2), (-2, 1), (1, 0), (2, 0)], [(-2, 2), (3, 0)]
 X = blobs(np.random.default_rng(0), 3000, 6)
+
+
+@pytest.mark.parametrize("kind", ["blobs", "lattice", "binary", "offset", "outliers"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_a_few_rows_against_many_centres(compiled, kind, dtype, form):
+    centers = KINDS[kind](np.random.default_rng(0), 40, 300).astype(dtype)
+    for X in np.split(centers[:30] * (np.arange(300) < 9), 10):
+        labels, distances = assign(form(X), centers, return_distances=True)
+        table = reference.distances(X, centers.astype(float))
+        np.testing.assert_array_equal(labels, table.argmin(axis=1))
+        np.testing.assert_allclose(distances**2, table.min(axis=1), rtol=1e-9)
+    centers[33, 7] = np.nan
+    with pytest.raises(ValueError, match="centers has nan in row 33, column 7"):
+        assign(form(X), centers)
 
 
 def test_the_result(either_engine):

@@ -27,7 +27,7 @@ def imports():
 def test_imports_run_one_way():
     ours = {(layer, name[1]) for layer, name in imports() if name[0] == "truemeans"}
     upward = {(a, b) for a, b in ours if b != "__version__" and LAYERS.index(b) < LAYERS.index(a)}
-    assert ("api", "plan") in ours
+    assert ("source", "plan") in ours
     assert not upward
 
 

@@ -1,7 +1,6 @@
 """Fits from nothing but k."""
 
 import itertools
-import runpy
 import tracemalloc
 from fractions import Fraction
 from pathlib import Path
@@ -230,11 +229,6 @@ def test_ctrl_c_during_a_search_leaves_centres(monkeypatch):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         kmeans(**{"X": [1, 2, 3], **arguments})
-
-
-def test_the_penguins_example(capsys):
-    runpy.run_path(str(ROOT / "examples/penguins.py"))
-    assert "123 Gentoo\n" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -20,7 +20,7 @@ def _lengths(X: Matrix, resources: plan.Resources) -> Array:
 
 
 def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
-    """X with rows of length one, and the numbers of its rows of zeros, which stay as they are."""
+    """X with rows of length one; and its rows of zeros, which callers must set aside."""
     lengths = _lengths(X, resources)
     zeros = np.flatnonzero(lengths < SHORTEST_ROW)
     if len(zeros) and len(tiny := X[zeros].nonzero()[0]):
@@ -31,10 +31,18 @@ def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
     lengths[zeros] = 1
     if not isinstance(X, np.ndarray):
         values = np.divide(X.data[: X.nnz], np.repeat(lengths, np.diff(X.indptr)), dtype=float)
-        return type(X)((values, X.indices[: X.nnz], X.indptr), shape=X.shape), zeros
+        X = type(X)((values, X.indices[: X.nnz], X.indptr), shape=X.shape)
+        return _with_stand_ins(X, zeros) if len(zeros) else X, zeros
     rows = UnitRows(X, lengths)
     is_large = X.size > MOST_CELLS_COPIED and X.shape[1] > plan.WIDEST_FOR_BOXES
     return rows if is_large else rows[:], zeros
+
+
+def _with_stand_ins(X: Matrix, zeros: Array) -> Matrix:
+    """A row of zeros ties with every centre, and each sparse tie costs a pass over the centre."""
+    commonest = np.bincount(X.indices[:10_000], minlength=1).argmax()
+    places = (zeros.astype(X.indices.dtype), np.full(len(zeros), commonest, X.indices.dtype))
+    return X + type(X)((np.ones(len(zeros)), places), shape=X.shape)
 
 
 def unit_centers(centers: Array, fallback: Array, resources: plan.Resources) -> Array:
@@ -88,6 +96,9 @@ class SphericalTotals:
 
     def weights(self) -> Array:
         return self.totals.weights()
+
+    def empty_clusters(self) -> Array:
+        return self.totals.empty_clusters()
 
     def overall_mean(self) -> Array:
         return self.totals.overall_mean()

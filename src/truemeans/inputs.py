@@ -41,7 +41,18 @@ def as_rows(X: Any, name: str = "X") -> Matrix:
 
 
 def as_centers(given: Any, name: str, d: int) -> Array:
-    """A (k, d) float64 array, which may be the caller's own."""
+    """A checked (k, d) float64 array, which may be the caller's own."""
+    return widened(as_stored_centers(given, name, d), name)
+
+
+def widened(centers: Array, name: str) -> Array:
+    centers = np.ascontiguousarray(centers, np.float64)
+    limits.check_range(centers, name, limits.largest_magnitude(centers))
+    return centers
+
+
+def as_stored_centers(given: Any, name: str, d: int) -> Array:
+    """A (k, d) array in its own dtype, whose values have not been checked."""
     if hasattr(given, "toarray"):
         given = given.toarray()
     centers = given if type(given) is np.ndarray and given.ndim == 2 else _as_array(given, name)
@@ -53,9 +64,7 @@ def as_centers(given: Any, name: str, d: int) -> Array:
             f"{name} must have shape (k, {d}), with k >= 1, to match the {d} column(s) of X,"
             f" but its shape is {centers.shape}{advice}"
         )
-    centers = np.ascontiguousarray(_readable(centers, name), np.float64)
-    limits.check_range(centers, name, limits.largest_magnitude(centers))
-    return centers
+    return _readable(centers, name)
 
 
 def as_weights(given: Any, n: int) -> Array | None:

@@ -48,7 +48,7 @@ def assign(
     """
     options.metric(metric)
     rows = inputs.as_rows(X)
-    known = inputs.as_centers(centers, "centers", rows.shape[1])
+    known = inputs.as_stored_centers(centers, "centers", rows.shape[1])
     labels, squares = nearest(rows, known, metric, options.resources(threads), return_distances)
     return (labels, np.sqrt(squares, out=squares)) if return_distances else labels
 
@@ -56,13 +56,17 @@ def assign(
 def nearest(
     X: Matrix, centers: Array, metric: str, resources: plan.Resources, measure: bool
 ) -> tuple[Array, Array]:
-    """Labels, and if `measure`, squared distances."""
-    if X.shape[0] == 0:
-        return np.empty(0, np.int32), np.empty(0)
-    if metric == "cosine":
-        X, zeros = directions.unit_rows(X, resources)
-        centers = directions.given_centers(centers, "centers", resources)
-    labels, squares, largest = plan.label(X, centers, resources, measure)
+    """Labels, and if `measure`, squared distances. `centers` need not have been checked."""
+    if metric == "euclidean" and plan.are_few(X, centers):
+        labels, squares, largest = plan.label_few(X, centers)
+    else:
+        centers = inputs.widened(centers, "centers")
+        if X.shape[0] == 0:
+            return np.empty(0, np.int32), np.empty(0)
+        if metric == "cosine":
+            X, zeros = directions.unit_rows(X, resources)
+            centers = directions.given_centers(centers, "centers", resources)
+        labels, squares, largest = plan.label(X, centers, resources, measure)
     if metric == "cosine":
         labels[zeros] = 0
         squares[zeros if measure else []] = 0
@@ -71,17 +75,14 @@ def nearest(
     return labels, squares
 
 
-def labels_and_inertia(
-    X: Matrix, weights: Array | None, centers: Array, metric: str, resources: plan.Resources
-) -> tuple[Array, float]:
-    labels, squares = nearest(X, centers, metric, resources, measure=True)
-    return labels, float((squares if weights is None else squares * weights).sum())
-
-
 def distance_table(
     X: Matrix, centers: Array, metric: str, dtype: type, resources: plan.Resources
 ) -> Array:
-    if metric == "cosine":
-        X = directions.unit_rows(X, resources)[0]
-        centers = directions.given_centers(centers, "centers", resources)
-    return plan.distance_table(X, centers, dtype, resources)
+    if metric == "euclidean":
+        return plan.distance_table(X, centers, dtype, resources)
+    X, zeros = directions.unit_rows(X, resources)
+    table = plan.distance_table(
+        X, directions.given_centers(centers, "centers", resources), dtype, resources
+    )
+    table[zeros] = 1
+    return table

@@ -36,6 +36,8 @@ MOST_LEVELS_FOR_BOXES = 8
 FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH = 256
 MOST_ROWS_TO_SORT = 2**32 - 2**16  # Row numbers are kept in 32 bits.
 FEWEST_ROWS_TO_FILTER = 64
+MOST_FEW_ROWS = 3
+FEWEST_CELLS_READ_IN_PLACE = 2**13  # In the centres.
 MOST_WORK_UNFILTERED = 2**20  # Cells times centres times sweeps.
 
 FEWEST_CENTERS_FOR_BOUNDS = 24
@@ -124,14 +126,17 @@ def batch_labeller_for(
     """A function from row numbers and centres to labels, for rows that have been checked."""
     from truemeans.cpu.dense import DenseRows
     from truemeans.cpu.screen import BatchScreen
+    from truemeans.cpu.sparse import SparseBatches
 
     (n, d), thread_count = X.shape, thread_count_for(resources, X, k)
-    if is_dense(X) and d > WIDEST_FOR_BOXES and n < MOST_ROWS_TO_SORT:
+    if not is_dense(X):
+        return SparseBatches(X, k, thread_count).nearest_to
+    if d > WIDEST_FOR_BOXES and n < MOST_ROWS_TO_SORT:
         return BatchScreen(DenseRows(X, thread_count), k, resident=0).nearest
 
     def label_a_copy(ids: Array, centers: Array) -> Array:
         rows = copy_rows(X, ids, thread_count)
-        if not is_dense(X) or k < FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH:
+        if k < FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH:
             return label(rows, centers, resources, measure=False)[0]
         dataset = dataset_for(rows, None, k, 1, resources, known)
         dataset.sweep(centers)
@@ -276,51 +281,59 @@ def _row_major_copy(X: Array, thread_count: int) -> Array:
     return copy
 
 
+def are_few(X: Matrix, centers: Array) -> bool:
+    """Whether `label_few` is the quicker way."""
+    if centers.size < FEWEST_CELLS_READ_IN_PLACE or centers.dtype.char not in "fd":
+        return False
+    if not isinstance(X, np.ndarray):
+        return bool(X.shape[0] > 0 and X.nnz + 10 * X.shape[0] <= X.shape[1] // 4)
+    return 0 < len(X) <= MOST_FEW_ROWS and not _plain_serves(0, _plain_cost(X, len(centers)))
+
+
+def label_few(X: Matrix, centers: Array) -> tuple[Array, Array, float]:
+    from truemeans.cpu import few
+
+    return few.label_dense(X, centers) if is_dense(X) else few.label_sparse(X, centers)
+
+
 def label(
     X: Matrix, centers: Array, resources: Resources, measure: bool
 ) -> tuple[Array, Array, float]:
     """Each row's label, its squared distance if `measure`, and the largest magnitude in X."""
     (n, d), k = X.shape, len(centers)
-    thread_count = 1
+    squares = np.empty(n if measure else 0)
     if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, k)):
         plain = PlainRows(X)
-        labels, largest, distances = plain.nearest(centers), plain.largest, plain.distances
-    elif is_dense(X):
+        labels = plain.nearest(centers)
+        return labels, plain.distances(centers, labels, 0) if measure else squares, plain.largest
+    thread_count = thread_count_for(resources, X, k)
+    if is_dense(X):
         from truemeans.cpu.dense import DenseRows
         from truemeans.cpu.unfiltered import label_without_filter
 
-        thread_count = thread_count_for(resources, X, k)
         dense = DenseRows(X, thread_count)
-        if k == 1:
-            from truemeans.cpu.magnitudes import checked_magnitudes
-
-            labels, largest = np.zeros(n, np.int32), checked_magnitudes(X, thread_count).largest
-        elif d > WIDEST_FOR_BOXES and _repays_filter(X, k, 1):
+        if k > 1 and d > WIDEST_FOR_BOXES and _repays_filter(X, k, 1):
             from truemeans.cpu.screen import label_by_screen
 
-            labels, largest = label_by_screen(dense, centers)
+            labels, largest = label_by_screen(dense, centers, squares)
         else:
-            labels, largest = label_without_filter(dense, centers)
-        distances = dense.distances
-    else:
-        from truemeans.cpu.magnitudes import checked_magnitudes
-        from truemeans.cpu.sparse import SparseLabeller
+            labels, largest = label_without_filter(dense, centers, squares)
+        return labels, squares, largest
+    from truemeans.cpu.magnitudes import checked_magnitudes
+    from truemeans.cpu.sparse import SparseLabeller
 
-        thread_count = resources.threads or machine.usable_threads()
-        largest = checked_magnitudes(X, thread_count).largest
-        sparse = SparseLabeller(X, k, thread_count)
-        labels = sparse.nearest(centers)
-        distances = sparse.distances
-    if not measure:
-        return labels, np.empty(0), largest
-    squares = np.empty(n)
-    over_blocks(
-        lambda start, stop: np.copyto(
-            squares[start:stop], distances(centers, labels[start:stop], start)
-        ),
-        X,
-        thread_count,
+    thread_count = resources.threads or machine.usable_threads()
+    largest, sparse = (
+        checked_magnitudes(X, thread_count).largest,
+        SparseLabeller(X, k, thread_count),
     )
+    labels = sparse.nearest(centers)
+
+    def measure_block(start: int, stop: int) -> None:
+        squares[start:stop] = sparse.distances(centers, labels[start:stop], start)
+
+    if measure:
+        over_blocks(measure_block, X, thread_count)
     return labels, squares, largest
 
 

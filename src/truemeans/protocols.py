@@ -44,6 +44,9 @@ class Totals(Protocol):
     def weights(self) -> Array:
         """The weight of each cluster."""
 
+    def empty_clusters(self) -> Array:
+        """Those without weight. Ask after `means`."""
+
     def overall_mean(self) -> Array:
         """The mean of all rows, with shape (1, d)."""
 

@@ -55,21 +55,23 @@ def _parted(ids: Array, sides: Array) -> tuple[Array, Array]:
 
 
 def bisect(
-    source: Source, k: int, split: Callable[[Source, int], Halves], by_size: bool
+    source: Source, k: int, split: Callable[[Source, int, float], Halves], by_size: bool
 ) -> tuple[Tree, Array, float]:
-    """The tree, the labels and the inertia. `split(rows, count)` clusters into one or two."""
-    if k == 1:
-        whole = split(source, 1)
-        return Tree(whole.centers, []), whole.labels, float(whole.costs[0])
-    centers, split_nodes = [np.zeros(source.d)], []
-    members, costs = {0: np.arange(source.n)}, {0: np.inf}
+    """The tree, the labels and the inertia.
+
+    `split(rows, count, row_cost)` makes one or two clusters of rows that cost so much each as one.
+    """
+    whole = split(source, 1, 0.0)
+    centers, split_nodes = [whole.centers[0]], []
+    members, costs = {0: np.arange(source.n)}, {0: whole.costs[0]}
     # Clusters whose rows are all equal come last, as splitting them leaves one half empty.
     queue: list[tuple[bool, float, int]] = [(False, 0, 0)]
     while len(members) < k:
         node = heapq.heappop(queue)[-1]
         ids = members.pop(node)
-        if costs.pop(node) > 0:
-            halves = split(source.subset(ids) if node else source, 2)
+        if (cost := costs.pop(node)) > 0:
+            part = source.subset(ids) if node else source
+            halves = split(part, 2, cost / (part.n if part.weights is None else part.weights.sum()))
         else:
             halves = Halves(np.array([centers[node]] * 2), np.zeros_like(ids), np.zeros(2))
         split_nodes.append(node)

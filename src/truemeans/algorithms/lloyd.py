@@ -70,7 +70,7 @@ def swept_as(dtype: Any, centers: Array, source: Source, dataset: Dataset) -> Ar
 
 def _update(dataset: Dataset, totals: Totals, before: Array, relocate: bool) -> tuple[Array, bool]:
     centers, moved = totals.means(before)
-    if relocate and len(empty := np.flatnonzero(totals.weights() == 0)):
+    if relocate and len(empty := totals.empty_clusters()):
         rows = dataset.farthest_rows(len(empty))
         centers[empty[: len(rows)]] = rows
         moved = moved or len(rows) > 0

@@ -28,6 +28,11 @@ class DenseRows:
         measure(self.rows, start, centers, labels, distances)
         return distances[: len(labels)]
 
+    def measure_into(self, squares: Array, centers: Array, labels: Array, span: Span) -> None:
+        """Fill a span of `squares`, unless it is empty, while those rows are still in the cache."""
+        if len(squares):
+            squares[span[0] : span[1]] = self.distances(centers, labels[span[0] : span[1]], span[0])
+
 
 class RunningSums(Sums):
     """Sums that follow the labels of dense rows, touching only the rows that move."""

@@ -1,5 +1,7 @@
 """Rule 3: the quotient of two exact sums, rounded once."""
 
+import functools
+import operator
 from fractions import Fraction
 
 import numpy as np
@@ -25,7 +27,8 @@ from truemeans.protocols import Array, Span
 CLEAR_OF_UNDERFLOW = 2.0**-800
 LOW_BITS = 2**31 - 1
 MOST_BYTES_IN_COPIES = 2**23
-SOME_MOVED, SOME_UNSURE = 1, 2
+SOME_MOVED, SOME_UNSURE, SOME_EMPTY = 1, 2, 4
+NONE = np.empty(0, np.intp)
 
 
 @inline
@@ -106,11 +109,12 @@ def _divide(
                 if bits((mean != 0.0) | (total[2] != 0.0)):
                     mean = _quotient(total, weight)
                     found |= SOME_UNSURE if bits(mean != mean) & real else 0
-                if not found:
+                if not found & SOME_MOVED:
                     before = cells_at(old_rows, cluster * d, column)
                     found |= SOME_MOVED if bits(mean != before) & real else 0
             else:
                 mean = cells_at(old_rows, cluster * d, column)
+                found |= SOME_EMPTY
             if column + LANES <= d:
                 store(new, cluster * d + column, mean)
             else:
@@ -137,7 +141,12 @@ class Sums:
         )
 
     def means(self, centers: Array) -> tuple[Array, bool]:
-        return self._means(self.limbs.sums, self.limbs.headers, centers)
+        means, found = self._means(self.limbs.sums, self.limbs.headers, centers)
+        self.some_are_empty = found & SOME_EMPTY
+        return means, bool((means != centers).any() if found & SOME_UNSURE else found & SOME_MOVED)
+
+    def empty_clusters(self) -> Array:
+        return np.flatnonzero(self.weights() == 0) if self.some_are_empty else NONE
 
     def weights(self) -> Array:
         by_level = self.limbs.sums[..., self.d].sum(axis=0) * self.grid.units[:, None]
@@ -148,19 +157,20 @@ class Sums:
         headers = self.limbs.headers.max(axis=(0, 1), keepdims=True)
         return self._means(sums, headers, np.zeros((1, self.d)))[0]
 
-    def _means(self, sums: Array, headers: Array, centers: Array) -> tuple[Array, bool]:
+    def _means(self, sums: Array, headers: Array, centers: Array) -> tuple[Array, int]:
         units, one = self.grid.units, self.grid.one
         means = np.empty(centers.shape)
-        found = threads.run(
+        parts = threads.run(
             lambda _, *span: _divide(sums, headers, units, one, centers, means, span),
             len(centers),
             len(centers) * (40 + self.d),
             self.thread_count,
         )
-        if max(found) < SOME_UNSURE:
-            return means, any(found)
+        found = functools.reduce(operator.or_, parts)
+        if not found & SOME_UNSURE:
+            return means, found
         for cluster, column in zip(*np.nonzero(np.isnan(means)), strict=True):
             limbs = sums[:, :, cluster, [column, self.d]].sum(axis=0).astype(object)
             total, weight = np.array([Fraction(unit) for unit in units]) @ limbs
             means[cluster, column] = total * Fraction(one) / weight
-        return means, bool((means != centers).any())
+        return means, found

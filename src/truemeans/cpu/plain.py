@@ -89,6 +89,9 @@ class PlainEngine(PlainRows):
     def weights(self) -> Array:
         return np.array(self.sums[:, -1] / self.unit_weight, np.float64)
 
+    def empty_clusters(self) -> Array:
+        return np.flatnonzero(self.sums[:, -1] == 0)
+
     def overall_mean(self) -> Array:
         total = self.sums.sum(axis=0, keepdims=True)
         return np.array(total[:, :-1] / total[:, -1:], np.float64)

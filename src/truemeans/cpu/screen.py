@@ -130,8 +130,8 @@ class Screen:
         return self.passing_tiles[worker]
 
 
-def label_by_screen(dense: DenseRows, centers: Array) -> tuple[Array, float]:
-    """Check and label the rows, keeping nothing. Also gives their largest magnitude."""
+def label_by_screen(dense: DenseRows, centers: Array, squares: Array) -> tuple[Array, float]:
+    """Check, label and measure the rows, keeping nothing. Also gives their largest magnitude."""
     n, d = dense.X.shape
     labeller = Screen(dense, len(centers), resident=0)
     labeller.set_centers(centers)
@@ -139,6 +139,7 @@ def label_by_screen(dense: DenseRows, centers: Array) -> tuple[Array, float]:
     def label(worker: int, start: int, stop: int) -> float:
         largest = dense.check(start, stop)
         labeller.label(worker, start, stop)
+        dense.measure_into(squares, centers, labeller.found, (start, stop))
         return largest
 
     cost = labeller.cost() + 0.3 * n * d

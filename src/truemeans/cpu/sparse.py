@@ -35,6 +35,10 @@ def bytes_for_bounds(n: int, k: int) -> int:
     return 8 * n * (1 + -(-k // GROUP))
 
 
+def _cost(X: Matrix, k: int) -> float:
+    return float((X.nnz + 10 * X.shape[0]) * (1 + -(-k // GROUP)))
+
+
 def _scale_for(values: Array) -> float:
     """A power of two that brings typical values near 1. Its square times any norm is finite."""
     sample = np.abs(values[:: len(values) // SAMPLED_CELLS + 1].astype(np.float64))
@@ -59,7 +63,7 @@ class SparseLabeller:
             np.empty(kept), np.empty((kept, groups)), np.empty(0), fresh=True
         )
         self.centers = unmeasured_centers(np.empty((0, d)))
-        self.cost = (X.nnz + 10.0 * n) * (1 + groups)
+        self.cost = _cost(X, k)
 
     def set_centers(self, centers: Array) -> None:
         table, self.centers = self.table, unmeasured_centers(centers)
@@ -100,6 +104,16 @@ class SparseLabeller:
         distances = np.empty(len(labels))
         measure_sparse(self.rows, start, known, labels, distances)
         return distances
+
+
+class SparseBatches(SparseLabeller):
+    """Labels lists of rows, keeping the table of centres from one to the next."""
+
+    def nearest_to(self, ids: Array, centers: Array) -> Array:
+        batch = self.X[ids]
+        self.rows, self.found = sparse_rows_of(batch), np.empty(len(ids), np.int32)
+        self.cost = _cost(batch, len(centers))
+        return self.nearest(centers)
 
 
 class SparseEngine(SparseLabeller):

@@ -99,7 +99,7 @@ def literal_distance(rows: SparseRows, row: int, centers: Centers, center: int) 
             total += value_at(rows, at) * value_at(rows, at)
             at += 1
         if i < len(support):
-            difference = cells[column]
+            difference = np.float64(cells[column])
             if at < end and rows.columns[at] == column:
                 difference -= value_at(rows, at)
                 at += 1
@@ -119,11 +119,29 @@ def quick_distance(
     cells, norm = centers.cells[center], centers.squared_norms[center]
     stored = covered = 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
-        cell = cells[np.uint64(rows.columns[at])]
+        cell = np.float64(cells[np.uint64(rows.columns[at])])
         stored += (value_at(rows, at) - cell) * (value_at(rows, at) - cell)
         covered += cell * cell
     terms = centers.nonzeros[center] + rows.starts[row + 1] - rows.starts[row]
     return stored + (norm - covered), (terms + 8) * 2.0**-51 * (stored + norm) + 1e-300
+
+
+@inline
+def referee(rows: SparseRows, row: int, centers: Centers, rivals: Array, lows: Array) -> int:
+    """The first nearest of the rivals. `rivals` and `lows` are written over."""
+    threshold, count = np.inf, 0
+    for i, center in enumerate(rivals):
+        estimate, error = quick_distance(rows, row, centers, center)
+        lows[i], threshold = estimate - error, min(threshold, estimate + error)
+    for i, center in enumerate(rivals):
+        rivals[count] = center
+        count += lows[i] <= threshold
+    label, least = rivals[0], np.inf
+    for center in rivals[: count if count > 1 else 0]:
+        distance = literal_distance(rows, row, centers, center)
+        if distance < least:
+            label, least = center, distance
+    return label  # type: ignore[no-any-return]
 
 
 @kernel

@@ -46,8 +46,7 @@ from truemeans.cpu.simd import (
 from truemeans.cpu.sparse_rows import (
     Centers,
     SparseRows,
-    literal_distance,
-    quick_distance,
+    referee,
     value_at,
 )
 from truemeans.protocols import Array, Span
@@ -162,23 +161,6 @@ def _score_groups(
     return threshold
 
 
-@inline
-def _referee(rows: SparseRows, row: int, centers: Centers, rivals: Array, lows: Array) -> int:
-    threshold, count = np.inf, 0
-    for i, center in enumerate(rivals):
-        estimate, error = quick_distance(rows, row, centers, center)
-        lows[i], threshold = estimate - error, min(threshold, estimate + error)
-    for i, center in enumerate(rivals):
-        rivals[count] = center
-        count += lows[i] <= threshold
-    label, least = rivals[0], np.inf
-    for center in rivals[: count if count > 1 else 0]:
-        distance = literal_distance(rows, row, centers, center)
-        if distance < least:
-            label, least = center, distance
-    return label  # type: ignore[no-any-return]
-
-
 @kernel
 def label_sparse(
     rows: SparseRows,
@@ -208,7 +190,7 @@ def label_sparse(
                 in_reach &= in_reach - 1
         labels[row] = desk.rivals[0]
         if rivals > 1:
-            labels[row] = _referee(rows, row, centers, desk.rivals[:rivals], desk.lows[places:])
+            labels[row] = referee(rows, row, centers, desk.rivals[:rivals], desk.lows[places:])
         scored, refereed = scored + count, refereed + (rivals > 1)
         if bounds.lower.size:
             bounds.upper[row] = np.sqrt(threshold) * (1 + SPARE)

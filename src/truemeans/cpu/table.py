@@ -42,7 +42,7 @@ ROWS_AT_ONCE = ACCUMULATORS
 CELLS_IN_CACHE = 2**15
 CELLS_IN_A_TASK = 2**19
 # Between these, no square that matters overflows or underflows in float32.
-FLOAT32_DISTANCES = (1e-14, 1e18)
+FLOAT32_LEAST, FLOAT32_LARGEST = 1e-14, 1e15
 # A sparse row's distance comes from norms, unless it is below this share of them.
 CANCELLATION = 1e-5
 
@@ -59,17 +59,17 @@ def _squares(rows: Array, chosen: Vector, tiles: Array, tile: int) -> Vector:
 
 
 @kernel
-def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> tuple[float, float]:
-    """Gives the least and the greatest distance."""
+def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> float:
+    """Gives the least distance."""
     (n, k), lanes = table.shape, lane_numbers(np.int64, ROWS_AT_ONCE)
-    least = negated_most = splat(rows.dtype.type(np.inf), TILE)
+    least = splat(rows.dtype.type(np.inf), TILE)
     step = max(1, CELLS_IN_CACHE // (rows.shape[1] + k) // ROWS_AT_ONCE) * ROWS_AT_ONCE
     for start in range(0, n, step):
         # The last tile goes first: it spills into the next rows, and is then overwritten there.
         for tile in range(len(tiles) - 1, -1, -1):
             for row in range(start, min(n, start + step), ROWS_AT_ONCE):
                 found = sqrt(_squares(rows, minimum(lanes + row, n - 1), tiles, tile))
-                least, negated_most = bank_min(least, found), bank_min(negated_most, -found)
+                least = bank_min(least, found)
                 if (row + ROWS_AT_ONCE - 1) * k + (tile + 1) * TILE <= n * k:
                     store_apart(table, row * k + tile * TILE, k, found)
                     continue
@@ -77,7 +77,7 @@ def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> tuple[
                 for i in range(min(ROWS_AT_ONCE, n - row)):
                     for j in range(min(TILE, k - tile * TILE)):
                         table[row + i, tile * TILE + j] = spare[i, j]
-    return lane_min(least), -lane_min(negated_most)
+    return lane_min(least)  # type: ignore[no-any-return]
 
 
 def _center_tiles(centers: Array, dtype: type) -> Array:
@@ -86,32 +86,34 @@ def _center_tiles(centers: Array, dtype: type) -> Array:
     tiles = aligned((-(-k // TILE), d, TILE), dtype)
     for tile, columns in enumerate(tiles):
         some = centers[tile * TILE : (tile + 1) * TILE].T
-        with np.errstate(over="ignore"):
-            columns[:, : some.shape[1]], columns[:, some.shape[1] :] = some, some[:, -1:]
+        columns[:, : some.shape[1]], columns[:, some.shape[1] :] = some, some[:, -1:]
     return tiles
 
 
 def fill_dense(X: Matrix, centers: Array, table: Array, thread_count: int) -> None:
-    """Works in float32 where the rows and centres are that already, and their range allows."""
+    """A float32 table, for float32 rows and centres, is worked in float32 if their range allows."""
     (n, d), k = X.shape, len(centers)
-    is_narrow = isinstance(X, np.ndarray) and X.dtype == table.dtype == np.float32
-    is_narrow = is_narrow and np.array_equal(centers, centers.astype(np.float32))
+    is_narrow = isinstance(X, np.ndarray) and table.dtype == np.float32
+    known = checked_magnitudes(centers, thread_count)
     tiles: dict[type, Array] = {}
 
-    def fill(dtype: type, start: int, stop: int) -> tuple[float, float]:
+    def fill(dtype: type, rows: Array, start: int) -> float:
         if dtype not in tiles:
             tiles[dtype] = _center_tiles(centers, dtype)
-        rows: Array = np.ascontiguousarray(X[start:stop], dtype)
-        limits.check_range(X, "X", scan(rows_of(rows), 0, len(rows))[0])
         spare: Array = np.empty((ROWS_AT_ONCE, TILE), dtype)
-        return _fill_dense(read_only(rows), tiles[dtype], spare, table[start:stop])
+        cells = read_only(np.ascontiguousarray(rows, dtype))
+        return _fill_dense(cells, tiles[dtype], spare, table[start : start + len(rows)])
 
     def fill_span(_: int, start: int, stop: int) -> None:
-        if is_narrow:
-            least, most = fill(np.float32, start, stop)
-            if FLOAT32_DISTANCES[0] < least and most < FLOAT32_DISTANCES[1]:
+        rows = X[start:stop]
+        largest, finest = scan(rows_of(rows), 0, len(rows))
+        limits.check_range(X, "X", largest)
+        if is_narrow and max(largest, known.largest) < FLOAT32_LARGEST:
+            least = fill(np.float32, rows, start)
+            # No difference is finer than the finest bit, so then a distance of 0 is truly 0.
+            if least > FLOAT32_LEAST or not np.fmin(finest, known.finest) < FLOAT32_LEAST:
                 return
-        fill(np.float64, start, stop)
+        fill(np.float64, rows, start)
 
     cost = n * (d * (0.2 + 0.012 * k) + k)
     threads.run(fill_span, n, cost, thread_count, ROWS_AT_ONCE, CELLS_IN_A_TASK // d)

@@ -4,7 +4,7 @@ import numpy as np
 
 from truemeans import limits
 from truemeans.cpu import threads
-from truemeans.cpu.dense import DenseRows, RunningSums
+from truemeans.cpu.dense import CELLS_IN_CACHE, DenseRows, RunningSums
 from truemeans.cpu.exact import label_exactly
 from truemeans.cpu.limbs import Grid
 from truemeans.cpu.means import Sums
@@ -30,12 +30,20 @@ class ExactLabeller:
         return largest
 
 
-def label_without_filter(dense: DenseRows, centers: Array) -> tuple[Array, float]:
-    """Check and label the rows. Also gives their largest magnitude."""
-    exact, n = ExactLabeller(dense, len(centers)), dense.rows.n
-    largest = threads.run(
-        lambda _, *span: exact.label(centers, span), n, exact.cost, dense.thread_count, TILE
-    )
+def label_without_filter(dense: DenseRows, centers: Array, squares: Array) -> tuple[Array, float]:
+    """Check, label and measure the rows. Also gives their largest magnitude."""
+    exact, (n, d) = ExactLabeller(dense, len(centers)), dense.X.shape
+
+    def label(_: int, *span: int) -> float:
+        if len(centers) > 1:
+            largest = exact.label(centers, span)
+        else:
+            largest, exact.found[span[0] : span[1]] = dense.check(*span), 0
+        dense.measure_into(squares, centers, exact.found, span)
+        return largest
+
+    most = CELLS_IN_CACHE // d if len(squares) else n
+    largest = threads.run(label, n, exact.cost, dense.thread_count, TILE, most)
     return exact.found[:n], max(largest)
 
 

@@ -38,9 +38,9 @@ def over_blocks(work: Callable[[int, int], T], X: Matrix, thread_count: int) -> 
 
 def dense_rows(X: Matrix, ids: Array | slice) -> Array:
     rows = X[ids]
-    return np.ascontiguousarray(
-        rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64
-    )
+    if not isinstance(rows, np.ndarray):
+        rows = rows.astype(np.float64).toarray()
+    return np.ascontiguousarray(rows, np.float64)
 
 
 def copy_rows(X: Matrix, ids: Array, thread_count: int) -> Matrix:

@@ -116,12 +116,12 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return inputs.as_centers(self.cluster_centers_, "cluster_centers_", self.n_features_in_)
 
     def _nearest(self, X: Matrix, measure: bool) -> tuple[Array, Array]:
-        return labelling.nearest(X, self._centers(), self.metric, self._resources(), measure)
+        centers = inputs.as_stored_centers(self.cluster_centers_, "cluster_centers_", X.shape[1])
+        return labelling.nearest(X, centers, self.metric, self._resources(), measure)
 
     def _labels_and_inertia(self, X: Matrix, weights: Array | None) -> tuple[Array, float]:
-        return labelling.labels_and_inertia(
-            X, weights, self._centers(), self.metric, self._resources()
-        )
+        labels, squares = self._nearest(X, measure=True)
+        return labels, float((squares if weights is None else squares * weights).sum())
 
     def _count_starts(self, usual: int) -> int:
         """What `n_init` comes to, where "auto" means `usual` for the less reliable methods."""

@@ -20,6 +20,8 @@ class BisectingKMeans(base.Centroids):
     A row's cluster is found by walking down the tree of splits, so it need not be the nearest.
 
     Args:
+        tol: A split stops once its centres' total squared shift is at most this times the mean
+            squared distance from its rows to their one centre.
         metric, threads: As in `truemeans.kmeans`.
     """
 
@@ -61,16 +63,16 @@ class BisectingKMeans(base.Centroids):
         weights, dtype = base.weights_for(sample_weight, rows), base.center_dtype(rows)
         source, zero_rows = source_for(rows, weights, self.metric, self._resources())
         random = base.generator_for(self.random_state)
-        rules = Rules(self.max_iter, self.tol, relocate=True)
 
-        def attempt(part: Any, count: int) -> Halves:
+        def attempt(part: Any, count: int, rules: Rules) -> Halves:
             dataset = part.dataset(count, self.max_iter + 1)
             centers = lloyd(dataset, self._start(part, count, random), rules).centers
             centers = swept_as(dtype, centers, part, dataset)
             return Halves(centers, dataset.labels(), dataset.cluster_costs())
 
-        def split(part: Any, count: int) -> Halves:
-            attempts = (attempt(part, count) for _ in range(self.n_init))
+        def split(part: Any, count: int, row_cost: float) -> Halves:
+            rules = Rules(self.max_iter, relocate=True, small_shift=self.tol * row_cost)
+            attempts = (attempt(part, count, rules) for _ in range(self.n_init))
             best = min(attempts, key=lambda halves: halves.costs.sum())
             if self.verbose:
                 print(f"Split {part.n} rows, with inertias {best.costs}.")

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import _fit_context
 from sklearn.utils._param_validation import Interval
 
+from truemeans import plan
 from truemeans.algorithms import minibatch
 from truemeans.algorithms.lloyd import Rules, lloyd
 from truemeans.estimators import base
@@ -102,7 +103,8 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
 
     def _source(self, X: Matrix, sample_weight: Any) -> LocalSource:
         weights = base.weights_for(sample_weight, X)
-        return source_for(X, weights, self.metric, self._resources())[0].checked()
+        resources = self._resources()._replace(memory=plan.LEAST_DEFAULT_MEMORY)
+        return source_for(X, weights, self.metric, resources)[0].checked()
 
     def _stream_from(self, centers: Array, random: np.random.Generator) -> minibatch.Stream:
         return minibatch.Stream(centers, self.reassignment_ratio, random)
