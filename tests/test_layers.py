@@ -5,7 +5,8 @@ import truemeans
 
 # A module may import only from its own layer and those after it.
 LAYERS = """
-    __init__ __main__ cli estimators api batching choosing fitting result model labelling settings
+    __init__ __main__ cli pictures tables
+    estimators api batching choosing fitting result model labelling settings
     options inputs progress formats source directions plan algorithms datasets cpu machine matrices
     limits protocols olympiad
 """.split()  # noqa: SIM905

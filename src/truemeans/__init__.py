@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from truemeans.model import Model as Model
     from truemeans.model import load as load
     from truemeans.olympiad import euclidean_distance as euclidean_distance
+    from truemeans.pictures.plots import plot_choice as plot_choice
+    from truemeans.pictures.plots import plot_clusters as plot_clusters
+    from truemeans.pictures.plots import plot_steps as plot_steps
     from truemeans.result import Result as Result
 
 __version__ = "0.2.0"
@@ -42,6 +45,9 @@ _MODULES = {
     "kmeans_batch": "batching",
     "kmeans_plusplus": "estimators.functions",
     "load": "model",
+    "plot_choice": "pictures.plots",
+    "plot_clusters": "pictures.plots",
+    "plot_steps": "pictures.plots",
 }
 if not TYPE_CHECKING:
     __all__ = list(_MODULES)

@@ -66,7 +66,7 @@ class _Cancellable(Monitor):
         super().__init__(progress=False, callback=None)
         self.cancelled = cancelled
 
-    def show(self, stage: str, done: int, total: int) -> None:
+    def show(self, stage: str, done: int, total: int | None) -> None:
         if self.cancelled.is_set():
             raise _CancelledError
 

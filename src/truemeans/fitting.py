@@ -19,7 +19,7 @@ def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) 
     source, zero_rows = source_for(X, weights, settings.metric, settings.resources)
     with monitor:
         dataset, start, rules = _start(source, settings, monitor.searched)
-        monitor.centers = start
+        monitor.reached(start)
         outcome = lloyd(dataset, start, rules, monitor.updated)
     centers = swept_as(settings.center_dtype, outcome.centers, source, dataset)
     labels, sizes, inertia, scatter = dataset.summary()

@@ -75,6 +75,15 @@ def nearest(
     return labels, squares
 
 
+def own_distances(X: Array, centers: Array, labels: Array, metric: str) -> Array:
+    """From each row to the centre that it is labelled with, which under size limits may be far."""
+    resources = plan.Resources()
+    X, zeros = directions.unit_rows(X, resources) if metric == "cosine" else (X, np.empty(0, int))
+    squares = plan.own_squares(X, centers, labels, resources)
+    squares[zeros] = 0
+    return np.sqrt(squares, out=squares)
+
+
 def distance_table(
     X: Matrix, centers: Array, metric: str, dtype: type, resources: plan.Resources
 ) -> Array:

@@ -337,6 +337,19 @@ def label(
     return labels, squares, largest
 
 
+def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) -> Array:
+    """The squared distances from dense rows to the centres in `labels`."""
+    if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, 1)):
+        return PlainRows(X).distances(centers, labels, 0)
+    from truemeans.cpu.dense import DenseRows
+
+    dense, squares = DenseRows(X, thread_count_for(resources, X, 1)), np.empty(len(X))
+    over_blocks(
+        lambda *span: dense.measure_into(squares, centers, labels, span), X, dense.thread_count
+    )
+    return squares
+
+
 def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources) -> Array:
     """(n, k) Euclidean distances."""
     table: Array = np.empty((X.shape[0], len(centers)), dtype)

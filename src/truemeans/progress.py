@@ -17,7 +17,12 @@ def _someone_is_watching() -> bool:
 
 
 class Monitor:
-    def __init__(self, progress: bool | None, callback: Callable[[Step], object] | None) -> None:
+    def __init__(
+        self,
+        progress: bool | None,
+        callback: Callable[[Step], object] | None,
+        keeps_steps: bool = False,
+    ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {callback!r}")
         self.callback = callback
@@ -26,6 +31,7 @@ class Monitor:
         self.bar: Any = None
         self.centers: Array | None = None
         self.n_iter = 0
+        self.keeps_steps, self.steps = keeps_steps, list[Array]()
 
     def __enter__(self) -> "Monitor":
         return self
@@ -42,12 +48,19 @@ class Monitor:
         self.centers = centers
         self.show("k-means search", done, total)
 
+    def reached(self, centers: Array) -> None:
+        """Lloyd's start, or one of its steps."""
+        self.centers = centers
+        if self.keeps_steps:
+            self.steps.append(centers)
+
     def updated(self, step: Step, most: int) -> object:
-        self.n_iter, self.centers = step
+        self.n_iter = step.n_iter
+        self.reached(step.centers)
         self.show("k-means", step.n_iter, most)
         return self.callback is not None and self.callback(Step(step.n_iter, step.centers.copy()))
 
-    def show(self, stage: str, done: int, total: int) -> None:
+    def show(self, stage: str, done: int, total: int | None) -> None:
         if not self.shows_bar or time.monotonic() < self.due:
             return
         if self.bar is None or self.bar.desc != stage:

@@ -4,7 +4,11 @@ import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from truemeans.api import kmeans
+from truemeans.cli.arguments import check_outputs
+from truemeans.formats import contest
 
 T = TypeVar("T")
 
@@ -12,30 +16,22 @@ MOST_ITERATIONS = 100_000
 PASS_MARK = 0.95
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser(
-        "contest",
-        help="solve Yandex contest 69765, problem D",
-        description="Read n, n points, k and k starting centres, one to a line. Run Lloyd's"
-        " algorithm to convergence, and print the centres in their starting order.",
-    )
-    parser.add_argument(
-        "file", nargs="?", default="-", metavar="FILE", help="by default, standard input"
-    )
-    parser.add_argument(
-        "--judge", metavar="ANSWER", help="score the k centres in this file instead"
-    )
-    parser.set_defaults(run=run)
-
-
 def run(options: argparse.Namespace) -> str:
-    from truemeans.api import kmeans
-    from truemeans.formats import contest
-
     if options.file == options.judge == "-":
         raise ValueError("the problem and the answer cannot both come from standard input")
     problem = _read(options.file, contest.read_problem)
-    reference = kmeans(problem.points, init=problem.centers, max_iter=MOST_ITERATIONS)
+    steps = [problem.centers]
+    reference = kmeans(
+        problem.points,
+        init=problem.centers,
+        max_iter=MOST_ITERATIONS,
+        callback=options.steps and (lambda step: steps.append(step.centers)),
+    )
+    if options.steps:
+        from truemeans.pictures.plots import plot_steps
+
+        check_outputs(options, [path for path in (options.file, options.judge) if path], ["steps"])
+        plot_steps(problem.points, steps, options.steps)
     if options.judge is None:
         return contest.write_answer(reference.centers)
     answer = _read(options.judge, lambda text: contest.read_answer(text, problem))

@@ -1,0 +1,48 @@
+"""`truemeans choose-k`."""
+
+import argparse
+import contextlib
+import math
+
+from truemeans.choosing import choose_k
+from truemeans.cli import summary, tabular
+from truemeans.cli.arguments import check_outputs
+from truemeans.tables.table import counted
+
+USUAL_RANGE = 8
+PASSED_ON = ("effort", "seed", "metric", "threads", "memory")
+
+
+def run(options: argparse.Namespace) -> str:
+    check_outputs(options, [options.file], ["plot"])
+    with contextlib.ExitStack() as stack:
+        table = tabular.opened(options.file, tabular.reading_for(options), stack)
+        features = tabular.read(options.file, table, tabular.request_for(options, table))
+    tabular.standardize(features, options.standardize, options.metric == "euclidean")
+    most = min(options.max_k or options.min_k + USUAL_RANGE, len(features.X) - 1)
+    if most < max(2, options.min_k):
+        raise ValueError(
+            f"there is no k to try: it must be from {max(2, options.min_k)} up to --max-k, and"
+            f" below the {counted(len(features.X), 'row')}"
+        )
+    passed = {name: getattr(options, name) for name in PASSED_ON}
+    choice = choose_k(
+        features.X, range(options.min_k, most + 1), weights=features.weights, **passed
+    )
+    if options.plot:
+        from truemeans.pictures.plots import plot_choice
+
+        plot_choice(choice, options.plot)
+    if options.json:
+        return summary.as_json(
+            features,
+            k=choice.k,
+            has_clusters=choice.has_clusters,
+            ks=choice.ks,
+            inertias=choice.inertias,
+            scores=choice.scores,
+            silhouettes=[None if math.isnan(each) else each for each in choice.silhouettes],
+        )
+    return "\n".join(
+        [*summary.account(tabular.shown_name(options.file), features), "", str(choice)]
+    )

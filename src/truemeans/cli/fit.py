@@ -1,0 +1,166 @@
+"""`truemeans fit`."""
+
+import argparse
+import contextlib
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from truemeans import fitting, inputs, labelling
+from truemeans.cli import summary, tabular
+from truemeans.cli.arguments import check_outputs
+from truemeans.cli.tabular import Scaling
+from truemeans.formats.files import replacing
+from truemeans.progress import Monitor
+from truemeans.protocols import Array
+from truemeans.result import Result
+from truemeans.settings import settings_for
+from truemeans.tables.features import Features, Request, positions_of
+from truemeans.tables.table import Reading, Table, counted
+
+METHODS = ("auto", "k-means++", "random")
+PASSED_ON = (
+    "max_iter",
+    "tol",
+    "effort",
+    "seed",
+    "metric",
+    "min_size",
+    "max_size",
+    "empty",
+    "threads",
+    "memory",
+)
+
+
+def run(options: argparse.Namespace) -> str:
+    is_seeded = options.init in METHODS
+    if is_seeded and options.k is None:
+        raise ValueError("pass -k, the number of clusters; `truemeans choose-k` can suggest one")
+    paths = [options.file] if is_seeded else [options.file, options.init]
+    check_outputs(options, paths, ["output", "model", "plot", "steps", "report"])
+    with contextlib.ExitStack() as stack:
+        table = tabular.opened(options.file, tabular.reading_for(options), stack)
+        request = tabular.request_for(options, table)
+        if is_seeded:
+            features, init = tabular.read(options.file, table, request), options.init
+        else:
+            features, init = _read_with_centers(options, table, request, stack)
+        may_scale = is_seeded and options.metric == "euclidean"
+        scaling = tabular.standardize(features, options.standardize, may_scale)
+        monitor = Monitor(None, None, keeps_steps=options.steps is not None)
+        result = _fit(
+            options, features, init if is_seeded else scaling.applied(init), scaling, monitor
+        )
+        _write_outputs(options, features, result, monitor.steps)
+    return _summary(options, features, result, scaling)
+
+
+def _read_with_centers(
+    options: argparse.Namespace, table: Table, request: Request, stack: contextlib.ExitStack
+) -> tuple[Features, Array]:
+    """Columns are matched by name if both tables have names, and otherwise in order."""
+    given, shared = tabular.opened(options.init, Reading(), stack), None
+    if given.header is not None and table.header is not None:
+        shared = [name for name in given.names if _has_column(table, name)] or None
+    request = request._replace(expected_count=given.width)
+    if shared is not None and request.columns is None:
+        request = request._replace(offered=shared)
+    features = tabular.read(options.file, table, request)
+    d = len(features.used)
+    if shared is None and given.width != d:
+        raise ValueError(
+            f"{options.init} has {counted(given.width, 'column')}, but {d} are clustered"
+            f" ({', '.join(features.names[:9])}): pick them with --columns"
+        )
+    names = given.names if shared is None else features.names
+    centers = tabular.read(
+        options.init, given, Request(names, decimal=options.decimal, is_strict=True)
+    )
+    return features, np.array(centers.X, np.float64)
+
+
+def _has_column(table: Table, name: str) -> bool:
+    try:
+        return bool(positions_of([name], table, matches_numbers=False))
+    except ValueError:
+        return False
+
+
+def _fit(
+    options: argparse.Namespace,
+    features: Features,
+    init: str | Array,
+    scaling: Scaling,
+    monitor: Monitor,
+) -> Result:
+    X = features.X
+    if isinstance(init, str) and options.k > len(X):
+        raise ValueError(f"-k is {options.k}, but only {counted(len(X), 'row')} can be clustered")
+    passed = {name: getattr(options, name) for name in PASSED_ON}
+    settings = settings_for(X, options.k, init=init, **passed)._replace(avoids_kernels=True)
+    weights = inputs.as_weights(features.weights, len(X))
+    result = fitting.fit(X, weights, settings, monitor)
+    fitting.warn_if_unfilled(result, weights)
+    return dataclasses.replace(
+        result,
+        columns=tuple(features.names),
+        shift=scaling.shift,
+        scale=scaling.scale,
+        missing=tuple(options.missing),
+    )
+
+
+def _write_outputs(
+    options: argparse.Namespace, features: Features, result: Result, steps: list[Array]
+) -> None:
+    if options.output or options.report:
+        distances = labelling.own_distances(
+            features.X, result.centers, result.labels, result.metric
+        )
+    if options.output:
+        tabular.write_rows(options.output, features, result.labels, distances)
+    if options.model:
+        result.save(options.model)
+    if options.plot or options.steps:
+        from truemeans.pictures import plots
+
+        if options.plot:
+            plots.plot_clusters(features.X, result, options.plot)
+        if options.steps:
+            plots.plot_steps(
+                features.X, steps, options.steps, metric=result.metric, columns=features.names
+            )
+    if options.steps and options.init == "auto":
+        features.notes.append("The steps start from our search, near the end; try --init random.")
+    if options.report:
+        from truemeans.cli import report
+
+        name = Path(tabular.shown_name(options.file)).name
+        with replacing(options.report) as file:
+            file.write(report.page(name, features, result, distances).encode())
+
+
+def _summary(
+    options: argparse.Namespace, features: Features, result: Result, scaling: Scaling
+) -> str:
+    centers = scaling.undone(result.centers)
+    if options.json:
+        facts = ("sizes", "inertia", "score", "n_iter", "converged", "metric")
+        return summary.as_json(
+            features,
+            centers=centers,
+            **{name: getattr(result, name) for name in facts},
+            standardized=scaling.shift is not None,
+        )
+    lines = [
+        *summary.account(tabular.shown_name(options.file), features),
+        "",
+        *summary.cluster_table(features.names, result.sizes, centers),
+        "",
+        f"Score: {result.score:.4f}, the share of the variance that the clusters explain.",
+    ]
+    if not result.converged:
+        lines.append(f"The centres were still moving after {counted(result.n_iter, 'iteration')}.")
+    return "\n".join(lines)

@@ -1,0 +1,67 @@
+"""`truemeans predict`."""
+
+import argparse
+import contextlib
+
+import numpy as np
+
+from truemeans.cli import summary, tabular
+from truemeans.cli.arguments import check_outputs
+from truemeans.labelling import assign
+from truemeans.model import Model, load
+from truemeans.tables.features import Request
+from truemeans.tables.table import Table, counted
+
+
+def run(options: argparse.Namespace) -> str:
+    check_outputs(options, [options.model, options.file], ["output"])
+    model = load(options.model)
+    if options.output is None and not options.json:
+        options.output = "-"
+    with contextlib.ExitStack() as stack:
+        table = tabular.opened(options.file, tabular.reading_for(options), stack)
+        features = tabular.read(options.file, table, _request(options, table, model))
+        k, d = model.centers.shape
+        if len(features.used) != d:
+            raise ValueError(
+                f"the model has {counted(d, 'column')}, but {len(features.used)} were found"
+                f" ({', '.join(features.names[:9])}): name them in order with --columns"
+            )
+        scaling = tabular.Scaling(model.shift, model.scale)
+        labels, distances = assign(
+            scaling.applied(features.X),
+            model.centers,
+            metric=model.metric,
+            return_distances=True,
+            threads=options.threads,
+        )
+        if options.output:
+            tabular.write_rows(options.output, features, labels, distances)
+    sizes, centers = np.bincount(labels, minlength=k), scaling.undone(model.centers)
+    if options.json:
+        every = np.full(len(features.is_used), None, object)
+        every[features.is_used] = labels.tolist()
+        inertia = float(np.square(distances).sum())
+        return summary.as_json(
+            features, centers=centers, sizes=sizes, inertia=inertia, labels=every
+        )
+    account = summary.account(tabular.shown_name(options.file), features)
+    return "\n".join([*account, "", *summary.cluster_table(features.names, sizes, centers)])
+
+
+def _request(options: argparse.Namespace, table: Table, model: Model) -> Request:
+    """Where either side has no names, the columns of numbers are taken in order."""
+    request = tabular.request_for(options, table)
+    request = request._replace(
+        missing=[*model.missing, *options.missing], expected_count=model.centers.shape[1]
+    )
+    if request.columns is not None or model.columns is None:
+        return request
+    are_positions = all(
+        name.removeprefix("column ").isdecimal() and name.startswith("column ")
+        for name in model.columns
+    )
+    is_by_name = table.header is not None and not are_positions
+    if is_by_name or (table.header is None and table.width > len(model.columns) and are_positions):
+        return request._replace(columns=model.columns, matches_numbers=False)
+    return request

@@ -1,0 +1,208 @@
+"""Finds the header and the first row of data among a file's first records."""
+
+import itertools
+import re
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from truemeans.tables.numerals import looks_missing, looks_numeric
+from truemeans.tables.table import Piece, counted, is_blank, piece_of, quoted
+
+RECORDS_SAMPLED = 200
+MOST_RECORDS_ABOVE = 60
+MOST_DETAILS = 10
+_UNIT = re.compile(r"\s*([(\[].*[)\]]|\S{0,2})\s*")
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    header: list[str] | None
+    width: int
+    first_line: int  # Records that start before this are not data.
+    skipped: int  # Records above the table, other than blank ones and the header.
+
+
+def usual_width(records: Sequence[Record]) -> int:
+    """Of the later half, which is clear of any title. A tie goes to the wider."""
+    return max(statistics.multimode(len(record.cells) for record in records[len(records) // 2 :]))
+
+
+def layout_of(
+    records: Sequence[Record], has_header: bool | None, unit: str, separator: str = ""
+) -> Layout:
+    """`records` are the first few that are not blank."""
+    if not records:
+        raise ValueError("it is empty")
+    width, body = usual_width(records), records[len(records) // 2 :]
+    numeric = [i for i in range(width) if _is_mostly_numbers(_cell(row, i) for row in body)]
+    place = _first_of_the_table(records, numeric, width, has_header)
+    first = records[place]
+    if has_header is None:
+        has_header = (
+            not numeric
+            or _is_heading(first, numeric, width)
+            or is_all_words(first)
+            or _has_numbers_for_names(first, body, numeric, unit)
+        )
+    if not has_header:
+        return Layout(None, width, first.line, place)
+    header = _aligned(first, records[place + 1 :], width, unit, separator)
+    return Layout(header, len(header), first.line + 1, place)
+
+
+def _first_of_the_table(
+    records: Sequence[Record], numeric: list[int], width: int, has_header: bool | None
+) -> int:
+    """The place of the header, or else of the first row: what comes before is a title."""
+    if not numeric:
+        return 0
+    limit = min(len(records) - 1, MOST_RECORDS_ABOVE)
+    data = next((i for i in range(limit) if _is_data(records[i], numeric, width)), limit)
+    if has_header is not False:
+        headings = [i for i in range(data) if _is_heading(records[i], numeric, width)]
+        best = max(headings, key=lambda i: _merit_as_header(records[i], width), default=None)
+        # Details such as "Rows,30" look like data, but fill fewer cells than the header does.
+        for later in range(data + 1, min(limit, data + MOST_DETAILS)):
+            fullest = max(map(_filled, records[:later]))
+            if _is_heading(records[later], numeric, width) and _filled(records[later]) > fullest:
+                return later
+        if best is not None:
+            return best
+        if data and is_all_words(records[data - 1]):
+            return data - 1
+    # A row of the full width that lacks its numbers is still a row.
+    return next((i for i in range(data) if _is_full(records[i], width)), data)
+
+
+def _is_full(record: Record, width: int) -> bool:
+    return len(record.cells) >= width and (width == 1 or not is_blank(record.cells[1:]))
+
+
+def _filled(record: Record) -> int:
+    return sum(bool(cell.strip()) for cell in record.cells)
+
+
+def is_all_words(record: Record) -> bool:
+    filled = [cell for cell in record.cells if cell.strip()]
+    return len(filled) > 1 and all(map(_is_word, filled))
+
+
+def _cell(record: Record, column: int) -> str:
+    return record.cells[column] if column < len(record.cells) else ""
+
+
+def _is_word(cell: str) -> bool:
+    is_fault = re.fullmatch(r"#[A-Z/0]+[!?]|[-+]?inf(inity)?", cell.strip(), re.IGNORECASE)
+    return not (looks_numeric(cell) or looks_missing(cell) or is_fault)
+
+
+def _is_mostly_numbers(cells: Iterable[str]) -> bool:
+    return sum(1 if looks_numeric(cell) else -_is_word(cell) for cell in cells) > 0
+
+
+def _is_data(record: Record, numeric: list[int], width: int) -> bool:
+    cells = [_cell(record, column) for column in numeric]
+    numbers = sum(map(looks_numeric, cells))
+    is_full = 2 * _filled(record) > width or numbers == len(cells)
+    return is_full and numbers > sum(map(_is_word, cells))
+
+
+def _is_heading(record: Record, numeric: list[int], width: int) -> bool:
+    words = sum(_is_word(_cell(record, column)) for column in numeric)
+    # R leaves out the name of the column of row names.
+    fits = len(record.cells) >= max(numeric[-1], min(width, 2))
+    return fits and 2 * words >= len(numeric) - (len(record.cells) < width) and words > 0
+
+
+def _merit_as_header(record: Record, width: int) -> tuple[int, bool, int]:
+    """Rows of group names, or of units, have gaps and repeats."""
+    names = {cell.strip() for cell in record.cells} - {"", "#"}
+    fit = -abs(len(names) - width) - sum(map(looks_numeric, names))
+    return fit, not all(map(_UNIT.fullmatch, names)), record.line
+
+
+def _has_numbers_for_names(
+    first: Record, body: Sequence[Record], numeric: list[int], unit: str
+) -> bool:
+    """Such as 0, 1, 2 from a data frame, or a year over each column."""
+
+    def counts_up(record: Record) -> bool:
+        cells = [_cell(record, column).strip() for column in numeric]
+        values = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,4}", cell)]
+        if len(values) < max(2, sum(map(looks_numeric, cells))):
+            return False
+        are_years = values == sorted(set(values)) and values[0] >= 1800 and values[-1] <= 2200
+        return are_years or values == list(range(len(values)))
+
+    words = [cell for column in numeric if _is_word(cell := _cell(first, column))]
+    others = [record for record in body if record is not first]
+    if counts_up(first) and not any(map(counts_up, others)):
+        are_whole = all(_cell(row, i).strip().isdigit() for row in others for i in numeric)
+        if words or not are_whole or not _cell(first, 0).strip() or len(numeric) > 4:
+            return True
+        if int(_cell(first, numeric[-1])) < 1800:
+            return False
+    elif not words:
+        return False
+    raise ValueError(
+        f"{unit} {first.line} may be a header or a row of data, as it starts"
+        f" {quoted(', '.join(first.cells))}: pass --header or --no-header"
+    )
+
+
+def _aligned(
+    top: Record, below: Sequence[Record], width: int, unit: str, separator: str
+) -> list[str]:
+    """The header, with a cell for each column."""
+    header = list(top.cells)
+    if len(header) == width + 1 and header[0] in ("#", "%"):  # As from numpy.savetxt.
+        del header[0]
+    full = [record for record in below if len(record.cells) == width]
+    unnamed = [record for record in full if not is_blank(record.cells[len(header) :])]
+    if not unnamed:
+        return header + [""] * (width - len(header))
+    firsts = [record.cells[0] for record in full]
+    counts_rows = firsts == [str(i + 1) for i in range(len(firsts))]
+    are_names = len(set(firsts)) == len(firsts) and not any(map(looks_numeric, firsts))
+    # R names no column of row names. With commas, a decimal comma would look the same.
+    if len(header) == width - 1 and separator != "," and (counts_rows or are_names):
+        return ["", *header]
+    raise _too_long(unnamed[0], len(header), unit)
+
+
+def _too_long(record: Record, width: int, unit: str) -> ValueError:
+    return ValueError(
+        f"{unit} {record.line} has {len(record.cells)} cells, but the table has"
+        f" {counted(width, 'column')}: put quotes around cells that hold the separator, or name"
+        " the right one with --separator"
+    )
+
+
+def piece_from(records: Iterable[Record], width: int, short_lines: list[int]) -> Piece:
+    """Without blank records. Short ones are filled out, and added to `short_lines`."""
+    kept = [record for record in records if not is_blank(record.cells)]
+    for record in kept:
+        if len(record.cells) < width:
+            short_lines.append(record.line)
+            record.cells.extend([""] * (width - len(record.cells)))
+        elif len(record.cells) > width:
+            if not is_blank(record.cells[width:]):
+                raise _too_long(record, width, "line")
+            del record.cells[width:]
+    return piece_of([record.cells for record in kept], [record.line for record in kept], width)
+
+
+def first_few(records: Iterator[Record], skip: int) -> list[Record]:
+    wanted = (record for record in records if record.line > skip and not is_blank(record.cells))
+    return list(itertools.islice(wanted, RECORDS_SAMPLED))
+
+
+def notes_on(layout: Layout, unit: str) -> list[str]:
+    if not layout.skipped:
+        return []
+    return [f"Skipped {counted(layout.skipped, unit)} of text above the table."]

@@ -1,0 +1,105 @@
+"""Opens a file as a table. Its kind is told by its first bytes, so that pipes work too."""
+
+import contextlib
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import numpy as np
+import polars as pl
+
+from truemeans import inputs
+from truemeans.tables import text
+from truemeans.tables.table import Piece, Reading, Table
+
+CELLS_IN_A_PIECE = 2**21
+UNREAD_KINDS = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file: save it as plain xlsx",
+    b"\x1f\x8b": "compressed: unpack it, as in `zcat FILE | truemeans fit -`",
+}
+
+
+@contextlib.contextmanager
+def open_table(path: str, reading: Reading) -> Iterator[Table]:
+    """`path` is "-" for standard input."""
+    with contextlib.ExitStack() as stack:
+        file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+        if path == "-" or not file.seekable():
+            file, given = cast(BinaryIO, stack.enter_context(tempfile.TemporaryFile())), file
+            shutil.copyfileobj(given, file)
+        file.seek(0)
+        start = file.read(8)
+        file.seek(0)
+        for magic, kind in UNREAD_KINDS.items():
+            if start.startswith(magic):
+                raise ValueError(f"it is {kind}")
+        if start.startswith(b"PK\x03\x04"):
+            from truemeans.tables import workbook
+
+            _refuse_all_but(reading, "a workbook", "decimal", "header", "skip", "sheet")
+            yield workbook.read(file, reading)
+        elif start.startswith(b"PAR1\x15"):
+            _refuse_all_but(reading, "Parquet", "decimal")
+            yield _parquet(file)
+        elif start.startswith(b"\x93NUMPY"):
+            _refuse_all_but(reading, "an array")
+            yield _array(file)
+        else:
+            _refuse_all_but(reading, "text", "separator", "decimal", "header", "skip", "encoding")
+            if reading.encoding:
+                file = _as_utf8(file, reading.encoding, stack)
+            yield text.read(file, reading)
+
+
+def _refuse_all_but(reading: Reading, kind: str, *allowed: str) -> None:
+    for name, value in reading._asdict().items():
+        if name not in allowed and value is not Reading._field_defaults[name]:
+            raise ValueError(f"it is {kind}, to which --{name} does not apply")
+
+
+def _as_utf8(file: BinaryIO, encoding: str, stack: contextlib.ExitStack) -> BinaryIO:
+    copy = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8-sig", newline=""))  # noqa: SIM115
+    try:
+        with io.TextIOWrapper(file, encoding, newline="") as decoded:
+            shutil.copyfileobj(decoded, copy)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"it cannot be read with --encoding {encoding} ({error})") from None
+    copy.flush()
+    return cast(BinaryIO, copy.buffer)
+
+
+def _parquet(file: BinaryIO) -> Table:
+    header = list(pl.read_parquet_schema(file))
+
+    def pieces() -> Iterator[Piece]:
+        file.seek(0)
+        step, start = max(1, CELLS_IN_A_PIECE // len(header)), 1
+        for cells in pl.scan_parquet(file).collect_batches(chunk_size=step):
+            cells.columns = list(map(str, range(len(header))))
+            yield Piece(cells, np.arange(start, start := start + len(cells)))
+
+    return Table(header, len(header), pieces, "row")
+
+
+def _array(file: BinaryIO) -> Table:
+    formats = np.lib.format
+    is_first = formats.read_magic(file) == (1, 0)
+    read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(file)
+    if dtype.kind not in "biuf" or len(shape) not in (1, 2) or 0 in shape:
+        raise ValueError(f"it holds {dtype} in the shape {shape}, not rows of real numbers")
+    order = "F" if is_fortran else "C"
+    X = inputs.as_rows(np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, order)))  # type: ignore[call-overload]
+
+    def pieces() -> Iterator[Piece]:
+        step, names = max(1, CELLS_IN_A_PIECE // X.shape[1]), list(map(str, range(X.shape[1])))
+        for start in range(0, len(X), step):
+            rows = X[start : start + step]
+            rows = rows.astype(np.float32) if rows.dtype == np.float16 else rows
+            yield Piece(pl.from_numpy(rows, names, orient="row"), np.arange(len(rows)) + start + 1)
+
+    return Table(None, X.shape[1], pieces, "row", array=X)

@@ -1,0 +1,189 @@
+"""Writes a table's rows again, with each one's cluster and distance."""
+
+import codecs
+import csv
+import datetime
+import decimal
+import io
+import json
+import math
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+
+from truemeans.protocols import Array
+from truemeans.tables import numerals
+from truemeans.tables.features import Features
+from truemeans.tables.table import Piece, Table, distinct
+
+ADDED = ["cluster", "distance"]
+MOST_SHEET_ROWS, MOST_SHEET_COLUMNS, LONGEST_SHEET_CELL = 2**20 - 1, 2**14 - 2, 32_767
+LARGEST_EXACT = 10**15  # A spreadsheet keeps 15 digits.
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+def write(file: BinaryIO, suffix: str, features: Features, labels: Array, distances: Array) -> None:
+    """In the format that `suffix` names; by default, as text with the input's separator."""
+    pieces = _extended(features, labels, distances)
+    if suffix == ".xlsx":
+        _write_workbook(file, features, pieces)
+    elif suffix == ".parquet":
+        frame = pl.concat(_with_numbers(piece.cells, features) for piece in pieces)
+        frame.columns = distinct([*features.table.names, *ADDED])
+        frame.write_parquet(file)
+    else:
+        _write_text(file, suffix, features, pieces)
+
+
+def _extended(features: Features, labels: Array, distances: Array) -> Iterator[Piece]:
+    start = done = 0
+    for cells, lines in features.table.pieces():
+        is_used = features.is_used[start : (start := start + len(cells))]
+        if len(is_used) < len(cells):
+            break
+        # Each row takes the place of the last one that was used, and is then blanked if it was not.
+        places = np.maximum(0, done + np.cumsum(is_used) - 1)
+        done += int(is_used.sum())
+        added = zip(ADDED, (labels[places], distances[places]), strict=True)
+        yield Piece(
+            cells.with_columns(
+                pl.when(pl.Series(is_used)).then(pl.Series(values)).alias(name)
+                for name, values in added
+            ),
+            lines,
+        )
+    if start != len(features.is_used):
+        raise ValueError("the input changed while it was being read")
+
+
+def _header(table: Table) -> list[str] | None:
+    return table.header and [*table.header, *distinct([*table.names, *ADDED])[-2:]]
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        encode = (lambda cell: json.dumps(cell, default=str)) if cells.dtype.is_nested() else str
+        texts = [None if cell is None else encode(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, texts, pl.String)
+    return cells.cast(pl.String)
+
+
+def _write_text(file: BinaryIO, suffix: str, features: Features, pieces: Iterator[Piece]) -> None:
+    table, given = features.table, features.table.separator
+    has_commas = any(column.style and column.style.decimal == "," for column in features.used)
+    separator = given if given and given in (",;|" if suffix == ".csv" else ",;|\t ") else ","
+    separator = "\t" if suffix == ".tsv" else separator
+    # Text from a typed file must not turn into a formula when a spreadsheet opens it.
+    guards = given is None
+    file.write(codecs.BOM_UTF8 * (table.has_byte_order_mark or table.typed_rows is not None))
+    if header := _header(table):
+        line = io.StringIO()
+        csv.writer(line, delimiter=separator).writerow(
+            _guarded(pl.Series(header)) if guards else header
+        )
+        file.write(line.getvalue().removesuffix("\r\n").encode() + b"\n")
+    for piece in pieces:
+        cells = piece.cells
+        if guards:
+            cells = pl.DataFrame(
+                [each if each.dtype.is_numeric() else _guarded(as_text(each)) for each in cells]
+            )
+        if has_commas:
+            cells = cells.with_columns(pl.col("distance").cast(pl.String).str.replace(r"\.", ","))
+        buffer = io.BytesIO()
+        cells.with_columns(pl.col(pl.String).replace("", None)).write_csv(
+            buffer, include_header=False, separator=separator, null_value='""' * (separator == " ")
+        )
+        file.write(buffer.getbuffer())
+
+
+def _guarded(cells: pl.Series) -> pl.Series:
+    is_harmless = cells.cast(pl.Float64, strict=False).is_not_null() | (cells.str.len_chars() < 2)
+    return cells.zip_with(is_harmless, cells.str.replace(_FORMULA, "'$1"))
+
+
+def _with_numbers(cells: pl.DataFrame, features: Features) -> pl.DataFrame:
+    """Text columns of measurements become numbers, unless that would lose anything."""
+    return cells.with_columns(
+        numerals.parsed(numerals.tidied(pl.col(str(column.position))), column.style).alias(
+            str(column.position)
+        )
+        for column in features.columns
+        if column.style is not None and column.is_plain_numbers
+    )
+
+
+def _write_workbook(file: BinaryIO, features: Features, pieces: Iterator[Piece]) -> None:
+    import xlsxwriter
+
+    table = features.table
+    if len(features.is_used) > MOST_SHEET_ROWS or table.width > MOST_SHEET_COLUMNS:
+        raise ValueError(
+            f"a worksheet holds up to {MOST_SHEET_ROWS:,} rows and {MOST_SHEET_COLUMNS:,} columns:"
+            " write .csv or .parquet instead"
+        )
+    with xlsxwriter.Workbook(
+        file, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+    ) as book:
+        sheet = book.add_worksheet("clusters")
+        formats = {
+            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
+            datetime.time: book.add_format({"num_format": "hh:mm:ss"}),
+            datetime.timedelta: book.add_format({"num_format": "[h]:mm:ss"}),
+        }
+        for row, cells in enumerate(_sheet_rows(features, pieces)):
+            for column, cell in enumerate(cells):
+                if isinstance(cell, bool):
+                    sheet.write_boolean(row, column, cell)
+                elif _is_number(cell):
+                    sheet.write_number(row, column, cell)
+                elif type(cell) in formats:
+                    sheet.write_datetime(row, column, cell, formats[type(cell)])
+                elif cell is not None and cell != "":
+                    _write_string(sheet, row, column, str(cell))
+
+
+def _is_number(cell: Any) -> bool:
+    if isinstance(cell, int | decimal.Decimal):
+        return -LARGEST_EXACT < cell < LARGEST_EXACT
+    return isinstance(cell, float) and math.isfinite(cell)
+
+
+def _write_string(sheet: Any, row: int, column: int, text: str) -> None:
+    if len(text) > LONGEST_SHEET_CELL:
+        raise ValueError(
+            f"a worksheet's cell holds up to {LONGEST_SHEET_CELL:,} characters, and row {row + 1}"
+            f" has {len(text):,}: write .csv or .parquet instead"
+        )
+    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take this for markup.
+        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
+    else:
+        sheet.write_string(row, column, text)
+
+
+def _sheet_rows(features: Features, pieces: Iterator[Piece]) -> Iterator[Any]:
+    table = features.table
+    if header := _header(table):
+        yield header
+    for cells, lines in pieces:
+        if table.typed_rows is None:
+            yield from _with_numbers(cells, features).iter_rows()
+        else:
+            for line, added in zip(lines, cells.select(ADDED).iter_rows(), strict=True):
+                yield [*table.typed_rows[line - 1], *added]
+
+
+def rows_at(table: Table, places: Array) -> dict[int, tuple[int, list[str]]]:
+    """The line and the cells of the rows at some places in the table."""
+    found, start = {}, 0
+    for cells, lines in table.pieces():
+        here = places[(places >= start) & (places < start + len(cells))]
+        if len(here):
+            texts = pl.DataFrame([as_text(each).fill_null("") for each in cells[here - start]])
+            for place, row in zip(here.tolist(), texts.iter_rows(), strict=True):
+                found[place] = int(lines[place - start]), list(row)
+        start += len(cells)
+    return found
