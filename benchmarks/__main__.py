@@ -4,7 +4,7 @@ import argparse
 import statistics
 from pathlib import Path
 
-from benchmarks import classic, estimators, features, seeded, startup, sweep
+from benchmarks import classic, command_line, estimators, features, seeded, startup, sweep
 from benchmarks.contenders import CONTENDERS, INEXACT
 from benchmarks.measure import measure
 from benchmarks.workloads import WORKLOADS
@@ -69,6 +69,7 @@ JOBS = {
     "cosine": lambda options: features.report_cosine(options.names),
     "batch": lambda _: features.report_batch(),
     "sizes": lambda options: features.report_sizes(options.data),
+    "commands": lambda _: command_line.report(),
     "column": lambda _: classic.report_one_column(),
 }
 

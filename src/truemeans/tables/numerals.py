@@ -39,8 +39,8 @@ def _pattern(mark: str, thousands: str) -> str:
 # By decimal mark. Where no cell has shown which it is, a comma is not guessed at.
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", "."), None: _pattern(".", "")}
 _ROUGHLY = re.compile(
-    rf"[-+\u2212(]?[{_CURRENCY}]? ?-?(\d[\d'\u00a0\u202f]*([.,]\d{{3}})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?"
-    rf"(\s?[%{_CURRENCY})]| [^\W\d_]{{1,3}})?"
+    rf"[-+\u2212(]?[{_CURRENCY}]? ?-?(\d[\d'\u00a0\u202f]*([.,]\d{{3}})*([.,]\d+|\.)?"
+    rf"|[.,]\d+)([eE][-+]?\d+)?(\s?[%{_CURRENCY})]| [^\W\d_]{{1,3}})?"
 )
 
 
