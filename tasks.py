@@ -13,7 +13,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 # What each task installs, and what it then runs.
 TASKS = {
     "demo": (".", ["examples/penguins.py"]),
-    "test": (".[test]", ["-m pytest -n auto --maxprocesses 4"]),
+    "test": (".[test]", ["-m pytest -n auto --maxprocesses 4 --dist loadgroup"]),
     "lint": (".[lint]", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
     "benchmark": (".[benchmarks]", ["-m benchmarks"]),
 }

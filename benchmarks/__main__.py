@@ -4,7 +4,17 @@ import argparse
 import statistics
 from pathlib import Path
 
-from benchmarks import classic, command_line, estimators, features, seeded, startup, sweep
+from benchmarks import (
+    classic,
+    cluster,
+    command_line,
+    estimators,
+    features,
+    large,
+    seeded,
+    startup,
+    sweep,
+)
 from benchmarks.contenders import CONTENDERS, INEXACT
 from benchmarks.measure import measure
 from benchmarks.workloads import WORKLOADS
@@ -70,6 +80,8 @@ JOBS = {
     "batch": lambda _: features.report_batch(),
     "sizes": lambda options: features.report_sizes(options.data),
     "commands": lambda _: command_line.report(),
+    "large": lambda _: large.report(),
+    "dask": lambda options: cluster.report(options.names),
     "column": lambda _: classic.report_one_column(),
 }
 

@@ -53,7 +53,7 @@ def sum_of_squares(X, centers, labels=None):
     return total
 
 
-def _status_bytes(field):
+def status_bytes(field):
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
@@ -70,9 +70,9 @@ def _measure_here(job, contender, name, options):
         importlib.import_module("truemeans.cpu.jit")  # As in a warm process: NumPy serves no job.
         call()  # Loads the kernels, which would count as the fit's memory.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status_bytes("VmRSS")
+    before = status_bytes("VmRSS")
     seconds, answer = best_time(call)
-    peak = _status_bytes("VmHWM") - before
+    peak = status_bytes("VmHWM") - before
     sse = sum_of_squares(X, answer) if job == "lloyd" else sum_of_squares(X, start, answer)
     return Measurement(seconds, peak, sse)
 

@@ -201,7 +201,7 @@ def test_choose_k(run):
     [
         ("fit penguins.csv", "pass -k"),
         ("fit absent.csv -k 2", "absent.csv: No such file"),
-        ("fit . -k 2", "Is a directory"),
+        ("fit . -k 2", "must hold .npy files or Parquet files"),
         ("fit penguins.csv -k 400", "only 342 rows"),
         ("fit penguins.csv -k 3 --max-size 100", "must be at least 114"),
         ("fit penguins.csv -k 3 -o ./penguins.csv", "would replace the input"),
@@ -288,3 +288,44 @@ def test_contest_draws_its_steps(run):
     assert run("contest in.txt --steps steps.png") == "0.5 0.0\n9.0 9.0\n"
     with Image.open("steps.png") as picture:
         assert picture.size == (1170, 793)
+
+
+def test_predict_repeats_the_columns_and_the_decimal_mark_of_the_fit(run):
+    Path("plain.csv").write_text("1,10\n2,10\n8,1\n9,1\n")
+    fitted = run("fit plain.csv -k 2 --columns 2,1 --model model -o -")
+    assert run("predict model plain.csv") == fitted
+    Path("towns.tsv").write_text("n\tage\n950\t41,5\n12.400\t43,1\n870\t39,2\n15.300\t44,0\n")
+    Path("one.tsv").write_text("n\tage\n15.300\t44\n")
+    last = run("fit towns.tsv -k 2 --model model -o -").split()[-2]
+    assert run("predict model one.tsv --json")["labels"] == [int(last)]
+
+
+def test_identifiers_stay_as_they_were_written(run):
+    Path("in.csv").write_text("zip,phone,x\n02134,+4915112345678,1.5\n12345,12345678901235563,2\n")
+    run("fit in.csv -k 1 -o out.parquet")
+    assert pl.read_parquet("out.parquet").row(0)[:3] == ("02134", "+4915112345678", 1.5)
+    run("fit in.csv -k 1 -o out.xlsx")
+    cells = [cell.value for cell in openpyxl.load_workbook("out.xlsx").active[3]]
+    assert cells[:3] == [12345, "12345678901235563", 2]
+
+
+def test_centres_with_a_column_that_the_data_lacks_are_refused(run):
+    Path("start.csv").write_text("bill_length_mm,bill_dept\n40,15\n50,18\n")
+    assert "'bill_dept', which the data lacks" in run("fit penguins.csv --init start.csv", 1)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "parquet"])
+def test_a_folder_within_a_budget_with_a_checkpoint(run, suffix):
+    X = blobs(np.random.default_rng(0), 30_000, 10).astype(np.float32)
+    Path("parts").mkdir()
+    for number, part in enumerate(np.split(X, 12)):
+        path = f"parts/{number}.{suffix}"
+        np.save(path, part) if suffix == "npy" else pl.from_numpy(part).write_parquet(path)
+    np.save("start.npy", X[:9])
+    command = "fit parts --init start.npy --memory 1MB --checkpoint state --model model --json"
+    expected = truemeans.kmeans(X, init=X[:9])
+    assert run(f"{command} -o labels.npy")["centers"] == expected.centers.tolist()
+    np.testing.assert_array_equal(np.load("labels.npy"), expected.labels)
+    assert "other settings (max_iter)" in run(f"{command} --max-iter 9", 1)
+    assert "part of the input folder" in run(f"{command} -o parts/labels.npy", 1)
+    assert run("predict model parts --memory 1MB --json")["labels"] == expected.labels.tolist()

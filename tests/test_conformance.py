@@ -159,6 +159,6 @@ def test_the_centres_own_rounding_counts(compiled):
 def test_a_coarse_column_does_not_force_the_exact_variance(either_engine, monkeypatch):
     random = np.random.default_rng(0)
     X = np.column_stack([2.0**55 + 8 * random.integers(2, size=900), blobs(random, 900, 2)])
-    monkeypatch.delattr("truemeans.datasets.local.LocalDataset.exact_variance")
+    monkeypatch.delattr("truemeans.datasets.base.BaseDataset.exact_variance")
     for tol in np.geomspace(1e-3, 1, 30):
         check(X, X[:8], tol=tol)

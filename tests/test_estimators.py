@@ -179,3 +179,33 @@ def test_the_functions(X):
     )
     result = kmeans(X, 5, seed=2)
     assert k_means(X, 5, random_state=2, return_n_iter=True)[2:] == (result.inertia, result.n_iter)
+
+
+def test_partial_fit_goes_on_from_centres_that_were_set(X):
+    model = MiniBatchKMeans(3, random_state=0, reassignment_ratio=0).partial_fit(X)
+    model.cluster_centers_ = X[:50].copy()
+    expected = reference.lloyd(X, X[:50], max_iter=1).centers
+    np.testing.assert_allclose(model.partial_fit(X).cluster_centers_, expected, atol=1e-12)
+
+
+def test_a_cosine_stream_takes_a_batch_of_zeros(X):
+    model = MiniBatchKMeans(3, metric="cosine", random_state=0).partial_fit(X)
+    before = model.cluster_centers_.copy()
+    np.testing.assert_array_equal(model.partial_fit(np.zeros((1, 6))).cluster_centers_, before)
+
+
+def test_bisecting_passes_over_equal_rows_whose_centre_was_rounded(X):
+    rows = np.r_[np.tile(X[0], (100, 1)), X[1:50]].astype("f4")
+    model = BisectingKMeans(
+        8, metric="cosine", bisecting_strategy="largest_cluster", random_state=0
+    )
+    assert len(set(model.fit(rows).labels_)) == 8
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_callable_init_gets_floats_and_the_k_that_it_expects(estimator):
+    def init(rows, k, random_state):
+        assert (rows.dtype, k) == (np.float64, 2)
+        return rows[:2]
+
+    assert estimator(2, init=init).fit(np.uint8([[0], [16], [200], [255]])).inertia_ > 0

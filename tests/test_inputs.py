@@ -123,7 +123,7 @@ DATES = {"when": [datetime.date(2020, 1, 1)], "x": [1.0]}
     ("given", "error", "message"),
     [
         (np.zeros((4, 5, 2)), ValueError, r"X.reshape\(-1, 2\).*X.reshape\(4, -1\)"),
-        ("a.csv", TypeError, "not str"),
+        (7, TypeError, "not int"),
         ([[1, 10**400]], ValueError, "row 0, column 1"),
         (np.empty((0, 2)), ValueError, "no rows"),
         (np.empty((2, 0)), ValueError, "no columns"),

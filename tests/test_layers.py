@@ -5,10 +5,9 @@ import truemeans
 
 # A module may import only from its own layer and those after it.
 LAYERS = """
-    __init__ __main__ cli pictures tables
-    estimators api batching choosing fitting result model labelling settings
-    options inputs progress formats source directions plan algorithms datasets cpu machine matrices
-    limits protocols olympiad
+    __init__ __main__ cli pictures tables estimators api batching choosing fitting checkpoints
+    result model labelling on_dask settings options inputs progress formats source directions plan
+    algorithms datasets cpu storage machine matrices limits protocols olympiad
 """.split()  # noqa: SIM905
 PEERS = {"sklearn", "faiss", "scipy", "mlpack"}
 

@@ -48,13 +48,16 @@ def test_the_same_bits_come_back(tmp_path, metric):
 
 
 def test_a_file_of_each_version_is_kept():
-    assert {path.stem for path in KEPT.iterdir()} == {f"v{i + 1}" for i in range(models.VERSION)}
+    assert {path.stem for path in KEPT.iterdir()} == {
+        f"v{i + 1}" for i in range(models.FORMAT.version)
+    }
 
 
 def test_version_1_opens_whole():
     model = load(KEPT / "v1.model")
     assert model.centers.tolist() == [[0.6, 0.8], [-1, 5e-324]]
     assert (model.metric, model.columns, model.missing) == ("cosine", ("größe", "b"), ("-200",))
+    assert model.decimal == ","
     assert (model.shift.tolist(), model.scale.tolist()) == ([10, 0.1], [2, 1 / 3])
     assert (model.sizes.tolist(), model.inertia, model.score) == ([3, 4], 0.1, 0.75)
     assert (model.n_iter, model.stopped_by) == (7, "tol")
@@ -87,7 +90,7 @@ def test_damage_anywhere_is_refused_or_harmless(saved):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": models.VERSION + 1}, "upgrade truemeans"),
+        ({"version": models.FORMAT.version + 1}, "upgrade truemeans"),
         ({"shape": [10**9, 10**9]}, "damaged"),
         ({"metric": "manhattan"}, "its metric is not valid"),
         ({"columns": ["a"]}, "its columns is not valid"),
@@ -122,3 +125,11 @@ def test_saving_over_a_private_file_keeps_it_private(saved):
 def test_a_missing_folder_is_named_by_the_path_that_was_given(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent/m\.model"):
         Model(centers=np.eye(2)).save(tmp_path / "absent/m.model")
+
+
+def test_a_fit_to_a_frame_remembers_its_columns(tmp_path):
+    frame = pd.DataFrame(blobs(np.random.default_rng(0), 200, 3), columns=list("abc"))
+    result = kmeans(frame, 4)
+    result.save(tmp_path / "model")
+    for same in (frame[list("cab")], frame.add_prefix("other "), frame.to_numpy()):
+        np.testing.assert_array_equal(load(tmp_path / "model").predict(same), result.labels)

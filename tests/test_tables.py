@@ -81,6 +81,12 @@ SAME = {
     "line break in a cell": CLEAN.replace("item 3,", '"item\n""3""",'),
     "inch mark": CLEAN.replace("item 3,", 'item 3" long,'),
     "saved again with commas": joined(";", write=european).replace("\n", ";,,\n") + ";;;,,,\n",
+    "totals and a footnote": CLEAN + "Total,1,1\nMean,16.4,1300\nSource: the stores\n",
+    "rule under the header": CLEAN.replace("mass\n", "mass\n----,------,----\n"),
+    "row of long units": CLEAN.replace("mass\n", "mass\ntext,metres,grams\n"),
+    "title and author": "Made by,the stores,last week\n\n" + CLEAN,
+    "ditto marks": joined("\t").replace("item 3\t", '"\t').replace("item 4\t", '"\t'),
+    "stray quote": CLEAN.replace("item 7,", '"item 7,').replace("item 9,", '"item 9",'),
     "code fence": f"```csv\n{CLEAN}```\n",
 }
 
@@ -145,7 +151,7 @@ def test_a_first_row_with_gaps_is_not_taken_for_a_header(read):
     ("content", "names"),
     [
         ("0,1,2\n.5,1.5,2\n3.5,1,9\n", ["0", "1", "2"]),
-        ("land,1990,2000\nA,5,7\nB,3,4\nC,9,1.5\n", ["1990", "2000"]),
+        ("land,2000,1990\nA,5,7\nB,3,4\nC,9,1.5\n", ["2000", "1990"]),
         ("Title\nx,y\n1,5\n2,25\n7,5\n", ["x", "y"]),
         ("size\n1,5\n2,25\n7,5\n", ["size"]),
         ("x,x,\n1.5,2,3.5\n4,5,1\n", ["x", "x_2", "column 3"]),
@@ -165,12 +171,9 @@ def test_unusual_headers(read, content, names):
         (joined(write=european), "line 2 has 4 cells"),
         ("x,y\n1,5,2,5\n3,5,4,25\n", "line 2 has 4 cells"),
         (CLEAN.replace("item 7,", '"item 7,'), "line 9 opens a quote"),
-        (
-            CLEAN.replace("item 7,", '"item 7,').replace("item 9,", '"item 9",'),
-            "line 9 opens a quote",
-        ),
         ("a;b\n1.234;5\n2.345;7\n", "'1.234' may be for decimals or for thousands.*--decimal"),
         ('a,b\n"1,234",5\n"2,345",7\n', "--decimal"),
+        ("sample,400,450,500\nA,.1,.3,.2\nB,.2,.1,.7\n", "line 1 may be a header"),
         ("1,oops,3\n4,5,6\n7,8,9.5\n", "line 1 may be a header.*--no-header"),
         (CLEAN.replace("item 2,", "größe,").encode("cp1252"), "line 4 is not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
@@ -202,9 +205,40 @@ def test_a_stray_cell_costs_its_row_and_is_reported(read, cell):
     ).replace("\\", "")
 
 
-def test_a_comma_far_down_is_not_guessed_at(read):
-    features = read("a\tb\n" + "1\t2\n5\t3\n" * 3000 + "1,234\t9\n")
-    assert "line 6002, column 'a': '1,234'" in features.warnings[0]
+@pytest.mark.parametrize(("separator", "cell"), [("\t", "1,234"), (";", "1.234"), ("\t", "1.200")])
+def test_a_mark_far_down_is_not_guessed_at(read, separator, cell):
+    content = ("a b\n" + "1 2\n5 3\n" * 3000 + f"{cell} 9\n").replace(" ", separator)
+    with pytest.raises(ValueError, match=f"the mark in '{cell}' may be"):
+        read(content)
+    assert read(content + "2,5 1\n".replace(" ", separator)).X[-1, 0] == 2.5
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "sample,x,y\nA,<0.5,<0.1\nB,1.2,3.4\nC,1.4,3.1\nD,8.2,9.4\nE,8.6,9.9\n",
+        ",x,y,note\n0,1.2,3.4,\n1,1.4,3.1,\n2,ND,ND,broken sensor\n3,8.2,9.4,\n4,8.6,9.9,\n",
+        "x,y\n1,1\n2,3\n5,4\n8,8\n",
+        "x,y,rating\n1,3,Good\n2,5,Poor\n9,4,Good\n8,7,Average\n",
+    ],
+)
+def test_rows_are_not_taken_for_a_header_or_for_totals(read, content):
+    features = read(content)
+    assert (features.names, len(features.X)) == (["x", "y"], 4)
+
+
+def test_a_worksheets_own_numbers_are_not_read_again(read):
+    book = openpyxl.Workbook()
+    for row in [["len", "other"], [1.125, "1,2"], [2, "3"], [8.375, "2,4"]]:
+        book.active.append(row)
+    book.save(file := io.BytesIO())
+    assert read(file.getvalue()).X.tolist() == [[1.125, 1.2], [2, 3], [8.375, 2.4]]
+
+
+def test_a_quotation_inside_a_cell_is_kept(tmp_path):
+    (tmp_path / "t").write_text('song\tx\n"Heroes" live\t1\nother\t2\n')
+    with open_table(str(tmp_path / "t"), Reading()) as table:
+        assert next(table.pieces()).cells[0, 0] == '"Heroes" live'
 
 
 def test_what_is_left_out_and_why(read):
@@ -220,11 +254,13 @@ def test_what_is_left_out_and_why(read):
         "same": [3] * 40,
         "ticket": ["12", "A/5"] * 20,
         "years at work": random.integers(30, size=40),
-        "paid": random.integers(3, size=40),
+        "paid": random.permutation(900)[:40],
+        "phone calls": random.integers(9, size=40),
+        "rent per year": random.integers(1200, 2400, 40),
         "time": random.random(40),
     }
     features = read(pl.DataFrame(columns).write_csv())
-    assert features.names == ["years at work", "paid", "time"]
+    assert features.names == ["years at work", "paid", "phone calls", "rent per year", "time"]
     assert list(features.left_out.values()) == [
         *["identifier"] * 4,
         *["dates"] * 2,

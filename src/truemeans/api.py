@@ -1,13 +1,15 @@
 """The public functions that cluster."""
 
+import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from truemeans import fitting, inputs, olympiad
+from truemeans import fitting, inputs, labelling, olympiad, options
 from truemeans.algorithms.lloyd import Step
-from truemeans.labelling import assign
+from truemeans.formats import arrays
 from truemeans.progress import Monitor
 from truemeans.result import Result
 from truemeans.settings import settings_for
@@ -29,6 +31,8 @@ def kmeans(
     empty: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
+    checkpoint: "str | os.PathLike[str] | None" = None,
+    labels_file: "str | os.PathLike[str] | None" = None,
     progress: bool | None = None,
     callback: Callable[[Step], object] | None = None,
 ) -> Result:
@@ -36,7 +40,8 @@ def kmeans(
 
     Args:
         X: (n, d) real numbers: a list, array, data frame, CPU tensor or SciPy sparse matrix.
-            A 1-D array is one column. It is never written to.
+            Or the path of a .npy or Parquet file, or of a folder of them; an HDF5 or Zarr array;
+            or a Dask array or frame. A 1-D array is one column. It is never written to.
         k: The number of clusters. It may be left out if `init` is an array.
         init: "auto" searches for good centres. "k-means++", "random" or a (k, d) array give
             plain Lloyd from that start.
@@ -55,32 +60,45 @@ def kmeans(
         threads: By default, every core that this process may use.
         memory: The most working memory to use, in bytes or as text such as "2GB". By default the
             larger of 512 MB and the size of X, if that much is free.
+        checkpoint: A file that keeps the fit's state. The same call then resumes from it.
+        labels_file: A .npy file to write the labels to. The result's labels are mapped from it.
         progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
         callback: Called with a `Step` after each update. A true answer stops the fit.
 
     Raises:
         KeyboardInterrupt: On Ctrl-C, with the latest centres as its attribute `centers`.
     """
-    rows = inputs.as_rows(X)
-    settings = settings_for(
+    arrays.check_apart(checkpoint, "checkpoint", X, weights)
+    arrays.check_apart(labels_file, "labels_file", X, weights, checkpoint)
+    labelling.refuse_file_for_dask(X, labels_file)
+    monitor = Monitor(progress, callback)
+    with fitting.opened(X, weights, options.resources(threads, memory).memory) as (
         rows,
-        k,
-        init=init,
-        max_iter=max_iter,
-        tol=tol,
-        effort=effort,
-        seed=seed,
-        metric=metric,
-        min_size=min_size,
-        max_size=max_size,
-        empty=empty,
-        threads=threads,
-        memory=memory,
-    )
-    row_weights = inputs.as_weights(weights, rows.shape[0])
-    result = fitting.fit(rows, row_weights, settings, Monitor(progress, callback))
+        row_weights,
+    ):
+        settings = settings_for(
+            rows,
+            k,
+            init=init,
+            max_iter=max_iter,
+            tol=tol,
+            effort=effort,
+            seed=seed,
+            metric=metric,
+            min_size=min_size,
+            max_size=max_size,
+            empty=empty,
+            threads=threads,
+            memory=memory,
+            checkpoint=checkpoint,
+        )
+        result = fitting.fit(rows, row_weights, settings, monitor)
     fitting.warn_if_unfilled(result, row_weights)
-    return result
+    if (columns := inputs.column_names(X)) is not None:
+        result = dataclasses.replace(result, columns=columns)
+    if labels_file is not None:
+        return dataclasses.replace(result, labels=arrays.write_labels(labels_file, result.labels))
+    return fitting.with_labels_like(X, rows, result)
 
 
 def k_means_clustering(
@@ -91,4 +109,4 @@ def k_means_clustering(
     Means are NumPy's rather than exact, and the loop ends once no coordinate moves by more than
     1e-12, so that the digits are those that the olympiad's graders expect.
     """
-    return olympiad.solve_noai(points, k, initial_centroids, max_iterations, assign)
+    return olympiad.solve_noai(points, k, initial_centroids, max_iterations, labelling.assign)

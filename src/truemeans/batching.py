@@ -88,9 +88,9 @@ def kmeans_batch(
         init: As for `kmeans`, or (B, k, d) to give each problem its own centres.
         weights: (n,) for all problems, or (B, n).
         progress: As for `kmeans`. The bar counts problems.
-        **options: The other arguments of `kmeans`, except `callback`.
+        **options: The other arguments of `kmeans`, except `callback` and the two files.
     """
-    if unknown := set(options) - set(settings_for.__kwdefaults__ or ()):
+    if unknown := set(options) - (set(settings_for.__kwdefaults__ or ()) - {"checkpoint"}):
         raise TypeError(f"kmeans_batch() does not take {min(unknown)!r}")
     problems = _as_problems(Xs)
     count, n = len(problems), problems[0].shape[0]
@@ -145,7 +145,8 @@ def _as_problems(Xs: Any) -> list[Matrix]:
 
 
 def _for_each(given: Any, name: str, batched_ndim: int, count: int) -> Sequence[Any]:
-    if np.ndim(given) != batched_ndim:
+    is_list = isinstance(given, list) and len(given) > 0
+    if (1 + np.ndim(given[0]) if is_list else np.ndim(given)) != batched_ndim:
         return [given] * count
     if len(given) != count:
         raise ValueError(f"{name} is for {len(given)} problems, but Xs holds {count}")

@@ -76,7 +76,7 @@ def choose_k(
         np.random.default_rng(options.seed(seed)),
         options.resources(threads, memory),
     )
-    rows = inputs.as_rows(X)
+    rows = inputs.as_rows(X, memory=resources.memory)
     if not isinstance(ks, Iterable):
         raise TypeError(
             f"ks must list the numbers of clusters to try, such as range(2, 11), not {ks!r}"

@@ -1,14 +1,17 @@
 """The cosine metric: Euclidean k-means on rows and centres of length one."""
 
+from typing import Any
+
 import numpy as np
 
-from truemeans import plan
-from truemeans.datasets.local import LocalDataset, over_blocks
+from truemeans import plan, storage
+from truemeans.datasets.blocks import over_blocks
 from truemeans.matrices import UnitRows
-from truemeans.protocols import Array, Matrix, Summary, Totals
+from truemeans.protocols import Array, Dataset, Matrix, Summary, Totals
 
 SHORTEST_ROW = 1e-140  # Its square is far from underflow.
 MOST_CELLS_COPIED = 2**18
+NO_DIRECTIONS = "metric='cosine' needs a row that has weight and is not all zeros"
 
 
 def _lengths(X: Matrix, resources: plan.Resources) -> Array:
@@ -34,8 +37,31 @@ def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
         X = type(X)((values, X.indices[: X.nnz], X.indptr), shape=X.shape)
         return _with_stand_ins(X, zeros) if len(zeros) else X, zeros
     rows = UnitRows(X, lengths)
-    is_large = X.size > MOST_CELLS_COPIED and X.shape[1] > plan.WIDEST_FOR_BOXES
-    return rows if is_large else rows[:], zeros
+    if X.size <= MOST_CELLS_COPIED:
+        return rows[:], zeros
+    if X.shape[1] > plan.WIDEST_FOR_BOXES:
+        return rows, zeros
+    copy = storage.on_disk(X.shape, np.float64) if storage.is_mapped(X) else np.empty(X.shape)
+    over_blocks(lambda start, stop: np.copyto(copy[start:stop], rows[start:stop]), X, 1)
+    return copy, zeros
+
+
+def weighted_unit_rows(
+    X: Matrix, weights: Array | None, resources: plan.Resources
+) -> tuple[Matrix, Array | None, Array]:
+    """As `unit_rows`, with weights that leave out the rows of zeros."""
+    X, zeros = unit_rows(X, resources)
+    if len(zeros):
+        weights = np.ones(X.shape[0]) if weights is None else weights.copy()
+        weights[zeros] = 0
+    return X, weights, zeros
+
+
+def sizes_with_zeros_first(summary: Summary, zeros: Array) -> Array:
+    """The sizes, once the rows of zeros have label 0."""
+    sizes = summary.sizes - np.bincount(summary.labels[zeros], minlength=len(summary.sizes))
+    sizes[0] += len(zeros)
+    return sizes
 
 
 def _with_stand_ins(X: Matrix, zeros: Array) -> Matrix:
@@ -68,17 +94,21 @@ def given_centers(centers: Array, name: str, resources: plan.Resources) -> Array
     return centers / lengths[:, None]
 
 
-class SphericalDataset(LocalDataset):
-    def __init__(self, dataset: LocalDataset, resources: plan.Resources) -> None:
-        super().__init__(dataset.X, dataset.weights, dataset.thread_count, dataset.engine_for)
-        self.resources = resources
+class SphericalDataset:
+    """Any dataset of unit rows, with centres that stay on the sphere."""
+
+    def __init__(self, dataset: Dataset, resources: plan.Resources) -> None:
+        self.dataset, self.resources = dataset, resources
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.dataset, name)
 
     def sweep(self, centers: Array) -> Totals:
-        return SphericalTotals(super().sweep(centers), self.resources)
+        return SphericalTotals(self.dataset.sweep(centers), self.resources)
 
     def summary(self) -> Summary:
         # One centre on the sphere costs 2W(1 - |mean|), and one at the mean W(1 - |mean|^2).
-        summary, mean = super().summary(), self.totals.overall_mean()
+        summary, mean = self.dataset.summary(), self.dataset.totals.overall_mean()
         length = float(np.sqrt(np.square(mean).sum()))
         return summary._replace(scatter=2 * summary.scatter / (1 + length))
 

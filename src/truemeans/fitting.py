@@ -1,31 +1,72 @@
 """One fit, from checked arguments to a result. Every interface comes through here."""
 
+import contextlib
+import dataclasses
+import functools
 import warnings
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from truemeans.algorithms.lloyd import Rules, lloyd, swept_as
+from truemeans import directions, inputs, labelling
+from truemeans.algorithms.lloyd import Outcome, Rules, Step, lloyd, swept_as
+from truemeans.formats import arrays
+from truemeans.on_dask.rows import DaskRows, client_for, on_workers
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Dataset, Matrix, Report
 from truemeans.result import Result, score
 from truemeans.settings import Settings
-from truemeans.source import LocalSource, source_for
+from truemeans.source import source_for
 
 # Cells times centres. Up to here, a search in NumPy takes less time than loading kernels.
 MOST_WORK_WITHOUT_KERNELS = 2**15
 
 
+@contextlib.contextmanager
+def opened(X: Any, weights: Any, memory: int | None) -> Iterator[tuple[Matrix, Array | None]]:
+    """The rows and weights, in the form that `fit` takes."""
+    if (client := client_for(X)) is not None:
+        with on_workers(X, weights, client) as held:
+            yield held, None
+    else:
+        rows = inputs.as_rows(X, memory=memory)
+        yield rows, inputs.as_weights(weights, rows.shape[0]) if rows.shape[0] else None
+
+
+def with_labels_like(X: Any, rows: Matrix, result: Result) -> Result:
+    """A Dask collection gets a Dask array."""
+    if not arrays.is_dask(X):
+        return result
+    from truemeans.on_dask import lazy
+
+    if not isinstance(rows, DaskRows):
+        return dataclasses.replace(result, labels=lazy.chunked_like(X, result.labels))
+    # By rule 6 they follow from the centres, so the workers need keep nothing.
+    label = functools.partial(
+        labelling.assign, centers=result.centers.copy(), metric=result.metric, threads=1
+    )
+    return dataclasses.replace(
+        result, labels=lazy.for_each_chunk(X, label, np.int32, lengths=rows.lengths)
+    )
+
+
 def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) -> Result:
-    source, zero_rows = source_for(X, weights, settings.metric, settings.resources)
+    source: Any
+    if isinstance(X, DaskRows):
+        from truemeans.on_dask.source import DaskSource
+
+        source, zero_rows = DaskSource(X, settings.metric, settings.resources), np.empty(0, int)
+    else:
+        source, zero_rows = source_for(X, weights, settings.metric, settings.resources)
     with monitor:
-        dataset, start, rules = _start(source, settings, monitor.searched)
-        monitor.reached(start)
-        outcome = lloyd(dataset, start, rules, monitor.updated)
+        dataset, outcome = (_run if settings.checkpoint is None else _resume)(
+            source, settings, monitor
+        )
     centers = swept_as(settings.center_dtype, outcome.centers, source, dataset)
-    labels, sizes, inertia, scatter = dataset.summary()
+    labels, sizes, inertia, scatter = summary = dataset.summary()
     if len(zero_rows) and settings.sizes is None:
-        labels[zero_rows] = 0
-        sizes = np.bincount(labels, minlength=len(centers))
+        sizes, labels[zero_rows] = directions.sizes_with_zeros_first(summary, zero_rows), 0
     return Result(
         centers=centers,
         metric=settings.metric,
@@ -39,7 +80,38 @@ def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) 
     )
 
 
-def _start(source: LocalSource, settings: Settings, report: Report) -> tuple[Dataset, Array, Rules]:
+def _run(source: Any, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
+    dataset, start, rules = _start(source, settings, monitor.searched)
+    monitor.reached(start)
+    return dataset, lloyd(dataset, start, rules, monitor.updated)
+
+
+def _resume(source: Any, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
+    """As `_run`, from the checkpoint if there is one, and keeping it up to date."""
+    from truemeans.checkpoints import Checkpoint, State
+
+    checkpoint = Checkpoint(settings.checkpoint, source.digest(), settings)
+    if (state := checkpoint.read()) is None:
+        dataset, start, rules = _start(source, settings, monitor.searched)
+        checkpoint.write(state := State(start, 0, rules))
+    else:
+        left = 0 if state.stopped_by else state.rules.max_iter - state.n_iter
+        dataset, rules = source.dataset(settings.k, left + 1), state.rules
+    monitor.reached(state.centers)
+    if state.stopped_by:
+        dataset.sweep(state.centers)
+        return dataset, Outcome(state.centers, state.n_iter, state.stopped_by)
+
+    def keep(step: Step) -> None:
+        checkpoint.write_if_due(State(step.centers, step.n_iter, rules))
+
+    outcome = lloyd(dataset, state.centers, rules, monitor.updated, keep, state.n_iter)
+    if outcome.stopped_by != "callback":
+        checkpoint.write(State(outcome.centers, outcome.n_iter, rules, outcome.stopped_by))
+    return dataset, outcome
+
+
+def _start(source: Any, settings: Settings, report: Report) -> tuple[Dataset, Array, Rules]:
     """The dataset, the starting centres, and the rules for Lloyd from there."""
     k, init, rules, sizes = settings.k, settings.init, settings.rules, settings.sizes
     if not isinstance(init, str):
@@ -52,17 +124,24 @@ def _start(source: LocalSource, settings: Settings, report: Report) -> tuple[Dat
         start = trials.tiny_search(source, k, sizes, settings.effort, random)
         rules = rules._replace(tol=0.0) if settings.picks_tol else rules
         return source.dataset(k, rules.max_iter + 1, sizes), start, rules
-    source = source.checked()
-    if init != "auto":
-        start = seeding.starting_rows(source, k, init, random, report)
-        return source.dataset(k, rules.max_iter + 1, sizes), start, rules
     from truemeans.algorithms import search
 
-    level = search.EFFORTS[settings.effort]
-    if sizes is not None:
-        found = search.search_within(source, k, sizes, level, random, report)
+    source, level = source.checked(), search.EFFORTS[settings.effort]
+    sample = search.stand_in_for(source, k, level, random) or source
+    if init != "auto":
+        start = seeding.starting_rows(sample, k, init, random, report)
+        return source.dataset(k, rules.max_iter + 1, sizes), start, rules
+    if sizes is None:
+        found = search.search(sample, k, level, random, report)
     else:
-        found = search.search(source, k, level, random, report)
+        found = search.search_within(
+            sample, k, sizes.scaled(sample.n, source.n), level, random, report
+        )
+    if sample.n < source.n:
+        found = search.finished_on(
+            sample, found, level, sizes and sizes.scaled(sample.n, source.n), random
+        )
+    del sample  # Its memory is needed.
     dataset, start, most = search.prepare_lloyd(source, found, level, rules.max_iter, random, sizes)
     if settings.picks_tol:
         rules = rules._replace(tol=0.0, small_shift=found.small_shift)
@@ -70,11 +149,13 @@ def _start(source: LocalSource, settings: Settings, report: Report) -> tuple[Dat
 
 
 def warn_if_unfilled(result: Result, weights: Array | None) -> None:
+    if result.inertia:
+        return
     k = len(result.centers)
-    if (
-        result.inertia == 0
-        and (filled := np.count_nonzero(np.bincount(result.labels, weights))) < k
-    ):
+    filled = np.count_nonzero(
+        result.sizes if weights is None else np.bincount(result.labels, weights)
+    )
+    if filled < k:
         warnings.warn(
             f"only {filled} of the {k} clusters can be filled: the rows of X take only"
             f" {filled} value(s), or differ by too little to square in float64",

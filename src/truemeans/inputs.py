@@ -2,21 +2,27 @@
 
 import numbers
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truemeans import limits
+from truemeans import limits, machine
+from truemeans.formats import arrays
 from truemeans.protocols import Array, Matrix
+
+if TYPE_CHECKING:
+    from truemeans.storage import Spool
 
 # The dtypes that kernels read in place.
 READABLE = "?bBhHiIlLqQefd"
 
 
-def as_rows(X: Any, name: str = "X") -> Matrix:
+def as_rows(X: Any, name: str = "X", memory: int | None = None) -> Matrix:
     """A 2-D array or CSR matrix of real numbers. Engines check the values as they read them."""
+    if type(X) is not np.ndarray and arrays.is_stored(X):
+        X = whole if (whole := arrays.whole_file(X)) is not None else _gathered(X, name, memory)
     if type(X) is not np.ndarray or X.ndim == 0:
         sparse = sys.modules.get("scipy.sparse")
         X = _canonical_csr(X, name) if sparse and sparse.issparse(X) else _as_array(X, name)
@@ -38,6 +44,53 @@ def as_rows(X: Any, name: str = "X") -> Matrix:
             )
         return _readable(X, name)
     return X
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """Of a data frame, if they are all text and all differ."""
+    names = tuple(getattr(X, "columns", ()))
+    are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if names and are_names else None
+
+
+def row_blocks(X: Any, name: str, memory: int | None) -> Iterator[Matrix]:
+    """Stored rows, in blocks of one width."""
+    width = None
+    for block in arrays.blocks_of(X, memory // 16 if memory else arrays.BYTES_IN_A_BLOCK):
+        rows = as_rows(block, name)
+        if (width := width or rows.shape[1]) != rows.shape[1]:
+            raise ValueError(f"{name} has rows of {width} columns and rows of {rows.shape[1]}")
+        yield rows
+
+
+def spool_within(memory: int | None) -> "Spool":
+    """One that leaves nearly all of a budget for the work."""
+    from truemeans.storage import Spool
+
+    return Spool(machine.free_memory() // 4 if memory is None else memory // 16)
+
+
+def _gathered(X: Any, name: str, memory: int | None) -> Matrix:
+    """Read once, into memory or a scratch file. Kernels then pick out the rows that they need."""
+    spool, sparse = spool_within(memory), []
+    for rows in row_blocks(X, name, memory):
+        if not isinstance(rows, np.ndarray):
+            sparse.append(rows)
+        elif len(rows):
+            if spool.count and not np.can_cast(rows.dtype, spool.dtype):
+                earlier, spool = spool.array(), spool_within(memory)
+                for block in row_blocks(earlier, name, memory):
+                    spool.append(block.astype(np.result_type(earlier, rows)))
+            spool.append(rows.astype(spool.dtype, copy=False) if spool.count else rows)
+    if not spool.count and not sparse:
+        raise ValueError(f"{name} has no rows")
+    return stacked(sparse) if sparse else spool.array()
+
+
+def stacked(blocks: Sequence[Matrix]) -> Matrix:
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(blocks)
+    return sys.modules["scipy.sparse"].vstack(blocks, format="csr")
 
 
 def as_centers(given: Any, name: str, d: int) -> Array:
@@ -70,25 +123,33 @@ def as_stored_centers(given: Any, name: str, d: int) -> Array:
 def as_weights(given: Any, n: int) -> Array | None:
     if given is None:
         return None
+    weights = checked_weights(given, n)
+    check_largest_weight(largest := weights.max())
+    return None if largest == 1 == weights.min() else weights
+
+
+def checked_weights(given: Any, n: int, first_row: int = 0) -> Array:
     column = as_rows(given, "weights")
     if column.shape != (n, 1) or not isinstance(column, np.ndarray):
         raise ValueError(
             f"weights must be one number for each of the {n} rows, not {np.shape(given)}"
         )
     weights = np.ascontiguousarray(column[:, 0], np.float64)
-    largest = weights.max()
-    if not (weights.min() >= 0 and largest <= limits.LARGEST_WEIGHT):
+    if not (weights.min() >= 0 and weights.max() <= limits.LARGEST_WEIGHT):
         row = np.flatnonzero(~((weights >= 0) & (weights <= limits.LARGEST_WEIGHT)))[0]
         raise ValueError(
-            f"the weight of row {row} is {weights[row]}: weights must be from 0 to"
+            f"the weight of row {first_row + row} is {weights[row]}: weights must be from 0 to"
             f" {limits.LARGEST_WEIGHT:g}"
         )
+    return weights
+
+
+def check_largest_weight(largest: float) -> None:
     if largest < limits.SMALLEST_WEIGHT_SCALE:
         raise ValueError(
             f"the largest weight is {largest:g}: at least one must reach"
             f" {limits.SMALLEST_WEIGHT_SCALE:g}"
         )
-    return None if largest == 1 == weights.min() else weights
 
 
 def _canonical_csr(X: Any, name: str) -> Matrix:

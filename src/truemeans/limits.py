@@ -1,5 +1,9 @@
 """The values that the contract holds for, and the errors for all others."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
 import numpy as np
 
 from truemeans.protocols import Matrix
@@ -14,6 +18,18 @@ MOST_DENSE_COLUMNS = 2**20
 # Size limits keep a table with an entry for each pair of clusters.
 MOST_LIMITED_CLUSTERS = 4096
 FEW_CELLS = 2**12
+
+_first_row = contextvars.ContextVar("first_row", default=0)
+
+
+@contextlib.contextmanager
+def rows_counted_from(first_row: int) -> Iterator[None]:
+    """For a block of X, so that errors name a row by its place in the whole."""
+    token = _first_row.set(first_row)
+    try:
+        yield
+    finally:
+        _first_row.reset(token)
 
 
 def largest_magnitude(X: Matrix) -> float:
@@ -36,7 +52,8 @@ def check_range(X: Matrix, name: str, largest: float) -> None:
         rows, columns = block.nonzero()
         values = np.asarray(block[rows, columns]).ravel()
         bad = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[0]
-        place = f"{name} has {values[bad]} in row {start + rows[bad]}, column {columns[bad]}"
+        row = _first_row.get() * (name == "X") + start + rows[bad]
+        place = f"{name} has {values[bad]} in row {row}, column {columns[bad]}"
         if np.isfinite(values[bad]):
             raise ValueError(
                 f"{place}: magnitudes above {LARGEST_VALUE:g} are too large to square and add"

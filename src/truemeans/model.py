@@ -21,6 +21,7 @@ class Model:
         columns: The names of the d columns, if they had any.
         shift, scale: (d,) each, if the centres belong to `(X - shift) / scale`.
         missing: The cells that stood for a missing value in the table.
+        decimal: The table's decimal mark, if it showed one.
         sizes, inertia, score, n_iter, stopped_by: As in `Result`, where known.
     """
 
@@ -30,6 +31,7 @@ class Model:
     shift: Array | None = field(default=None, repr=False)
     scale: Array | None = field(default=None, repr=False)
     missing: tuple[str, ...] = field(default=(), repr=False)
+    decimal: str | None = field(default=None, repr=False)
     sizes: Array | None = None
     inertia: float | None = None
     score: float | None = None
@@ -37,11 +39,16 @@ class Model:
     stopped_by: str | None = None
 
     def predict(self, X: Any) -> Array:
-        """The nearest centre of other rows. A data frame's columns are matched to `columns`."""
-        if self.columns is not None and hasattr(X, "columns"):
-            if absent := [name for name in self.columns if name not in X.columns]:
+        """The nearest centre of other rows.
+
+        A data frame's columns are picked by name, unless it has none of the names in `columns`.
+        """
+        if self.columns is not None and (names := inputs.column_names(X)) is not None:
+            absent = sorted(set(self.columns) - set(names))
+            if not absent:
+                X = X[list(self.columns)]
+            elif len(absent) < len(self.columns) or len(names) != len(self.columns):
                 raise ValueError(f"X lacks the model's column(s) {', '.join(map(repr, absent))}")
-            X = X[list(self.columns)]
         if self.shift is not None:
             X = inputs.as_rows(X)
             if X.shape[1] != len(self.shift):

@@ -12,12 +12,13 @@ import numpy as np
 from truemeans import limits, machine
 from truemeans.cpu import threads
 from truemeans.cpu.plain import PlainEngine, PlainRows
-from truemeans.datasets.local import LocalDataset, copy_rows, over_blocks
+from truemeans.datasets.blocks import copy_rows, over_blocks
+from truemeans.datasets.local import LocalDataset
 from truemeans.matrices import is_dense
 from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sizes, Sweep
 
 if TYPE_CHECKING:
-    from truemeans.cpu.limbs import Grid
+    from truemeans.cpu.limbs import Grid, Whole
     from truemeans.cpu.magnitudes import Magnitudes
     from truemeans.cpu.screen import ScreenEngine
 
@@ -151,7 +152,7 @@ def dataset_for(
     k: int,
     sweeps: int,
     resources: Resources,
-    known: "Magnitudes | None" = None,
+    known: "Magnitudes | Whole | None" = None,
     sizes: Sizes | None = None,
 ) -> LocalDataset:
     """A dataset for up to `sweeps` sweeps. X is checked unless its magnitudes are `known`."""
@@ -169,7 +170,7 @@ class Planner:
         k: int,
         sweeps: int,
         resources: Resources,
-        known: "Magnitudes | None",
+        known: "Magnitudes | Whole | None",
     ) -> None:
         self.X, self.weights, self.k, self.sweeps, self.known = X, weights, k, sweeps, known
         self.budget = _budget(resources, X)
@@ -213,12 +214,18 @@ class Planner:
         return SparseEngine(self.X, self._grid(self.X), self.k, self.thread_count, keeps_bounds)
 
     def _grid(self, X: Matrix) -> "Grid":
-        from truemeans.cpu.limbs import grid_for
+        from truemeans.cpu.limbs import Whole, grid_for, shared_grid
 
+        if isinstance(self.known, Whole):
+            return shared_grid(self.known, self.weights)
         found = self.known or check_for_fit(X, self.thread_count)
         return grid_for(found, X.shape[0], self.weights, self.thread_count)
 
+    def _bytes_beside_the_rows(self) -> int:
+        return self.thread_count * BYTES_PER_THREAD + 96 * self.k * int(self.X.shape[1])
+
     def _dense(self) -> Engine:
+        from truemeans import storage
         from truemeans.cpu.boxes import BoxEngine, bytes_for_boxes
         from truemeans.cpu.dense import DenseRows
         from truemeans.cpu.screen import ScreenEngine, bytes_for_bounds, bytes_per_packed_row
@@ -229,7 +236,11 @@ class Planner:
         is_column_major = isinstance(X, np.ndarray) and X.strides[1] != X.itemsize
         if d > WIDEST_FOR_BOXES and is_column_major and 2 * X.nbytes <= budget:
             X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
-        dense, grid = DenseRows(X, self.thread_count), self._grid(X)
+        room = None
+        if X.size > CELLS_THAT_SURELY_FIT and storage.is_mapped(X):
+            room = storage.Room(budget - self._bytes_beside_the_rows())
+            budget += min(X.nbytes + 64 * n, storage.free_disk() // 2)
+        dense, grid = DenseRows(X, self.thread_count, room), self._grid(X)
         if not _repays_filter(X, self.k, self.sweeps):
             return ExactEngine(dense, grid, self.k)
         sortable = n < MOST_ROWS_TO_SORT
@@ -244,9 +255,9 @@ class Planner:
             and self.k >= FEWEST_CENTERS_FOR_BOUNDS
             and n * self.k >= FEWEST_PAIRS_FOR_BOUNDS
         ):
-            room = max(budget // 2, budget - n * bytes_per_packed_row(d))
+            share = max(budget // 2, budget - n * bytes_per_packed_row(d))
             bands = range(1, WIDEST_BAND + 1)
-            band = next((b for b in bands if bytes_for_bounds(n, self.k, b) <= room), 0)
+            band = next((b for b in bands if bytes_for_bounds(n, self.k, b) <= share), 0)
         if band:
             budget -= bytes_for_bounds(n, self.k, band)
         resident = min(n, budget // bytes_per_packed_row(d)) if self.sweeps > 1 else 0

@@ -119,24 +119,36 @@ class Batch(NamedTuple):
     costs: Array  # Roughly, as the means move while it is measured.
 
 
-class Source(Protocol):
-    """Checked rows, from which a search makes the datasets that it needs."""
+class Population(Protocol):
+    """Checked rows that may be too many, or too far away, to search."""
 
     n: int
     d: int
     stored_cells: int
-    weights: Array | None
-    thread_count: int
+    is_remote: bool
 
     def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> Dataset: ...
 
     def admissible(self, centers: Array) -> Array:
         """The nearest centres that the metric allows: the same array, if it allows all."""
 
-    def subset(self, ids: Array) -> "Source": ...
-
     def sample(self, count: int, random: "Generator") -> "Source":
         """Up to `count` rows, drawn uniformly from those that have weight."""
+
+    def weighted_rows(self, ids: Array) -> tuple[Array, Array]:
+        """A few rows, dense and in float64, and their weights."""
+
+    def nearest_distances(self, points: Array, centers: Array) -> Array:
+        """Squared distances between other points, such as centres, with the same resources."""
+
+
+class Source(Population, Protocol):
+    """Rows at hand, from which a search makes the datasets that it needs."""
+
+    weights: Array | None
+    thread_count: int
+
+    def subset(self, ids: Array) -> "Source": ...
 
     def take(self, ids: Array) -> Array:
         """A few rows, dense and in float64."""
@@ -145,9 +157,6 @@ class Source(Protocol):
         """Blend rows into their nearest running means, which stand for `mass`, in place."""
 
     def cost_tracker(self, trials: int) -> CostTracker: ...
-
-    def nearest_distances(self, points: Array, centers: Array) -> Array:
-        """Squared distances between other points, such as centres, with the same resources."""
 
     def inner_products(self) -> Array:
         """Of every pair of rows, about any origin."""

@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     sizes: Sizes | None
     resources: Resources
     center_dtype: Any = np.float64  # The final centres are rounded to this.
+    checkpoint: Any = None
     avoids_kernels: bool = False  # Whether a tiny table is searched in NumPy.
 
 
@@ -42,6 +43,7 @@ def settings_for(
     empty: Any = None,
     threads: Any = None,
     memory: Any = None,
+    checkpoint: Any = None,
 ) -> Settings:
     """The arguments are those of `kmeans`. Only the shape and the kind of X matter."""
     n, d = X.shape
@@ -71,7 +73,11 @@ def settings_for(
         k = len(init)
         init = directions.given_centers(init, "init", resources) if metric == "cosine" else init
     sizes = None if min_size is None and max_size is None else _sizes(X, k, min_size, max_size)
-    return Settings(k, init, rules, tol is None, effort, seed, metric, sizes, resources)
+    if sizes is not None and checkpoint is not None:
+        raise ValueError("checkpoint does not combine with min_size and max_size")
+    return Settings(
+        k, init, rules, tol is None, effort, seed, metric, sizes, resources, checkpoint=checkpoint
+    )
 
 
 def _sizes(X: Matrix, k: int, min_size: Any, max_size: Any) -> Sizes:
@@ -89,7 +95,10 @@ def _sizes(X: Matrix, k: int, min_size: Any, max_size: Any) -> Sizes:
             f" {n:,}: with k={k} it must be at least {-(-n // k):,}"
         )
     if not is_dense(X):
-        raise ValueError("min_size and max_size do not take sparse input: pass X.toarray()")
+        raise ValueError(
+            "min_size and max_size do not take sparse input, or rows on a Dask cluster:"
+            " pass a dense array"
+        )
     if k > limits.MOST_LIMITED_CLUSTERS:
         raise ValueError(
             f"k is {k:,}, but min_size and max_size allow up to {limits.MOST_LIMITED_CLUSTERS:,}"

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from truemeans import directions, plan
-from truemeans.datasets.local import LocalDataset, copy_rows, dense_rows
+from truemeans import directions, plan, storage
+from truemeans.datasets.blocks import copy_rows, dense_rows, digest
 from truemeans.matrices import is_dense
-from truemeans.protocols import Array, Batch, CostTracker, Matrix, Sizes
+from truemeans.protocols import Array, Batch, CostTracker, Dataset, Matrix, Sizes
 
 if TYPE_CHECKING:
     from truemeans.cpu.magnitudes import Magnitudes
@@ -17,8 +17,36 @@ if TYPE_CHECKING:
 COLUMNS_AT_ONCE = 512
 
 
+class BaseSource:
+    """What does not depend on where the rows are."""
+
+    d: int
+    resources: plan.Resources
+    is_spherical: bool
+    is_remote = False
+
+    def admissible(self, centers: Array) -> Array:
+        if not self.is_spherical:
+            return centers
+        first_axis = np.broadcast_to(np.eye(1, self.d), centers.shape)
+        return directions.unit_centers(centers.copy(), first_axis, self.resources)
+
+    def nearest_distances(self, points: Array, centers: Array) -> Array:
+        return plan.label(points, centers, self.resources, measure=True)[1]
+
+    def _for_the_metric(self, dataset: Any) -> Dataset:
+        return cast(
+            Dataset,
+            (
+                directions.SphericalDataset(dataset, self.resources)
+                if self.is_spherical
+                else dataset
+            ),
+        )
+
+
 @dataclass(eq=False)
-class LocalSource:
+class LocalSource(BaseSource):
     X: Matrix
     weights: Array | None
     resources: plan.Resources
@@ -28,7 +56,7 @@ class LocalSource:
 
     def __post_init__(self) -> None:
         self.n: int = self.X.shape[0]
-        self.d: int = self.X.shape[1]
+        self.d = self.X.shape[1]
         self.stored_cells: int = self.X.size
         self.thread_count = self.resources.threads or 1
 
@@ -39,27 +67,32 @@ class LocalSource:
             self, resources=resources, known=plan.check_for_fit(self.X, resources.threads or 1)
         )
 
-    def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> LocalDataset:
-        resources = self.resources
-        dataset = plan.dataset_for(self.X, self.weights, k, sweeps, resources, self.known, sizes)
-        return directions.SphericalDataset(dataset, resources) if self.is_spherical else dataset
-
-    def admissible(self, centers: Array) -> Array:
-        if not self.is_spherical:
-            return centers
-        first_axis = np.broadcast_to(np.eye(1, self.d), centers.shape)
-        return directions.unit_centers(centers.copy(), first_axis, self.resources)
+    def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> Dataset:
+        dataset = plan.dataset_for(
+            self.X, self.weights, k, sweeps, self.resources, self.known, sizes
+        )
+        return self._for_the_metric(dataset)
 
     def subset(self, ids: Array) -> "LocalSource":
+        """A copy, which comes out of the budget; or from a file, goes to disk if it is large."""
         weights = None if self.weights is None else self.weights[ids]
-        return replace(self, X=copy_rows(self.X, ids, self.thread_count), weights=weights)
+        threads, memory = self.resources
+        if memory is None or not storage.is_mapped(self.X):
+            return replace(self, X=copy_rows(self.X, ids, self.thread_count), weights=weights)
+        room = storage.Room(memory // 3)
+        X = copy_rows(self.X, ids, self.thread_count, room.zeros)
+        resources = plan.Resources(threads, memory - (memory // 3 - room.left))
+        return replace(self, X=X, weights=weights, resources=resources)
 
     def sample(self, count: int, random: "np.random.Generator") -> "LocalSource":
         if count >= self.n:
             return self
         if self.weights is None:
             return self.subset(np.sort(random.choice(self.n, count, replace=False)))
-        return self.subset(np.sort(random.permutation(np.flatnonzero(self.weights))[:count]))
+        weighted = np.flatnonzero(self.weights)
+        return self.subset(
+            np.sort(random.choice(weighted, min(count, len(weighted)), replace=False))
+        )
 
     def mean_variance(self) -> float:
         dataset = self.dataset(1, 1)
@@ -68,6 +101,12 @@ class LocalSource:
 
     def take(self, ids: Array) -> Array:
         return dense_rows(self.X, ids)
+
+    def weighted_rows(self, ids: Array) -> tuple[Array, Array]:
+        return self.take(ids), np.ones(len(ids)) if self.weights is None else self.weights[ids]
+
+    def digest(self) -> str:
+        return digest(self.X, self.weights, plan.thread_count_for(self.resources, self.X, 16))
 
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         from truemeans.cpu.blending import blend
@@ -81,9 +120,6 @@ class LocalSource:
 
     def cost_tracker(self, trials: int) -> CostTracker:
         return plan.cost_tracker_for(self.X, self.weights, trials, self.resources)
-
-    def nearest_distances(self, points: Array, centers: Array) -> Array:
-        return plan.label(points, centers, self.resources, measure=True)[1]
 
     def inner_products(self) -> Array:
         if not is_dense(self.X):
@@ -112,10 +148,7 @@ def source_for(
     """The source, and the rows that take no part under this metric."""
     if metric == "euclidean":
         return LocalSource(X, weights, resources), np.empty(0, np.intp)
-    X, zeros = directions.unit_rows(X, resources)
-    if len(zeros):
-        weights = np.ones(X.shape[0]) if weights is None else weights.copy()
-        weights[zeros] = 0
-        if not weights.any():
-            raise ValueError("metric='cosine' needs a row that has weight and is not all zeros")
+    X, weights, zeros = directions.weighted_unit_rows(X, weights, resources)
+    if weights is not None and not weights.any():
+        raise ValueError(directions.NO_DIRECTIONS)
     return LocalSource(X, weights, resources, is_spherical=True), zeros

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.protocols import Array, Batch, Report, Source
+from truemeans.protocols import Array, Batch, Population, Report, Source
 
 LEAST_BATCH = 4096
 STEPS_BETWEEN_REVIVALS = 3
@@ -60,7 +60,7 @@ def _batches(n: int, hands: int, random: np.random.Generator) -> Iterator[Array]
 
 
 def uses_of_a_half(
-    source: Source, centers: Array, mass: Array, random: np.random.Generator
+    source: Population, centers: Array, mass: Array, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """A random half of the centres, and the cost of handing each one's rows to the other half.
 

@@ -64,16 +64,20 @@ def bisect(
     whole = split(source, 1, 0.0)
     centers, split_nodes = [whole.centers[0]], []
     members, costs = {0: np.arange(source.n)}, {0: whole.costs[0]}
-    # Clusters whose rows are all equal come last, as splitting them leaves one half empty.
-    queue: list[tuple[bool, float, int]] = [(False, 0, 0)]
+    # Clusters that cannot be split, as when their rows are all equal, come last.
+    queue: list[tuple[bool, float, int]] = [(costs[0] == 0, 0, 0)]
     while len(members) < k:
-        node = heapq.heappop(queue)[-1]
-        ids = members.pop(node)
-        if (cost := costs.pop(node)) > 0:
+        is_whole, rank, node = heapq.heappop(queue)
+        ids, cost = members[node], costs[node]
+        if is_whole:
+            halves = Halves(np.array([centers[node]] * 2), np.zeros_like(ids), np.array([cost, 0]))
+        else:
             part = source.subset(ids) if node else source
             halves = split(part, 2, cost / (part.n if part.weights is None else part.weights.sum()))
-        else:
-            halves = Halves(np.array([centers[node]] * 2), np.zeros_like(ids), np.zeros(2))
+            if not np.bincount(halves.labels, part.weights, 2).all():
+                heapq.heappush(queue, (True, rank, node))
+                continue
+        del members[node], costs[node]
         split_nodes.append(node)
         for center, own, cost in zip(
             halves.centers, _parted(ids, halves.labels), halves.costs, strict=True
@@ -81,6 +85,6 @@ def bisect(
             child = len(centers)
             centers.append(center)
             members[child], costs[child] = own, cost
-            heapq.heappush(queue, (cost == 0, -len(own) if by_size else -cost, child))
+            heapq.heappush(queue, (is_whole or cost == 0, -len(own) if by_size else -cost, child))
     tree = Tree(np.array(centers), split_nodes)
     return tree, tree.labels_of(members, source.n), float(sum(costs.values()))

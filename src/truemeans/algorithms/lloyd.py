@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from truemeans.protocols import Array, Dataset, Source, Totals
+from truemeans.protocols import Array, Dataset, Population, Totals
 
 Stop: TypeAlias = Literal["unchanged", "tol", "max_iter", "callback"]
 
@@ -40,9 +40,13 @@ def lloyd(
     centers: Array,
     rules: Rules,
     watch: Callable[[Step, int], object] | None = None,
+    keep: Callable[[Step], None] | None = None,
+    n_iter: int = 0,
 ) -> Outcome:
-    """Run from `centers`. The dataset's last sweep is then that of the centres returned."""
-    n_iter = 0
+    """Run from `centers`. The dataset's last sweep is then that of the centres returned.
+
+    `keep` is told of each step from which the run goes on, and `n_iter` resumes from such a step.
+    """
     stop: Stop | None = None
     totals = dataset.sweep(centers)
     while stop is None and n_iter < rules.max_iter:
@@ -55,11 +59,13 @@ def lloyd(
             return Outcome(centers, n_iter, "unchanged")
         if (rules.tol or rules.small_shift) and _shift_is_within(dataset, before, centers, rules):
             stop = "tol"
+        if keep is not None and stop is None:
+            keep(Step(n_iter, centers))
         totals = dataset.sweep(centers)
     return Outcome(centers, n_iter, stop or "max_iter")
 
 
-def swept_as(dtype: Any, centers: Array, source: Source, dataset: Dataset) -> Array:
+def swept_as(dtype: Any, centers: Array, source: Population, dataset: Dataset) -> Array:
     """`centers` rounded to `dtype`, with the dataset's last sweep made to belong to them."""
     if dtype is np.float64:
         return centers

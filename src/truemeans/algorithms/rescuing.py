@@ -3,22 +3,23 @@
 import numpy as np
 
 from truemeans.algorithms.annealing import uses_of_a_half
-from truemeans.protocols import Array, Dataset, Source
+from truemeans.protocols import Array, Dataset, Population
 
 MOST_ROUNDS = 30
 HALVES_TRIED = 5
 
 
-def rescue(source: Source, dataset: Dataset, centers: Array, random: np.random.Generator) -> Array:
+def rescue(
+    source: Population, dataset: Dataset, centers: Array, random: np.random.Generator
+) -> Array:
     """Move centres onto rows whose own cost exceeds that of doing without those centres."""
     for _ in range(MOST_ROUNDS):
         totals = dataset.sweep(centers)
         ids = dataset.draw_costly(len(centers) // 2, random)
         if not len(ids):
             break
-        rows = source.take(ids)
-        gains = source.nearest_distances(rows, centers)
-        gains *= 1 if source.weights is None else source.weights[ids]
+        rows, weights = source.weighted_rows(ids)
+        gains = source.nearest_distances(rows, centers) * weights
         costliest, mass = np.argsort(-gains, kind="stable"), totals.weights()
         for _ in range(HALVES_TRIED):
             free, uses = uses_of_a_half(source, centers, mass, random)

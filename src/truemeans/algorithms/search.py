@@ -14,7 +14,7 @@ from truemeans.algorithms.seeding import filled_to, no_report, random_rows
 from truemeans.algorithms.swapping import Budget, Swapper
 from truemeans.algorithms.trials import swap_search
 from truemeans.cpu.line import optimal_centers
-from truemeans.protocols import Array, Dataset, Report, Sizes, Source
+from truemeans.protocols import Array, Dataset, Population, Report, Sizes, Source
 
 UNLIMITED = 2**62
 
@@ -37,6 +37,9 @@ class Effort(NamedTuple):
     rescues_far_rows: bool = True
     limited_rows: int = 400  # For each centre, in the sample that is searched under size limits.
     limited_sweeps: int = 500
+    least_sample: int = 2**18  # That stands in for very many rows.
+    sampled_rows: int = 256  # For each centre, in that sample.
+    passes_after_sample: int = 8
 
 
 EFFORTS = {
@@ -52,6 +55,8 @@ EFFORTS = {
         rescues_far_rows=False,
         limited_rows=50,
         limited_sweeps=30,
+        least_sample=2**16,
+        sampled_rows=64,
     ),
     "balanced": Effort(),
     "best": Effort(
@@ -63,6 +68,9 @@ EFFORTS = {
         swaps=Budget(chains=2, work=3.5e7, trials=120, leniency=0.1),
         limited_rows=800,
         limited_sweeps=2500,
+        least_sample=2**19,
+        sampled_rows=512,
+        passes_after_sample=30,
     ),
 }
 # Swaps cost time in proportion to the centres' cells, and condensing loses much in many columns.
@@ -72,6 +80,7 @@ MOST_WORK_UNCONDENSED = 2**25
 MOST_CELLS_MADE_DENSE = 2**17
 # Beyond this ratio, float64 sums lose the light rows, and the optimum is checked against swaps.
 WIDEST_WEIGHTS_TO_SOLVE = 1e9
+MOST_CELLS_SEARCHED = 2**28
 LEAST_LIMITED_SAMPLE = 4096
 TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
@@ -79,7 +88,8 @@ TRIAL_RULES = Rules(max_iter=60, relocate=True)
 class Start(NamedTuple):
     centers: Array
     small_shift: float = 0.0  # Lloyd need not go on after a total squared shift below this.
-    is_annealed: bool = False
+    saw_only_samples: bool = False  # Then it may have missed rare, far rows.
+    most_updates: int = UNLIMITED
 
 
 def search(
@@ -129,6 +139,32 @@ def search_within(
     return Start(centers, (sample is not source) * k * row_cost * effort.settled**2)
 
 
+def stand_in_for(
+    whole: Population, k: int, effort: Effort, random: np.random.Generator
+) -> Source | None:
+    """A sample to seed from, if the rows are far away or very many."""
+    count = max(effort.least_sample, effort.sampled_rows * k)
+    is_vast = whole.stored_cells > MOST_CELLS_SEARCHED and whole.n > 4 * count
+    return whole.sample(count, random) if is_vast or whole.is_remote else None
+
+
+def finished_on(
+    sample: Source, start: Start, effort: Effort, sizes: Sizes | None, random: np.random.Generator
+) -> Start:
+    """Run Lloyd on the sample, so that all rows need only a few passes."""
+    dataset, centers, most = prepare_lloyd(
+        sample, start, effort, TRIAL_RULES.max_iter, random, sizes
+    )
+    centers = lloyd(
+        dataset, centers, Rules(most, relocate=True, small_shift=start.small_shift)
+    ).centers
+    row_costs = dataset.cluster_costs() / np.maximum(dataset.totals.weights(), 1e-300)
+    small_shift = len(centers) * float(np.median(row_costs)) * effort.settled**2
+    return Start(
+        centers, small_shift, saw_only_samples=True, most_updates=effort.passes_after_sample
+    )
+
+
 def search_each(
     source: Source, ks: list[int], effort: Effort, random: np.random.Generator
 ) -> Iterator[Start]:
@@ -160,7 +196,7 @@ def search_each(
 
 
 def prepare_lloyd(
-    source: Source,
+    source: Population,
     start: Start,
     effort: Effort,
     most_updates: int,
@@ -170,9 +206,9 @@ def prepare_lloyd(
     """The dataset for Lloyd, its starting centres, and how many updates this effort allows it."""
     k = len(start.centers)
     affordable = effort.lloyd_work // (source.n * (8 + source.d * (4 + k) // 16))
-    most_updates = min(most_updates, max(k == 1, affordable))
+    most_updates = min(most_updates, start.most_updates, max(k == 1, affordable))
     dataset, centers = source.dataset(k, most_updates + 1, sizes), source.admissible(start.centers)
-    if start.is_annealed and effort.rescues_far_rows:
+    if start.saw_only_samples and sizes is None and effort.rescues_far_rows:
         centers = rescue(source, dataset, centers, random)
     return dataset, centers, most_updates
 
@@ -192,7 +228,7 @@ def _annealed(
     source: Source, centers: Array, effort: Effort, random: np.random.Generator, report: Report
 ) -> Start:
     centers, row_cost = anneal(source, centers, effort.schedule, random, report)
-    return Start(centers, len(centers) * row_cost * effort.settled**2, is_annealed=True)
+    return Start(centers, len(centers) * row_cost * effort.settled**2, saw_only_samples=True)
 
 
 def _suits_swaps(source: Source, k: int) -> bool:

@@ -11,7 +11,7 @@ DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 # The endings that each output's name may have; for a table, those that it may not.
 PICTURES = (".png", ".svg")
 SUFFIXES = {"plot": PICTURES, "steps": PICTURES, "report": (".html", ".htm")}
-NOT_TABLES = (".npy", ".npz", ".xls", ".ods", ".json", ".gz", ".zip", ".html", *PICTURES)
+NOT_TABLES = (".npz", ".xls", ".ods", ".json", ".gz", ".zip", ".html", *PICTURES)
 
 
 def at_least(least: int) -> Any:
@@ -42,7 +42,8 @@ def add_table(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="-",
         metavar="FILE",
-        help="CSV, TSV, text, xlsx, Parquet or .npy; by default, standard input",
+        help="CSV, TSV, text, xlsx, Parquet, .npy or a folder of those two;"
+        " by default, standard input",
     )
     add = parser.add_argument_group("reading (each is worked out if left out)").add_argument
     add(
@@ -56,6 +57,7 @@ def add_table(parser: argparse.ArgumentParser) -> None:
     add("--decimal", type=_decimal, metavar="{point,comma}", help="the decimal mark")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--skip", type=at_least(0), default=0, metavar="N", help="ignore the first N lines")
+    add("--memory", metavar="SIZE", help="such as 2GB; what does not fit goes to scratch files")
     add("--sheet", metavar="NAME", help="the worksheet to read")
     add("--encoding", help="of text that is not UTF-8, such as cp1252 or utf-16")
 
@@ -84,7 +86,6 @@ def add_clustering(parser: argparse.ArgumentParser) -> Any:
     )
     add("--seed", type=at_least(0), default=0, help="0 by default")
     add("--threads", type=at_least(1), metavar="N", help="by default, all cores")
-    add("--memory", metavar="SIZE", help="working memory for the fit, such as 2GB")
     return add
 
 
@@ -96,7 +97,7 @@ def add_outputs(parser: argparse.ArgumentParser, writes_rows: bool) -> Any:
             "--output",
             metavar="FILE",
             help="the rows with their cluster and distance, as .csv, .tsv, .xlsx or .parquet;"
-            " - for standard output",
+            " the labels alone as .npy; - for standard output",
         )
     add("--json", action="store_true", help="print JSON instead of the summary")
     return add
@@ -137,5 +138,10 @@ def check_outputs(options: argparse.Namespace, inputs: list[str], outputs: list[
             raise ValueError(f"--{name} {given}: {fault}")
         if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
             raise ValueError(f"--{name} {given} would replace the input: give it another name")
+        folders = [Path(each).resolve() for each in inputs if each != "-" and Path(each).is_dir()]
+        if suffix in (".npy", ".parquet", ".pq", ".parq") and any(
+            map(path.resolve().is_relative_to, folders)
+        ):
+            raise ValueError(f"--{name} {given} would become part of the input folder")
         if taken.setdefault(path.resolve(), name) != name:
             raise ValueError(f"--{name} and --{taken[path.resolve()]} both name {given}")

@@ -16,9 +16,9 @@ PASSED_ON = ("effort", "seed", "metric", "threads", "memory")
 def run(options: argparse.Namespace) -> str:
     check_outputs(options, [options.file], ["plot"])
     with contextlib.ExitStack() as stack:
-        table = tabular.opened(options.file, tabular.reading_for(options), stack)
+        table = tabular.opened_input(options, stack)
         features = tabular.read(options.file, table, tabular.request_for(options, table))
-    tabular.standardize(features, options.standardize, options.metric == "euclidean")
+    tabular.standardize(features, options, options.metric == "euclidean")
     most = min(options.max_k or options.min_k + USUAL_RANGE, len(features.X) - 1)
     if most < max(2, options.min_k):
         raise ValueError(

@@ -16,8 +16,10 @@ from truemeans.progress import Monitor
 from truemeans.protocols import Array
 from truemeans.result import Result
 from truemeans.settings import settings_for
-from truemeans.tables.features import Features, Request, positions_of
-from truemeans.tables.table import Reading, Table, counted
+from truemeans.tables.features import Features, Request
+from truemeans.tables.numerals import looks_numeric
+from truemeans.tables.picking import positions_of
+from truemeans.tables.table import Reading, Table, counted, quoted
 
 METHODS = ("auto", "k-means++", "random")
 PASSED_ON = (
@@ -31,6 +33,7 @@ PASSED_ON = (
     "empty",
     "threads",
     "memory",
+    "checkpoint",
 )
 
 
@@ -39,16 +42,16 @@ def run(options: argparse.Namespace) -> str:
     if is_seeded and options.k is None:
         raise ValueError("pass -k, the number of clusters; `truemeans choose-k` can suggest one")
     paths = [options.file] if is_seeded else [options.file, options.init]
-    check_outputs(options, paths, ["output", "model", "plot", "steps", "report"])
+    check_outputs(options, paths, ["output", "model", "plot", "steps", "report", "checkpoint"])
     with contextlib.ExitStack() as stack:
-        table = tabular.opened(options.file, tabular.reading_for(options), stack)
+        table = tabular.opened_input(options, stack)
         request = tabular.request_for(options, table)
         if is_seeded:
             features, init = tabular.read(options.file, table, request), options.init
         else:
             features, init = _read_with_centers(options, table, request, stack)
         may_scale = is_seeded and options.metric == "euclidean"
-        scaling = tabular.standardize(features, options.standardize, may_scale)
+        scaling = tabular.standardize(features, options, may_scale)
         monitor = Monitor(None, None, keeps_steps=options.steps is not None)
         result = _fit(
             options, features, init if is_seeded else scaling.applied(init), scaling, monitor
@@ -64,6 +67,7 @@ def _read_with_centers(
     given, shared = tabular.opened(options.init, Reading(), stack), None
     if given.header is not None and table.header is not None:
         shared = [name for name in given.names if _has_column(table, name)] or None
+        _refuse_strangers(options.init, given, shared or given.names)
     request = request._replace(expected_count=given.width)
     if shared is not None and request.columns is None:
         request = request._replace(offered=shared)
@@ -79,6 +83,15 @@ def _read_with_centers(
         options.init, given, Request(names, decimal=options.decimal, is_strict=True)
     )
     return features, np.array(centers.X, np.float64)
+
+
+def _refuse_strangers(path: str, centers: Table, shared: list[str]) -> None:
+    """A column of numbers that the data lacks is more likely misspelt than meant to be ignored."""
+    first = next((piece.cells.row(0) for piece in centers.pieces() if len(piece.lines)), ())
+    for name, cell in zip(centers.names, first, strict=False):
+        is_label = name.lower() in ("cluster", "rows", "size", "id", "column 1")
+        if name not in shared and not is_label and looks_numeric(str(cell)):
+            raise ValueError(f"{path} has the column {quoted(name)}, which the data lacks")
 
 
 def _has_column(table: Table, name: str) -> bool:
@@ -109,13 +122,15 @@ def _fit(
         shift=scaling.shift,
         scale=scaling.scale,
         missing=tuple(options.missing),
+        decimal=features.decimal,
     )
 
 
 def _write_outputs(
     options: argparse.Namespace, features: Features, result: Result, steps: list[Array]
 ) -> None:
-    if options.output or options.report:
+    distances = np.empty(0)
+    if options.report or (options.output and not options.output.lower().endswith(".npy")):
         distances = labelling.own_distances(
             features.X, result.centers, result.labels, result.metric
         )

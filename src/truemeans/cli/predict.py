@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import re
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def run(options: argparse.Namespace) -> str:
     if options.output is None and not options.json:
         options.output = "-"
     with contextlib.ExitStack() as stack:
-        table = tabular.opened(options.file, tabular.reading_for(options), stack)
+        table = tabular.opened_input(options, stack)
         features = tabular.read(options.file, table, _request(options, table, model))
         k, d = model.centers.shape
         if len(features.used) != d:
@@ -29,11 +30,12 @@ def run(options: argparse.Namespace) -> str:
             )
         scaling = tabular.Scaling(model.shift, model.scale)
         labels, distances = assign(
-            scaling.applied(features.X),
+            scaling.applied(features.X, tabular.budget(options)),
             model.centers,
             metric=model.metric,
             return_distances=True,
             threads=options.threads,
+            memory=options.memory,
         )
         if options.output:
             tabular.write_rows(options.output, features, labels, distances)
@@ -53,15 +55,17 @@ def _request(options: argparse.Namespace, table: Table, model: Model) -> Request
     """Where either side has no names, the columns of numbers are taken in order."""
     request = tabular.request_for(options, table)
     request = request._replace(
-        missing=[*model.missing, *options.missing], expected_count=model.centers.shape[1]
+        missing=[*model.missing, *options.missing],
+        likely_decimal=model.decimal,
+        expected_count=model.centers.shape[1],
     )
     if request.columns is not None or model.columns is None:
         return request
-    are_positions = all(
-        name.removeprefix("column ").isdecimal() and name.startswith("column ")
-        for name in model.columns
-    )
-    is_by_name = table.header is not None and not are_positions
-    if is_by_name or (table.header is None and table.width > len(model.columns) and are_positions):
-        return request._replace(columns=model.columns, matches_numbers=False)
-    return request
+    places = [re.fullmatch(r"column (\d+)", name) for name in model.columns]
+    if all(places):  # The model's table had no header.
+        fits = (
+            table.header is None and max(int(place[1]) for place in places if place) <= table.width
+        )
+    else:
+        fits = table.header is not None
+    return request._replace(columns=model.columns, matches_numbers=False) if fits else request

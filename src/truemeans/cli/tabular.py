@@ -12,6 +12,7 @@ import polars as pl
 
 from truemeans.cli.arguments import column_names
 from truemeans.formats.files import replacing
+from truemeans.options import resources
 from truemeans.progress import Monitor
 from truemeans.protocols import Array
 from truemeans.tables import scaling, writing
@@ -24,10 +25,10 @@ class Scaling(NamedTuple):
     shift: Array | None = None
     scale: Array | None = None
 
-    def applied(self, X: Array) -> Array:
+    def applied(self, X: Array, memory: int | None = None) -> Array:
         if self.shift is None or self.scale is None:
             return X
-        return scaling.standardized(X, self.shift, self.scale)
+        return scaling.standardized(X, self.shift, self.scale, memory)
 
     def undone(self, X: Array) -> Array:
         return X if self.shift is None else X * self.scale + self.shift
@@ -46,20 +47,29 @@ def blaming(path: str) -> Iterator[None]:
         raise ValueError(f"{shown_name(path)}: {error}") from None
 
 
-def opened(path: str, reading: Reading, stack: contextlib.ExitStack) -> Table:
+def opened(
+    path: str, reading: Reading, stack: contextlib.ExitStack, memory: int | None = None
+) -> Table:
     if path == "-" and sys.stdin.isatty():
         raise ValueError("name a FILE, or pipe one in")
     with blaming(path):
-        return stack.enter_context(open_table(path, reading))
+        return stack.enter_context(open_table(path, reading, memory))
 
 
-def reading_for(options: argparse.Namespace) -> Reading:
-    return Reading(**{name: getattr(options, name) for name in Reading._fields})
+def budget(options: argparse.Namespace) -> int | None:
+    return resources(None, options.memory).memory
+
+
+def opened_input(options: argparse.Namespace, stack: contextlib.ExitStack) -> Table:
+    reading = Reading(**{name: getattr(options, name) for name in Reading._fields})
+    return opened(options.file, reading, stack, budget(options))
 
 
 def request_for(options: argparse.Namespace, table: Table) -> Request:
     columns = column_names(options.columns, table.names)
-    return Request(columns, options.weights, options.missing, options.decimal)
+    return Request(
+        columns, options.weights, options.missing, options.decimal, memory=budget(options)
+    )
 
 
 def read(path: str, table: Table, request: Request) -> Features:
@@ -70,8 +80,9 @@ def read(path: str, table: Table, request: Request) -> Features:
     return features
 
 
-def standardize(features: Features, wish: bool | None, may_by_default: bool) -> Scaling:
+def standardize(features: Features, options: argparse.Namespace, may_by_default: bool) -> Scaling:
     """Scales `features.X` if asked to, or if its units would mislead, and says so in its notes."""
+    wish = options.standardize
     if wish is False or not (wish or (may_by_default and features.table.header is not None)):
         return Scaling()
     spreads = scaling.spreads_of(features.X, features.weights)
@@ -82,7 +93,7 @@ def standardize(features: Features, wish: bool | None, may_by_default: bool) -> 
     )
     features.notes.append(f"Standardised the columns{'' if wish else reason}.")
     chosen = Scaling(spreads.means, spreads.scale)
-    features.X = chosen.applied(features.X)
+    features.X = chosen.applied(features.X, budget(options))
     return chosen
 
 

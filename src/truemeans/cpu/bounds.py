@@ -11,13 +11,13 @@ the distance to x's own centre. A gap is stored with the centre's travel so far 
 written only when it is measured again. Each term is rounded in the safe direction by ROUNDING.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truemeans.cpu.jit import as_index, inline
 from truemeans.cpu.packing import FAR
-from truemeans.cpu.rows import TILE, aligned, round_up
+from truemeans.cpu.rows import TILE, round_up
 from truemeans.cpu.scoring import Margins, lower_bound
 from truemeans.cpu.shortlists import append_set_bits
 from truemeans.cpu.simd import (
@@ -59,14 +59,14 @@ NO_BOUNDS = Bounds(_NONE.reshape(0, 0), _NONE, _NONE, _NONE, _NONE, _NONE, 0, fr
 
 
 class BoundKeeper:
-    def __init__(self, tiles: int, k: int, band: int) -> None:
+    def __init__(self, tiles: int, k: int, band: int, allocate: Any) -> None:
         width = round_up(k, TILE)
         self.travel = np.zeros(k)
         drift, least_travel, most_travel = np.zeros((3, width), np.float32)
         self.bounds = Bounds(
-            aligned((-(-tiles // band), width), np.float32),
-            aligned((tiles * TILE,), np.float32),
-            aligned((tiles * TILE,), np.float32),
+            allocate((-(-tiles // band), width), np.float32),
+            allocate((tiles * TILE,), np.float32),
+            allocate((tiles * TILE,), np.float32),
             drift,
             least_travel,
             most_travel,

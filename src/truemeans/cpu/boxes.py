@@ -207,10 +207,9 @@ class BoxEngine:
         return self.sums, Sweep("boxes", measured / (len(self.tree.columns) * len(centers)))
 
     def labels(self) -> Array:
-        n, thread_count = self.tree.n, self.dense.thread_count
-        labels = np.empty(len(self.order), np.int32)
+        labels = self.dense.allocate(self.order.shape, np.int32)
         self._walk(labels)
-        return ordering.in_row_order(labels, self.order, n, thread_count)
+        return ordering.in_row_order(labels, self.order, self.dense)
 
     def _walk(self, labels: Array) -> int:
         tree, sums = self.tree, self.sums.limbs.sums

@@ -128,10 +128,10 @@ def build_tree(dense: DenseRows, order: Array, grid: Grid) -> Tree:
     dtype = np.float32 if np.can_cast(dense.X.dtype, np.float32) else np.float64
     limb_shape = (len(grid.units), d + 1, TILE)
     tree = Tree(
-        aligned((tiles, d, TILE), dtype),
-        np.empty(len(order) if grid.weights.size else 0),
-        aligned((first_node[-1], 2, d, TILE), dtype),
-        aligned((first_node[-1], *limb_shape), np.int64, np.zeros),
+        dense.allocate((tiles, d, TILE), dtype),
+        dense.allocate((len(order) if grid.weights.size else 0,), np.float64),
+        dense.allocate((first_node[-1], 2, d, TILE), dtype),
+        dense.allocate((first_node[-1], *limb_shape), np.int64, zeroed=True),
         np.array(first_node),
         n,
     )

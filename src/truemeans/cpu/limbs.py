@@ -43,6 +43,14 @@ class Grid(NamedTuple):
     weight_scale: float  # A power of two that keeps weighted values clear of underflow.
 
 
+class Whole(NamedTuple):
+    """What decides the grid. Parts that agree on it can add their limbs together."""
+
+    cells: Magnitudes
+    n: int
+    weights: Magnitudes | None
+
+
 class Limbs(NamedTuple):
     sums: Array  # (copies, levels, k, width) int64. A cell's sum is over copies and levels.
     headers: Array  # (copies, k, HEADER) int64
@@ -57,10 +65,16 @@ def _exponents(found: Magnitudes) -> tuple[int, int]:
 
 
 def grid_for(found: Magnitudes, n: int, weights: Array | None, thread_count: int) -> Grid:
-    top, bottom = _exponents(found)
+    of_weights = None if weights is None else magnitudes(rows_of(weights[:, None]), thread_count)
+    return shared_grid(Whole(found, n, of_weights), weights)
+
+
+def shared_grid(whole: Whole, weights: Array | None) -> Grid:
+    """`weights` are those of the part at hand."""
+    top, bottom = _exponents(whole.cells)
     one, shift = 2.0 ** (top - 1), 0
-    if weights is not None:
-        weight_top, weight_bottom = _exponents(magnitudes(rows_of(weights[:, None]), thread_count))
+    if whole.weights is not None:
+        weight_top, weight_bottom = _exponents(whole.weights)
         shift = max(0, LOWEST_EXPONENT - bottom - weight_bottom)
         if max(top, 0) + weight_top + shift > HIGHEST_EXPONENT:
             raise ValueError(
@@ -69,7 +83,7 @@ def grid_for(found: Magnitudes, n: int, weights: Array | None, thread_count: int
             )
         top, bottom = top + weight_top + shift, bottom + weight_bottom + shift
     # 2n limbs of this width cannot overflow int64, and `peel` needs at most 50 bits.
-    width = min(50, 61 - n.bit_length())
+    width = min(50, 61 - whole.n.bit_length())
     exponents = range(top - width, bottom - width, -width)
     units = np.array([2.0 ** max(exponent, LOWEST_EXPONENT) for exponent in exponents])
     return Grid(units, one, NO_WEIGHTS if weights is None else read_only(weights), 2.0**shift)

@@ -1,6 +1,7 @@
 """The range of bits that an array's values occupy."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +53,10 @@ def scan(rows: Rows, start: int, stop: int) -> tuple[float, float]:
 def magnitudes(rows: Rows, thread_count: int) -> Magnitudes:
     cost = 0.15 * rows.n * rows.d
     parts = threads.run(lambda _, *span: scan(rows, *span), rows.n, cost, thread_count)
-    if len(parts) == 1:
-        return Magnitudes(*parts[0])
+    return Magnitudes(*parts[0]) if len(parts) == 1 else joined(parts)
+
+
+def joined(parts: Sequence[tuple[float, float]]) -> Magnitudes:
     largest, finest = np.transpose(parts)
     return Magnitudes(float(largest.max()), float(np.fmin.reduce(finest)))
 

@@ -140,6 +140,17 @@ class Sums:
             self.copies < thread_count,
         )
 
+    def exported(self) -> Array:
+        """(levels in use, k, width): limbs that add to those of other sums on the same grid."""
+        sums = self.limbs.sums[:, : max(1, self.limbs.headers[..., DEPTH].max())]
+        return sums.sum(axis=0)  # type: ignore[no-any-return]
+
+    @classmethod
+    def imported(cls, limbs: Array, grid: Grid, d: int) -> "Sums":
+        sums = cls(grid._replace(units=grid.units[: len(limbs)]), limbs.shape[1], d, 1)
+        sums.limbs.sums[0], sums.limbs.headers[..., DEPTH] = limbs, len(limbs)
+        return sums
+
     def means(self, centers: Array) -> tuple[Array, bool]:
         means, found = self._means(self.limbs.sums, self.limbs.headers, centers)
         self.some_are_empty = found & SOME_EMPTY

@@ -3,6 +3,7 @@
 import numpy as np
 
 from truemeans.cpu import threads
+from truemeans.cpu.dense import DenseRows
 from truemeans.cpu.jit import as_index, as_int, kernel
 from truemeans.cpu.rows import TILE, round_up
 from truemeans.cpu.simd import prefetch
@@ -66,11 +67,12 @@ def sort_rows(keys: Array, key_count: int, first_row: int, order: Array, thread_
     order[end : round_up(end, TILE)] = order[end - 1]
 
 
-def in_row_order(values: Array, order: Array, n: int, thread_count: int) -> Array:
+def in_row_order(values: Array, order: Array, dense: DenseRows) -> Array:
     """`values`, which has an entry for each position, with one for each row instead."""
+    n, thread_count = dense.rows.n, dense.thread_count
     if not order.size:
         return values[:n]
-    target = np.empty(n, values.dtype)
+    target = dense.allocate((n,), values.dtype)
     threads.run(
         lambda _, start, stop: _scatter(values[start:stop], order[start:stop], target),
         n,

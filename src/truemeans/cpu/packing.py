@@ -6,7 +6,7 @@ other point any precision.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,9 +72,9 @@ def frame_for(X: Array) -> Frame:
     return Frame(origin, 2.0 ** min(400, -math.frexp(width)[1]))
 
 
-def allocate_tiles(tiles: int, d: int) -> Packed:
-    words = aligned((tiles, (d + 1) // 2, TILE), np.int32)
-    return Packed(words, aligned((tiles, TERMS), np.float32))
+def allocate_tiles(tiles: int, d: int, allocate: Any = aligned) -> Packed:
+    words = allocate((tiles, (d + 1) // 2, TILE), np.int32)
+    return Packed(words, allocate((tiles, TERMS), np.float32))
 
 
 def packing_space(d: int) -> Array:

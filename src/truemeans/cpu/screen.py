@@ -24,6 +24,10 @@ from truemeans.cpu.screening import Desk, desk_for, screen
 from truemeans.cpu.shortlists import Contenders
 from truemeans.protocols import Array, Span, Sweep
 
+# The rows of a file are sorted within runs, so that a sweep still goes through it from end to end.
+CELLS_IN_A_RUN = 2**25
+ROWS_FOR_A_CENTER = 256
+
 
 def bytes_per_packed_row(d: int) -> int:
     return 2 * round_up(d, 2) + 12
@@ -49,8 +53,8 @@ class Screen:
         self.dense, self.k, self.most_at_once = dense, k, CELLS_IN_CACHE // (d + 8)
         self.frame = frame_for(dense.X)
         self.order = GIVEN_ORDER
-        self.found = np.empty(round_up(n, TILE), np.int32)
-        self.tiles = allocate_tiles(-(-resident // TILE), d)
+        self.found = dense.allocate((round_up(n, TILE),), np.int32)
+        self.tiles = allocate_tiles(-(-resident // TILE), d, dense.allocate)
         self.resident_rows = resident if resident == n else resident - resident % TILE
         self.tiles_are_packed = False
         self.bounds = NO_BOUNDS
@@ -173,11 +177,19 @@ class ScreenEngine(Screen):
         labels = self.labels()
         if self.resident_rows < len(labels):
             self.resident_rows -= self.resident_rows % (TILE * band)
-        self.order = np.empty(len(self.found), np.uint32)
-        ordering.sort_rows(labels, self.k, 0, self.order, self.dense.thread_count)
-        self.sums.summed = labels.take(self.order)
+        dense, n = self.dense, len(labels)
+        self.order = dense.allocate((len(self.found),), np.uint32)
+        run = n
+        if dense.room is not None:
+            run = round_up(max(CELLS_IN_A_RUN // dense.rows.d, ROWS_FOR_A_CENTER * self.k), TILE)
+        for start in range(0, n, run):
+            keys = labels[start : start + run]
+            ordering.sort_rows(keys, self.k, start, self.order, dense.thread_count)
+        for start in range(0, len(self.order), CELLS_IN_CACHE):
+            places = slice(start, start + CELLS_IN_CACHE)
+            labels.take(self.order[places], out=self.sums.summed[places], mode="clip")
         self.tiles_are_packed = False
-        self.keeper = BoundKeeper(len(self.found) // TILE, self.k, band)
+        self.keeper = BoundKeeper(len(self.found) // TILE, self.k, band, dense.allocate)
         self.bounds = self.keeper.bounds
         self.workspaces.clear()
 
@@ -213,5 +225,4 @@ class ScreenEngine(Screen):
         return sums, Sweep("bounds" if self.keeper else "screen", self.share, refereed / rows.n)
 
     def labels(self) -> Array:
-        dense = self.dense
-        return ordering.in_row_order(self.found, self.order, dense.rows.n, dense.thread_count)
+        return ordering.in_row_order(self.found, self.order, self.dense)

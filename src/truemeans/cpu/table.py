@@ -93,7 +93,7 @@ def _center_tiles(centers: Array, dtype: type) -> Array:
 def fill_dense(X: Matrix, centers: Array, table: Array, thread_count: int) -> None:
     """A float32 table, for float32 rows and centres, is worked in float32 if their range allows."""
     (n, d), k = X.shape, len(centers)
-    is_narrow = isinstance(X, np.ndarray) and table.dtype == np.float32
+    is_narrow = isinstance(X, np.ndarray) and X.dtype == table.dtype == np.float32
     known = checked_magnitudes(centers, thread_count)
     tiles: dict[type, Array] = {}
 

@@ -1,5 +1,6 @@
 """Runs serial, GIL-free work on a pool of our own threads."""
 
+import contextvars
 import functools
 import os
 import queue
@@ -23,7 +24,7 @@ class _Job:
 
     def __init__(self, drain: Callable[[int], None], worker: int) -> None:
         self.drain: Callable[[int], None] | None = drain
-        self.worker = worker
+        self.worker, self.context = worker, contextvars.copy_context()
         self.claim = threading.Lock()
         self.error: BaseException | None = None
 
@@ -31,7 +32,7 @@ class _Job:
         with self.claim:
             try:
                 if self.drain is not None:
-                    self.drain(self.worker)
+                    self.context.run(self.drain, self.worker)
             except BaseException as error:
                 self.error = error
 

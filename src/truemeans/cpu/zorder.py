@@ -65,7 +65,7 @@ def _cells_for(X: Array, bits: int) -> Cells:
 def z_order(dense: DenseRows, k: int) -> Array:
     n, d = dense.X.shape
     bits = max(1, min(MOST_BITS, n.bit_length() - 3, k.bit_length() + 4 + 3 * d))
-    cells, order = _cells_for(dense.X, bits), np.empty(round_up(n, TILE), np.uint32)
+    cells, order = _cells_for(dense.X, bits), dense.allocate((round_up(n, TILE),), np.uint32)
 
     def sort(start: int, stop: int, thread_count: int) -> None:
         keys = np.empty(round_up(stop - start, TILE), np.int32)

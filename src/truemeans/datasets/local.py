@@ -1,66 +1,30 @@
-"""Rows in this process's memory, swept by its own threads."""
+"""Rows that this process can address, swept by its own threads."""
 
 import functools
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
-from truemeans.cpu import threads
 from truemeans.cpu.plain import PlainRows
-from truemeans.matrices import UnitRows
+from truemeans.datasets.base import (
+    DISTANCE_ERROR,
+    SQUARES,
+    WEIGHT,
+    BaseDataset,
+    highest,
+    merged_draws,
+)
+from truemeans.datasets.blocks import CELLS_IN_A_BLOCK, dense_rows, over_blocks
 from truemeans.protocols import Array, Engine, Matrix, Summary, Sweep, Totals
 
-T = TypeVar("T")
-
-# Blocks depend on the shape alone, so that sums over them do not depend on the thread count.
-CELLS_IN_A_BLOCK = 2**18
-MOST_ROWS_IN_A_BLOCK = 2**15
-DISTANCE_ERROR = 1e-9
+ROWS_IN_A_ROUND = 2**21
 
 
-def over_blocks(work: Callable[[int, int], T], X: Matrix, thread_count: int) -> list[T]:
-    """`work(start, stop)` for each block of rows, in order."""
-    n = X.shape[0]
-    size = min(MOST_ROWS_IN_A_BLOCK, max(16, CELLS_IN_A_BLOCK * n // max(1, X.size)))
-    if n <= size:
-        return [work(0, n)]
-
-    def blocks(_: int, start: int, stop: int) -> list[T]:
-        return [work(at, min(at + size, stop)) for at in range(start, stop, size)]
-
-    parts = threads.run(blocks, n, n + 0.5 * X.size, thread_count, size)
-    return [result for part in parts for result in part]
-
-
-def dense_rows(X: Matrix, ids: Array | slice) -> Array:
-    rows = X[ids]
-    if not isinstance(rows, np.ndarray):
-        rows = rows.astype(np.float64).toarray()
-    return np.ascontiguousarray(rows, np.float64)
-
-
-def copy_rows(X: Matrix, ids: Array, thread_count: int) -> Matrix:
-    if isinstance(X, UnitRows):
-        return UnitRows(copy_rows(X.stored, ids, thread_count), X.lengths[ids])
-    if not isinstance(X, np.ndarray) or not X.flags.c_contiguous:
-        return X[ids]
-    copy = np.empty((len(ids), X.shape[1]), X.dtype)
-    threads.run(
-        lambda _, start, stop: X.take(ids[start:stop], 0, copy[start:stop], "clip"),
-        len(ids),
-        0.1 * copy.nbytes,
-        thread_count,
-    )
-    return copy
-
-
-class LocalDataset:
-    totals: Totals
-
+class LocalDataset(BaseDataset):
     def __init__(
         self,
         X: Matrix,
@@ -71,7 +35,7 @@ class LocalDataset:
         """`engine_for(history)` is asked before each sweep, and may answer differently."""
         self.X, self.weights, self.thread_count = X, weights, thread_count
         self.engine_for = engine_for
-        self.history: list[Sweep] = []
+        self.history = []
         self.centers: Array = np.empty((0, 0))
 
     def sweep(self, centers: Array) -> Totals:
@@ -83,8 +47,8 @@ class LocalDataset:
         self.history.append(record)
         return self.totals
 
-    def summary(self) -> Summary:
-        labels, mean = self.engine.labels(), self.totals.overall_mean()
+    def summary_about(self, mean: Array) -> Summary:
+        labels = self.engine.labels()
 
         def both_costs(start: int, stop: int) -> tuple[float, float]:
             own = self._cost(self.centers, labels[start:stop], start)
@@ -111,48 +75,29 @@ class LocalDataset:
     def _scatter(self, mean: Array, start: int, stop: int) -> float:
         return self._cost(mean, np.zeros(stop - start, np.int32), start)
 
-    def variance_range(self) -> tuple[float, float]:
-        return self._variance_range
-
-    @functools.cached_property
-    def _variance_range(self) -> tuple[float, float]:
-        mean = self.totals.overall_mean()
-        costs = over_blocks(
-            lambda start, stop: self._scatter(mean, start, stop),
-            self.X,
-            self.thread_count,
+    def scatter(self, mean: Array) -> float:
+        return math.fsum(
+            over_blocks(lambda *span: self._scatter(mean, *span), self.X, self.thread_count)
         )
-        weight = self.totals.weights().sum()
-        variance = math.fsum(costs) / weight / mean.size
-        # Measuring from a rounded mean adds the square of that rounding, which may matter.
-        coarse = np.flatnonzero(np.spacing(mean[0]) ** 2 > variance * DISTANCE_ERROR / 8)
 
-        def residuals(start: int, stop: int) -> Array:
-            offsets = dense_rows(self.X[start:stop, coarse], slice(None)) - mean[0, coarse]
+    def residuals(self, mean: Array, columns: Array) -> Array:
+        def of_block(start: int, stop: int) -> Array:
+            offsets = dense_rows(self.X[start:stop, columns], slice(None)) - mean[0, columns]
             weights = np.ones(stop - start) if self.weights is None else self.weights[start:stop]
             return weights @ offsets  # type: ignore[no-any-return]
 
-        if len(coarse):
-            rounding = np.sum(over_blocks(residuals, self.X, self.thread_count), axis=0) / weight
-            variance -= float(rounding @ rounding) / mean.size
-        return variance * (1 - 4 * DISTANCE_ERROR), variance * (1 + 4 * DISTANCE_ERROR) + 1e-250
+        return functools.reduce(np.add, over_blocks(of_block, self.X, self.thread_count))
 
-    def exact_variance(self) -> Fraction:
-        n, d = self.X.shape
-        sums: defaultdict[int, Fraction] = defaultdict(Fraction)
-        squares = total = Fraction(0)
-        for row in range(n):
+    def exact_moments(self) -> "Counter[int]":
+        sums: Any = Counter()
+        for row in range(self.X.shape[0]):
             weight = Fraction(1 if self.weights is None else self.weights[row])
             cells = dense_rows(self.X, np.array([row]))[0]
             for column in np.flatnonzero(cells).tolist():
                 sums[column] += weight * Fraction(cells[column])
-                squares += weight * Fraction(cells[column]) ** 2
-            total += weight
-        return (
-            (squares - sum((value**2 for value in sums.values()), Fraction(0)) / total)
-            / total
-            / int(d)
-        )
+                sums[SQUARES] += weight * Fraction(cells[column]) ** 2
+            sums[WEIGHT] += weight
+        return sums  # type: ignore[no-any-return]
 
     def farthest_rows(self, count: int) -> Array:
         """Ties go to the lexicographically least row, so that the order of rows is immaterial."""
@@ -193,25 +138,20 @@ class LocalDataset:
 
         return functools.reduce(np.add, over_blocks(costs, self.X, self.thread_count))
 
-    def draw_costly(self, count: int, random: "np.random.Generator") -> Array:
-        """Priority sampling (Duffield et al., 2007), with a stream of its own for each block."""
-        labels, seed = self.labels(), int(random.integers(2**63))
-
-        def highest(priorities: Array) -> Array:
-            return (
-                np.argpartition(priorities, -count)[-count:]
-                if len(priorities) > count
-                else np.arange(len(priorities))
-            )
+    def costly(self, count: int, seed: list[int]) -> tuple[Array, Array]:
+        labels, (n, _) = self.labels(), self.X.shape
+        draws: list[tuple[Array, Array]] = []
 
         def draw(start: int, stop: int) -> tuple[Array, Array]:
             priorities = self._costs(self.centers, labels[start:stop], start)
-            priorities /= 1 - np.random.default_rng([seed, start]).random(stop - start)
-            best = highest(priorities)
+            priorities /= 1 - np.random.default_rng([*seed, start]).random(stop - start)
+            best = highest(priorities, count)
             return best + start, priorities[best]
 
-        ids, priorities = map(
-            np.concatenate, zip(*over_blocks(draw, self.X, self.thread_count), strict=True)
-        )
-        best = highest(priorities)
-        return np.sort(ids[best][priorities[best] > 0])
+        # In rounds, as the blocks' draws may together be as many as the rows.
+        for first in range(0, n, ROWS_IN_A_ROUND):
+            span = (first, min(n, first + ROWS_IN_A_ROUND))
+            draws = [
+                merged_draws(draws + over_blocks(draw, self.X, self.thread_count, span), count)
+            ]
+        return draws[0]

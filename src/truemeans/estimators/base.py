@@ -18,7 +18,11 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from truemeans import directions, inputs, labelling, options, plan
 from truemeans.algorithms.seeding import no_report, starting_rows
+from truemeans.api import kmeans
+from truemeans.formats.arrays import is_dask
 from truemeans.model import Model
+from truemeans.on_dask import lazy
+from truemeans.on_dask.rows import DaskRows
 from truemeans.protocols import Array, Matrix
 from truemeans.source import LocalSource
 
@@ -26,7 +30,11 @@ POSITIVE = Interval(Integral, 1, None, closed="left")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 RANDOM_STATE = ["random_state", np.random.Generator]
 # Engines check values as they read them, and read any real dtype in place.
-AS_GIVEN = {"accept_sparse": "csr", "dtype": "numeric", "ensure_all_finite": False}
+AS_GIVEN = {
+    "accept_sparse": "csr",
+    "dtype": [np.dtype(code) for code in "d" + inputs.READABLE],
+    "ensure_all_finite": False,
+}
 
 
 def generator_for(random_state: Any) -> np.random.Generator:
@@ -43,7 +51,8 @@ def weights_for(sample_weight: Any, X: Matrix) -> Array | None:
 
 
 def center_dtype(X: Matrix) -> type:
-    return np.float32 if X.dtype == np.float32 else np.float64
+    dtypes = set(X.dtypes) if hasattr(X, "dtypes") else {X.dtype}
+    return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
 
 
 def check_row_count(X: Matrix, n_clusters: int) -> None:
@@ -75,19 +84,34 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre."""
+        if is_dask(X):
+            return labelling.assign(  # type: ignore[no-any-return]
+                self._named(X), self._centers(), metric=self.metric, threads=self.threads
+            )
         return self._nearest(self._other_rows(X), measure=False)[0]
 
     def transform(self, X: Any) -> Array:
         """(n, k) Euclidean distances, which stay accurate however far X is from the origin."""
-        rows = self._other_rows(X)
+        rows = self._named(X) if is_dask(X) else self._other_rows(X)
         is_narrow = center_dtype(rows) == self.cluster_centers_.dtype == np.float32
         dtype = np.float32 if is_narrow else np.float64
-        return labelling.distance_table(
-            rows, self._centers(), self.metric, dtype, self._resources()
+        if not is_dask(X):
+            return labelling.distance_table(
+                rows, self._centers(), self.metric, dtype, self._resources()
+            )
+        arguments = (self._centers().copy(), self.metric, dtype, plan.Resources(self.threads or 1))
+        return lazy.for_each_chunk(
+            X,
+            lambda chunk: labelling.distance_table(inputs.as_rows(chunk), *arguments),
+            dtype,
+            len(self.cluster_centers_),
         )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
+        if is_dask(X):
+            options = {"metric": self.metric, "threads": self.threads, "weights": sample_weight}
+            return -kmeans(self._named(X), init=self._centers(), max_iter=0, **options).inertia
         rows = self._other_rows(X)
         return -self._labels_and_inertia(rows, weights_for(sample_weight, rows))[1]
 
@@ -109,11 +133,25 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             check_is_fitted(self, "cluster_centers_")
         return self._rows(X, reset=False)
 
+    def _named(self, X: Any) -> Any:
+        """Check only the names and the number of the columns, so that Dask computes nothing."""
+        check_is_fitted(self, "cluster_centers_")
+        self._check_columns(X, reset=False)
+        return X
+
+    def _check_columns(self, X: Any, reset: bool) -> None:
+        # scikit-learn finds the names of a pandas frame, and `_meta` is an empty one.
+        validate_data(
+            self, X._meta if hasattr(X, "columns") else X, reset=reset, skip_check_array=True
+        )
+
     def _resources(self) -> plan.Resources:
         return options.resources(self.threads)
 
     def _centers(self) -> Array:
-        return inputs.as_centers(self.cluster_centers_, "cluster_centers_", self.n_features_in_)
+        return inputs.as_centers(
+            self.cluster_centers_, "cluster_centers_", np.shape(self.cluster_centers_)[1]
+        )
 
     def _nearest(self, X: Matrix, measure: bool) -> tuple[Array, Array]:
         centers = inputs.as_stored_centers(self.cluster_centers_, "cluster_centers_", X.shape[1])
@@ -144,7 +182,12 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         given = self.init
         if callable(given):
             legacy = np.random.RandomState(random.integers(2**32))
-            given = given(X[:], k, random_state=legacy)
+            rows = (
+                X.collection
+                if isinstance(X, DaskRows)
+                else X[:].astype(center_dtype(X[:1]), copy=False)
+            )
+            given = given(rows, k, random_state=legacy)
         centers = check_array(given, accept_sparse=True, input_name="init")
         for axis, (wanted, name) in enumerate(
             [(k, "clusters"), (X.shape[1], "features of the data")]
@@ -183,7 +226,7 @@ class Savable:
     @classmethod
     def from_centers(cls: Any, centers: Any, **parameters: Any) -> Any:
         """An estimator that predicts and transforms with these (k, d) centres, without a fit."""
-        model = cls(len(centers), init=centers, **parameters)
+        model = cls(np.shape(centers)[0], init=centers, **parameters)
         model._validate_params()
         rows = model._rows(centers, reset=True)
         model.cluster_centers_ = inputs.as_centers(rows, "centers", rows.shape[1]).astype(

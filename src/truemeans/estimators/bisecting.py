@@ -8,7 +8,8 @@ from sklearn.utils._param_validation import StrOptions
 from truemeans import labelling, limits, plan
 from truemeans.algorithms.bisecting import Halves, bisect
 from truemeans.algorithms.lloyd import Rules, lloyd, swept_as
-from truemeans.datasets.local import copy_rows
+from truemeans.algorithms.seeding import random_rows
+from truemeans.datasets.blocks import copy_rows
 from truemeans.estimators import base
 from truemeans.protocols import Array
 from truemeans.source import source_for
@@ -66,7 +67,8 @@ class BisectingKMeans(base.Centroids):
 
         def attempt(part: Any, count: int, rules: Rules) -> Halves:
             dataset = part.dataset(count, self.max_iter + 1)
-            centers = lloyd(dataset, self._start(part, count, random), rules).centers
+            start = self._start(part, 2, random) if count == 2 else random_rows(part, 1, random)
+            centers = lloyd(dataset, start, rules).centers
             centers = swept_as(dtype, centers, part, dataset)
             return Halves(centers, dataset.labels(), dataset.cluster_costs())
 

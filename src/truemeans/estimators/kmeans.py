@@ -9,9 +9,10 @@ from sklearn.base import _fit_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from truemeans import fitting
+from truemeans import fitting, options
 from truemeans.algorithms.lloyd import Step
 from truemeans.estimators import base
+from truemeans.formats.arrays import is_dask
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Matrix
 from truemeans.result import Result
@@ -76,14 +77,20 @@ class KMeans(base.Savable, base.Centroids):
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X, which may be sparse. `y` is ignored."""
-        rows = self._rows(X, reset=True)
-        base.check_row_count(rows, self.n_clusters)
-        weights = base.weights_for(sample_weight, rows)
-        random = base.generator_for(self.random_state)
+        """Cluster the rows of X, which may be sparse or a Dask collection. `y` is ignored."""
+        given = X
+        if is_dask(X):
+            self._check_columns(X, reset=True)
+        else:
+            given = self._rows(X, reset=True)
+            sample_weight = base.weights_for(sample_weight, given)
+        random, dtype = base.generator_for(self.random_state), base.center_dtype(given)
         self._n_init = self._count_starts(RANDOM_STARTS)
-        runs = (self._run(rows, weights, random) for _ in range(self._n_init))
-        best = min(runs, key=lambda run: run.inertia)
+        memory = options.resources(self.threads, self.memory).memory
+        with fitting.opened(given, sample_weight, memory) as (rows, weights):
+            base.check_row_count(rows, self.n_clusters)
+            runs = (self._run(rows, weights, random, dtype) for _ in range(self._n_init))
+            best = fitting.with_labels_like(X, rows, min(runs, key=lambda run: run.inertia))
         if (filled := np.count_nonzero(best.sizes)) < self.n_clusters:
             warnings.warn(
                 f"only {filled} of the {self.n_clusters} clusters have rows: X may have too few"
@@ -91,11 +98,13 @@ class KMeans(base.Savable, base.Centroids):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        self.cluster_centers_ = best.centers.astype(base.center_dtype(rows), copy=False)
+        self.cluster_centers_ = best.centers.astype(dtype, copy=False)
         self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.n_iter
         return self
 
-    def _run(self, X: Matrix, weights: Array | None, random: np.random.Generator) -> Result:
+    def _run(
+        self, X: Matrix, weights: Array | None, random: np.random.Generator, dtype: type
+    ) -> Result:
         init = self.init
         if not isinstance(init, str):
             init = self._given_start(X, self.n_clusters, random)
@@ -121,7 +130,7 @@ class KMeans(base.Savable, base.Centroids):
             empty="relocate",
             threads=self.threads,
             memory=self.memory,
-        )._replace(center_dtype=base.center_dtype(X))
+        )._replace(center_dtype=dtype)
         result = fitting.fit(X, weights, settings, Monitor(False, _say if self.verbose else None))
         if self.verbose:
             print(f"Stopped by {result.stopped_by!r}, with inertia {result.inertia}.")

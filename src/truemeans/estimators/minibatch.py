@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import _fit_context
 from sklearn.utils._param_validation import Interval
 
-from truemeans import plan
+from truemeans import limits, plan
 from truemeans.algorithms import minibatch
 from truemeans.algorithms.lloyd import Rules, lloyd
 from truemeans.estimators import base
@@ -38,6 +38,8 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
         "init_size": [base.POSITIVE, None],
         "reassignment_ratio": [base.NOT_NEGATIVE],
     }
+    _stream: minibatch.Stream
+    _published: Array
 
     def __init__(
         self,
@@ -72,8 +74,8 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
         size = min(self.batch_size, source.n)
         small_shift = self.tol and self.tol * source.mean_variance()
         steps = self.max_iter * source.n // size
-        limits = minibatch.Limits(size, steps, small_shift, self.max_no_improvement)
-        ending = minibatch.run(source, self._stream, limits, self._say)
+        stops = minibatch.Limits(size, steps, small_shift, self.max_no_improvement)
+        ending = minibatch.run(source, self._stream, stops, self._say)
         if self.verbose:
             print(f"Stopped by {ending.stopped_by!r} after {ending.steps} of {steps} steps.")
         self.n_steps_, self.n_iter_ = ending.steps, -(-ending.steps * size // source.n)
@@ -87,10 +89,13 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
         """Move the centres towards one batch of rows. `y` is ignored."""
         is_first = not hasattr(self, "cluster_centers_")
         rows = self._rows(X, reset=is_first)
+        if self.metric == "cosine" and not is_first and limits.largest_magnitude(rows) == 0:
+            self.labels_, self.inertia_ = self._labels_and_inertia(rows, None)
+            return self
         source = self._source(rows, sample_weight)
         if is_first:
             self._begin(source, starts=1)
-        elif not hasattr(self, "_stream"):
+        elif np.shape(getattr(self, "_published", 0)) != np.shape(self.cluster_centers_):
             self._stream = self._stream_from(self._centers(), base.generator_for(self.random_state))
         elif not np.array_equal(self._published, self.cluster_centers_):  # The caller set them.
             self._stream.means = self._centers().copy()
@@ -121,9 +126,8 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
                 stacklevel=4,
             )
         self._n_init, self._init_size = starts, min(3 * k if size < k else size, source.n)
-        candidates = [
-            self._start(source.sample(self._init_size, random), k, random) for _ in range(starts)
-        ]
+        samples = (source.sample(self._init_size, random) for _ in range(starts))
+        candidates = [self._start(each if each.n >= k else source, k, random) for each in samples]
         if starts > 1:
             trial = source.sample(self._init_size, random).dataset(k, starts)
 

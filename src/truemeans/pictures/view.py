@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
 from truemeans import directions, inputs, plan
-from truemeans.datasets.local import dense_rows
+from truemeans.datasets.blocks import dense_rows
 from truemeans.pictures.canvas import colours, label
 from truemeans.protocols import Array
 

@@ -9,14 +9,16 @@ import numpy as np
 import polars as pl
 
 from truemeans import limits
+from truemeans.inputs import spool_within
 from truemeans.protocols import Array
 from truemeans.tables import numerals
-from truemeans.tables.numerals import Style
+from truemeans.tables.numerals import Hints, Style
 from truemeans.tables.table import FILLER, Piece, Table
 
 ROWS_SAMPLED = 5000
 CELLS_SAMPLED = 2**19
 FAULTS_KEPT = 5
+LAST_ROWS_KEPT = 6
 _DATE = r"^\d{1,4}[-/.:]\d{1,2}[-/.:]\d|^\d{1,2}:\d\d|^\d{4}-\d\d$"
 
 
@@ -33,9 +35,10 @@ class Column:
     style: Style | None  # None unless the file stores it as text.
     has_dates: bool = False
     has_leading_zeros: bool = False
-    has_long_digits: bool = False
+    has_marks: bool = False  # Whether a point or a comma has been seen.
     is_filler: bool = False
-    is_plain_numbers: bool = False  # Whether writing it as numbers would lose nothing.
+    low: float = np.nan
+    high: float = np.nan
     missing: int = 0
     bad: int = 0
     first_missing: list[Fault] = field(default_factory=list)
@@ -47,7 +50,7 @@ class Numbers(NamedTuple):
     columns: list[Column]
     values: Array  # With NaN for each cell that is missing or bad.
     lines: Array
-    last_row: Sequence[object]
+    last_rows: list[tuple[object, ...]]
 
 
 class Markers(NamedTuple):
@@ -66,14 +69,15 @@ def markers_for(missing: Sequence[str]) -> Markers:
 def read_numbers(
     table: Table,
     wanted: Sequence[int] | None,
-    decimal: str | None,
+    hints: Hints,
     markers: Markers,
+    memory: int | None,
     watch: Callable[[int], None],
 ) -> Numbers:
     """The `wanted` columns, or by default all that show a number near the top."""
     sample, pieces = _with_sample((each for each in table.pieces() if len(each.lines)), table.width)
     considered = sample if wanted is None else sample.select(map(str, sorted(wanted)))
-    styles = numerals.styles_for(considered, table.names, decimal, table.separator)
+    styles = numerals.styles_for(considered, table.names, hints)
     columns = [Column(i, name, styles.get(str(i))) for i, name in enumerate(table.names)]
     _inspect(considered, columns)
     if wanted is None:
@@ -81,24 +85,31 @@ def read_numbers(
     read = [columns[position] for position in wanted]
     for slot, column in enumerate(read):
         column.slot = slot
-    values, lines = np.empty((0, len(read))), []
+    values, lines = spool_within(memory), spool_within(memory)
+    last_rows: list[tuple[object, ...]] = []
     for piece in pieces:
-        start = len(values)
-        values.resize((start + len(piece.lines), len(read)), refcheck=False)  # Seldom a copy.
-        if read:
-            values[start:] = _numbers_of(piece, read, markers)
+        _settle_late_marks(piece, sample, read, table, hints)
+        values.append(_numbers_of(piece, read, markers, table))
         lines.append(piece.lines)
-        watch(len(values))
-    for column in read:
-        has_unit = column.style is not None and (column.style.prefix or column.style.suffix)
-        column.is_plain_numbers = not (
-            column.bad
-            or has_unit
-            or column.has_leading_zeros
-            or column.has_long_digits
-            or len(markers.words) > len(numerals.MISSING) + len(markers.numbers)
-        )
-    return Numbers(columns, values, np.concatenate(lines), piece.cells.row(-1))
+        last_rows = (last_rows + piece.cells.tail(LAST_ROWS_KEPT).rows())[-LAST_ROWS_KEPT:]
+        watch(values.count)
+    return Numbers(columns, values.array(), lines.array(), last_rows)
+
+
+def _settle_late_marks(
+    piece: Piece, sample: pl.DataFrame, columns: list[Column], table: Table, hints: Hints
+) -> None:
+    """A sorted column may have only small whole numbers at the top, which suit any style."""
+    unmarked = {str(each.position): each for each in columns if each.style and not each.has_marks}
+    if not unmarked:
+        return
+    found = piece.cells.select(pl.col(list(unmarked)).str.contains_any([".", ","]).any())
+    for key, column in unmarked.items():
+        if found[0, key] and column.style is not None:
+            cells = pl.concat([sample.select(key), piece.cells.select(key)])
+            hints = hints._replace(likely=column.style.decimal)
+            decimal = numerals.styles_for(cells, table.names, hints)[key].decimal
+            column.style, column.has_marks = column.style._replace(decimal=decimal), True
 
 
 def _with_sample(pieces: Iterator[Piece], width: int) -> tuple[pl.DataFrame, Iterator[Piece]]:
@@ -109,20 +120,22 @@ def _with_sample(pieces: Iterator[Piece], width: int) -> tuple[pl.DataFrame, Ite
             break
     if not first:
         raise ValueError("it has no rows of data")
-    return pl.concat(piece.cells for piece in first).head(size), itertools.chain(first, pieces)
+    return pl.concat((piece.cells for piece in first), how="vertical_relaxed").head(
+        size
+    ), itertools.chain(first, pieces)
 
 
 def _inspect(sample: pl.DataFrame, columns: list[Column]) -> None:
     text = pl.col(pl.String).str.strip_chars()
     dated = sample.select(text.str.contains(_DATE).sum() * 2 > (text != "").sum())
     padded = sample.select(text.str.contains(r"^0[0-9]+$").any())
-    lengthy = sample.select(text.str.contains(r"^[-+]?[0-9]{16,}$").any())
+    marked = sample.select(text.str.contains_any([".", ","]).any())
     blank = sample.select((text.str.strip_chars(FILLER) == "").all())
     for key, dtype in sample.schema.items():
         column = columns[int(key)]
         column.has_dates = dated[0, key] if dtype == pl.String else dtype.is_temporal()
         column.has_leading_zeros = dtype == pl.String and padded[0, key]
-        column.has_long_digits = dtype == pl.String and lengthy[0, key]
+        column.has_marks = dtype == pl.String and marked[0, key]
         column.is_filler = dtype == pl.String and blank[0, key]
 
 
@@ -146,7 +159,9 @@ def _parse_slowly(cells: pl.Series, style: Style, markers: Markers) -> tuple[Arr
     return found["numbers"].to_numpy(), found["missing"].to_numpy()
 
 
-def _numbers_of(piece: Piece, columns: list[Column], markers: Markers) -> Array:
+def _numbers_of(piece: Piece, columns: list[Column], markers: Markers, table: Table) -> Array:
+    if not columns:
+        return np.empty((len(piece.lines), 0))
     cells = piece.cells[:, [column.position for column in columns]]
     for column, dtype in zip(columns, cells.dtypes, strict=True):
         if column.style is None and not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
@@ -157,8 +172,16 @@ def _numbers_of(piece: Piece, columns: list[Column], markers: Markers) -> Array:
             values[
                 cells[:, slot].str.contains(".", literal=True).fill_null(True).to_numpy(), slot
             ] = np.nan
+            for row, line in enumerate(piece.lines if table.typed_rows else ()):
+                # A worksheet's own numbers need no reading.
+                if type(cell := (table.typed_rows or [])[line - 1][column.position]) is float:
+                    values[row, slot] = cell
     for slot in np.flatnonzero(~are_usable(values, markers).all(axis=0)).tolist():
         _look_closer(cells[:, slot], values[:, slot], piece.lines, columns[slot], markers)
+    for column, low, high in zip(
+        columns, np.fmin.reduce(values), np.fmax.reduce(values), strict=True
+    ):
+        column.low, column.high = np.fmin(column.low, low), np.fmax(column.high, high)
     return values
 
 

@@ -6,23 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from truemeans.protocols import Array
-from truemeans.tables.columns import Column
+from truemeans.tables.columns import LAST_ROWS_KEPT, Column
 from truemeans.tables.table import quoted
 
 MOST_STRAY_SHARE = 0.1
-FEWEST_ROWS_TO_SPOT_A_COUNTER = 10
-IDENTIFIER_WORDS = {
-    "id",
-    "uid",
-    "uuid",
-    "rowid",
-    "zip",
-    "zipcode",
-    "postcode",
-    "phone",
-    "isbn",
-    "sku",
-}
+FEWEST_ROWS_TO_SPOT_A_COUNTER = 20
+_IDENTIFIER = re.compile(
+    r"(uu|u|row|user|customer|client|order|product|item|record|person|patient|student|store)?id"
+    r"|zip(code)?|post(al)?code|(tele)?phone(number|no)?|isbn|sku|indexlevel\d"
+)
 # These name an identifier only if no value is repeated.
 SERIAL_WORDS = {"index", "idx", "no", "nr", "number", "key", "row", "code", "serial", "unnamed"}
 DATE_RANGES = {
@@ -44,22 +36,33 @@ def words_of(name: str) -> list[str]:
     ]
 
 
-def why_left_out(column: Column, cells: Array | None, heading: str | None, unit: str) -> str | None:
-    """`cells` has NaN for all but numbers. `heading` is None in a table without a header."""
+def why_left_out(
+    column: Column, cells: Array | None, count: int, heading: str | None, unit: str
+) -> str | None:
+    """`cells` are the first of `count`, with NaN for all but numbers.
+
+    `heading` is None in a table without a header.
+    """
     if cells is None:
         return "dates" if column.has_dates else "text"
-    numbers = cells[~np.isnan(cells)]
-    if column.bad > MOST_STRAY_SHARE * len(cells) + 2 or column.bad > len(numbers):
+    numbers, present = cells[~np.isnan(cells)], count - column.missing - column.bad
+    if column.bad > MOST_STRAY_SHARE * count + 2 or column.bad > present:
         line, _, cell = column.first_bad[0]
         return f"numbers and text, such as {quoted(cell)} in {unit} {line}"
-    if not len(numbers):
+    if not present:
         return "empty"
-    if 2 * len(numbers) < len(cells):
-        return f"{1 - len(numbers) / len(cells):.0%} empty"
-    low, high = numbers.min(), numbers.max()
+    if 2 * present < count:
+        return f"{1 - present / count:.0%} empty"
+    if not len(numbers):
+        return None
+    low, high = (
+        (numbers.min(), numbers.max())
+        if len(cells) + LAST_ROWS_KEPT >= count
+        else (column.low, column.high)
+    )
     words = words_of(heading or "")
     is_whole = not (numbers[:64] % 1).any() and not (numbers % 1).any()
-    ranges = [DATE_RANGES.get(word) for word in words]
+    ranges = [DATE_RANGES.get(word) for word in words if not {"per", "a"} & set(words)]
     ranges.append(DATE_PARTS.get(" ".join(words)) if is_whole else None)
     if any(span and span[0] <= low and high <= span[1] for span in ranges):
         return "dates"
@@ -70,11 +73,11 @@ def why_left_out(column: Column, cells: Array | None, heading: str | None, unit:
 
 def _is_identifier(numbers: Array, heading: str | None, words: list[str]) -> bool:
     joined = "".join(words)
-    if IDENTIFIER_WORDS & {*words[:1], *words[-1:], joined}:
+    if "id" in words[:1] or any(map(_IDENTIFIER.fullmatch, [*words[-1:], joined])):
         return True
     is_unnamed = heading is not None and (not joined or joined.isdigit())
     is_named_so = bool(SERIAL_WORDS & {*words[-1:], joined.rstrip("0123456789")})
-    is_named_so = is_named_so or (heading is not None and not joined) or joined.endswith("id")
+    is_named_so = is_named_so or (heading is not None and not joined)
     is_a_run = numbers.max() - numbers.min() + 1 == len(numbers)
     if is_named_so or (is_a_run and (is_unnamed or len(numbers) >= FEWEST_ROWS_TO_SPOT_A_COUNTER)):
         return bool((np.diff(np.sort(numbers)) > 0).all())
@@ -83,19 +86,37 @@ def _is_identifier(numbers: Array, heading: str | None, words: list[str]) -> boo
     return len(numbers) >= 50 and bool((steps > 0).all() and (steps == 1).mean() > 0.8)
 
 
-def ends_with_totals(values: Array, last_row: Sequence[object]) -> bool:
-    if len(values) < 4 or not values.shape[1]:
+def first_row_of_totals(values: Array, last_rows: Sequence[Sequence[object]]) -> int:
+    """Where the totals and footnotes at the end of a table begin, or else its length."""
+    first = n = len(values)
+    for row in range(n - 1, max(2, n - len(last_rows) - 1), -1):
+        if _holds_totals(values[:row], values[row], last_rows[row - n]):
+            first = row
+        elif not np.isnan(values[row]).all() and not _label_of(last_rows[row - n]):
+            break
+    return first
+
+
+def _label_of(cells: Sequence[object]) -> str:
+    text = next((cell for cell in cells if isinstance(cell, str) and cell.strip()), "")
+    return match[2].lower() if (match := _TOTAL.fullmatch(text)) else ""
+
+
+def _holds_totals(above: Array, row: Array, cells: Sequence[object]) -> bool:
+    label, present = _label_of(cells), np.flatnonzero(~np.isnan(row) & (row != 0))
+    if label in ("average", "mean"):
+        return any(np.isclose(row[i], np.nanmean(above[:, i]), rtol=0.01) for i in present)
+    if label or not len(present):
+        return bool(label and len(present))
+    # With no label, a coincidence must be out of the question.
+    has_gap = any(cell in ("", None) for cell in cells)
+    if len(above) < 20 and not (has_gap and len(present) > 1):
         return False
-    if any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for cell in last_row):
-        return True
-    last = values[-1]
-    # Most tables are ruled out without a pass over them.
-    if not (np.abs(last) > 2 * np.abs(np.fmin.reduce(np.abs(values[:-1][:99])))).any():
+    if np.array_equal(row, above[-1]) or not abs(row[present[0]]) > 2 * np.fmin.reduce(
+        abs(above[:99, present[0]])
+    ):
         return False
-    present = np.flatnonzero(~np.isnan(last) & (last != 0))
-    if 2 * len(present) < len(last) or (len(present) < 2 and len(values) < 20):
-        return False
-    return all(np.isclose(last[i], np.nansum(values[:-1, i]), rtol=1e-6, atol=0) for i in present)
+    return all(np.isclose(row[i], np.nansum(above[:, i]), rtol=1e-6, atol=0) for i in present)
 
 
 def code_for_missing(cells: Array) -> float | None:

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from truemeans.tables.numerals import looks_missing, looks_numeric
-from truemeans.tables.table import Piece, counted, is_blank, piece_of, quoted
+from truemeans.tables.table import Piece, Reading, counted, is_blank, piece_of, quoted
 
 RECORDS_SAMPLED = 200
 MOST_RECORDS_ABOVE = 60
 MOST_DETAILS = 10
-_UNIT = re.compile(r"\s*([(\[].*[)\]]|\S{0,2})\s*")
 
 
 class Record(NamedTuple):
@@ -33,14 +32,15 @@ def usual_width(records: Sequence[Record]) -> int:
 
 
 def layout_of(
-    records: Sequence[Record], has_header: bool | None, unit: str, separator: str = ""
+    records: Sequence[Record], reading: Reading, unit: str, separator: str = ""
 ) -> Layout:
     """`records` are the first few that are not blank."""
     if not records:
         raise ValueError("it is empty")
     width, body = usual_width(records), records[len(records) // 2 :]
     numeric = [i for i in range(width) if _is_mostly_numbers(_cell(row, i) for row in body)]
-    place = _first_of_the_table(records, numeric, width, has_header)
+    has_header = reading.header
+    place = 0 if reading.skip else _first_of_the_table(records, numeric, width, has_header)
     first = records[place]
     if has_header is None:
         has_header = (
@@ -64,19 +64,24 @@ def _first_of_the_table(
     limit = min(len(records) - 1, MOST_RECORDS_ABOVE)
     data = next((i for i in range(limit) if _is_data(records[i], numeric, width)), limit)
     if has_header is not False:
-        headings = [i for i in range(data) if _is_heading(records[i], numeric, width)]
-        best = max(headings, key=lambda i: _merit_as_header(records[i], width), default=None)
-        # Details such as "Rows,30" look like data, but fill fewer cells than the header does.
-        for later in range(data + 1, min(limit, data + MOST_DETAILS)):
-            fullest = max(map(_filled, records[:later]))
-            if _is_heading(records[later], numeric, width) and _filled(records[later]) > fullest:
-                return later
-        if best is not None:
-            return best
+        # Details such as "Rows,30" look like data, so the header may come after a few such rows.
+        end = next((i for i in range(limit) if _has_all_numbers(records[i], numeric)), limit)
+        headings = [
+            i
+            for i in range(min(end, data + MOST_DETAILS))
+            if _is_heading(records[i], numeric, width)
+            and (i < data or _filled(records[i]) > max(map(_filled, records[:i])))
+        ]
+        if headings:
+            return max(headings, key=lambda i: _merit_as_header(records, i, width))
         if data and is_all_words(records[data - 1]):
             return data - 1
     # A row of the full width that lacks its numbers is still a row.
     return next((i for i in range(data) if _is_full(records[i], width)), data)
+
+
+def _has_all_numbers(record: Record, numeric: list[int]) -> bool:
+    return all(looks_numeric(_cell(record, column)) for column in numeric)
 
 
 def _is_full(record: Record, width: int) -> bool:
@@ -119,33 +124,50 @@ def _is_heading(record: Record, numeric: list[int], width: int) -> bool:
     return fits and 2 * words >= len(numeric) - (len(record.cells) < width) and words > 0
 
 
-def _merit_as_header(record: Record, width: int) -> tuple[int, bool, int]:
-    """Rows of group names, or of units, have gaps and repeats."""
-    names = {cell.strip() for cell in record.cells} - {"", "#"}
-    fit = -abs(len(names) - width) - sum(map(looks_numeric, names))
-    return fit, not all(map(_UNIT.fullmatch, names)), record.line
+def _merit_as_header(records: Sequence[Record], place: int, width: int) -> tuple[int, int]:
+    """Rows of group names, or of units, have gaps and repeats.
+
+    Among equals, the first wins, lest rows with text in them be lost; but not a comment or a row
+    that a blank one sets apart.
+    """
+    line, cells = records[place]
+    names = {cell.strip() for cell in cells if any(map(str.isalpha, cell))}
+    fit = -abs(len(names) + (not cells[0].strip()) - width)
+    is_apart = cells[0].startswith("#") or records[place + 1].line > line + 1
+    return fit, place - 2 * len(records) if is_apart else -place
 
 
 def _has_numbers_for_names(
     first: Record, body: Sequence[Record], numeric: list[int], unit: str
 ) -> bool:
-    """Such as 0, 1, 2 from a data frame, or a year over each column."""
+    """Such as 0, 1, 2 from a data frame, or a year or a wavelength over each column."""
 
-    def counts_up(record: Record) -> bool:
+    def series_in(record: Record) -> str | None:
         cells = [_cell(record, column).strip() for column in numeric]
-        values = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,4}", cell)]
-        if len(values) < max(2, sum(map(looks_numeric, cells))):
-            return False
-        are_years = values == sorted(set(values)) and values[0] >= 1800 and values[-1] <= 2200
-        return are_years or values == list(range(len(values)))
+        values = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,5}", cell)]
+        steps = {after - before for before, after in itertools.pairwise(values)}
+        if len(values) < max(2, sum(map(looks_numeric, cells))) or min(steps) <= 0 <= max(steps):
+            return None
+        if min(values) >= 1800 and max(values) <= 2200:
+            return "years"
+        if values == list(range(len(values))):
+            return "positions"
+        is_labelled = numeric[0] > 0 and not looks_numeric(record.cells[0])
+        return "steps" if len(steps) == 1 and len(values) >= (3 if is_labelled else 5) else None
 
     words = [cell for column in numeric if _is_word(cell := _cell(first, column))]
     others = [record for record in body if record is not first]
-    if counts_up(first) and not any(map(counts_up, others)):
+    if (series := series_in(first)) and 10 * sum(series_in(row) == series for row in others) < len(
+        others
+    ):
         are_whole = all(_cell(row, i).strip().isdigit() for row in others for i in numeric)
-        if words or not are_whole or not _cell(first, 0).strip() or len(numeric) > 4:
+        if words or not first.cells[0].strip():
             return True
-        if int(_cell(first, numeric[-1])) < 1800:
+        if series != "steps" and (not are_whole or len(numeric) > 4):
+            return True
+        if series == "steps" and not are_whole and len(numeric) > 4:
+            return True
+        if series == "positions":
             return False
     elif not words:
         return False
@@ -167,10 +189,11 @@ def _aligned(
     if not unnamed:
         return header + [""] * (width - len(header))
     firsts = [record.cells[0] for record in full]
-    counts_rows = firsts == [str(i + 1) for i in range(len(firsts))]
-    are_names = len(set(firsts)) == len(firsts) and not any(map(looks_numeric, firsts))
+    are_names = len(set(firsts)) == len(firsts) and all(
+        cell.isdecimal() or not looks_numeric(cell) for cell in firsts
+    )
     # R names no column of row names. With commas, a decimal comma would look the same.
-    if len(header) == width - 1 and separator != "," and (counts_rows or are_names):
+    if len(header) == width - 1 and separator != "," and are_names:
         return ["", *header]
     raise _too_long(unnamed[0], len(header), unit)
 

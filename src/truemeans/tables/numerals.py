@@ -1,7 +1,7 @@
 """Numbers as people write them: with decimal commas, thousands marks, and units."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -19,6 +19,7 @@ MISSING = [
     "null",
     "none",
     "nil",
+    "\\n",
     "-",
     "--",
     "?",
@@ -79,62 +80,65 @@ def parsed(cells: pl.Expr, style: Style) -> pl.Expr:
     return pl.when(bare.str.contains(_PATTERNS[style.decimal])).then(number)
 
 
-def styles_for(
-    sample: pl.DataFrame, names: Sequence[str], decimal: str | None, separator: str | None
-) -> dict[str, Style]:
+class Hints(NamedTuple):
+    """What is known of the decimal mark beside the cells themselves."""
+
+    given: str | None
+    likely: str | None  # Settles only what the cells leave open.
+    separator: str | None
+
+
+def styles_for(sample: pl.DataFrame, names: Sequence[str], hints: Hints) -> dict[str, Style]:
     """For each text column. One that does not show its decimal mark takes that of the others."""
-    styles, votes, doubtful = {}, {".": 0, ",": 0}, {}
-    for key, cells in _unplain(sample, decimal, separator).items():
+    text = sample.select(pl.col(pl.String))
+    styles, doubtful = dict.fromkeys(text.columns, Style()), {}
+    for cells in _telling_columns(text):
         style = _unit_of(cells)
         bare = cells.to_frame().select(_bare(pl.first(), style)).to_series()
         as_point, as_comma = (bare.str.contains(_PATTERNS[mark]) for mark in ".,")
         points, commas = (as_point & ~as_comma).sum(), (as_comma & ~as_point).sum()
         if 2 * (as_point | as_comma).sum() > len(cells):
-            if points or commas:
+            if points or commas or style.prefix in ("$", "£"):
                 style = style._replace(decimal="." if points >= commas else ",")
-                votes[style.decimal or ""] += 1
-            # With semicolons, 1.234 is as likely to come from a country that means 1234.
-            either = as_point & as_comma & bare.str.contains("[,.]" if separator == ";" else ",")
-            if not style.decimal and either.any():
-                doubtful[key] = bare.filter(either)[0]
-        styles[key] = style
-    common = decimal or next(
-        (mark for mark in votes if votes[mark] == sum(votes.values()) > 0), None
-    )
-    if common is None and doubtful:
+            elif cell := _doubtful_cell(bare.filter(as_point), hints.separator):
+                doubtful[cells.name] = cell
+        styles[cells.name] = style
+    shown = {style.decimal for style in styles.values()} - {None}
+    common = shown.pop() if len(shown) == 1 else hints.likely
+    if doubtful and not (common or hints.given):
         key, cell = next(iter(doubtful.items()))
         raise ValueError(
             f"in column {quoted(names[int(key)])}, the mark in {quoted(cell)} may be for decimals"
             " or for thousands: name the decimal mark with --decimal point or --decimal comma"
         )
     return {
-        key: styles.get(key, Style())._replace(
-            decimal=decimal or styles.get(key, Style()).decimal or common
-        )
-        for key in sample.select(pl.col(pl.String)).columns
+        key: style._replace(decimal=hints.given or style.decimal or common)
+        for key, style in styles.items()
     }
 
 
-def _unplain(
-    sample: pl.DataFrame, decimal: str | None, separator: str | None
-) -> dict[str, pl.Series]:
-    """The tidied cells that are not missing, of the columns that may have a say in the styles."""
-    text = sample.select(pl.col(pl.String))
-    failures = text.cast(pl.Float64, strict=False).null_count().row(0) if text.width else ()
-    keys = [key for key, failed in zip(text.columns, failures, strict=True) if failed]
-    has_commas = keys and any(
-        text.select(pl.col(keys).str.contains(",", literal=True).any()).row(0)
-    )
-    if decimal is None and (has_commas or separator == ";"):
-        keys = text.columns
-    columns = text.select(tidied(pl.col(keys))) if keys else pl.DataFrame()
-    return {cells.name: cells.filter(~cells.str.to_lowercase().is_in(MISSING)) for cells in columns}
+def _doubtful_cell(cells: pl.Series, separator: str | None) -> str | None:
+    """Of numbers that could be read either way, one that cannot be left to the usual reading."""
+    # 1.234 may mean 1234 among semicolons, and so may 12.400 in a column that also holds 950.
+    is_padded = cells.str.contains(r"\.[0-9]{2}0$").any() and not cells.str.contains(r"\.").all()
+    marked = cells.filter(cells.str.contains("[,.]" if separator == ";" or is_padded else ","))
+    return str(marked[0]) if len(marked) else None
+
+
+def _telling_columns(text: pl.DataFrame) -> Iterator[pl.Series]:
+    """Tidied, and without missing cells. Columns of whole numbers say nothing of the style."""
+    if not text.width:
+        return
+    is_whole = text.select(pl.all().str.contains("^-?[0-9]*$").all()).row(0)
+    keys = [key for key, whole in zip(text.columns, is_whole, strict=True) if not whole]
+    for cells in text.select(tidied(pl.col(keys))):
+        yield cells.filter(~cells.str.to_lowercase().is_in(MISSING))
 
 
 def _unit_of(cells: pl.Series) -> Style:
     """The currency or unit that most cells carry."""
     units = cells.str.extract_groups(_UNIT).alias("unit").value_counts(sort=True)
-    if len(units) and units[0, 1] >= max(2, LEAST_SHARE_WITH_UNIT * len(cells)):
+    if len(units) and units[0, 1] >= max(min(2, len(cells)), LEAST_SHARE_WITH_UNIT * len(cells)):
         prefix, suffix = units[0, 0].values()
         return Style(None, prefix or "", suffix or "")
     return Style()

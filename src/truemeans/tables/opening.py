@@ -7,12 +7,14 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import polars as pl
 
-from truemeans import inputs
+from truemeans import inputs, storage
+from truemeans.formats import arrays
+from truemeans.protocols import Array
 from truemeans.tables import text
 from truemeans.tables.table import Piece, Reading, Table
 
@@ -24,12 +26,21 @@ UNREAD_KINDS = {
 
 
 @contextlib.contextmanager
-def open_table(path: str, reading: Reading) -> Iterator[Table]:
-    """`path` is "-" for standard input."""
+def open_table(path: str, reading: Reading, memory: int | None = None) -> Iterator[Table]:
+    """`path` is "-" for standard input. A folder holds the parts of one table."""
+    if path != "-" and Path(path).is_dir():
+        kind, files = arrays.files_at(path)
+        _refuse_all_but(reading, "a folder", "decimal")
+        yield (
+            _parquet(files, memory)
+            if kind == "parquet"
+            else _array(inputs.as_rows(path, memory=memory))
+        )
+        return
     with contextlib.ExitStack() as stack:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         if path == "-" or not file.seekable():
-            file, given = cast(BinaryIO, stack.enter_context(tempfile.TemporaryFile())), file
+            file, given = cast(BinaryIO, stack.enter_context(storage.scratch_file())), file
             shutil.copyfileobj(given, file)
         file.seek(0)
         start = file.read(8)
@@ -44,10 +55,10 @@ def open_table(path: str, reading: Reading) -> Iterator[Table]:
             yield workbook.read(file, reading)
         elif start.startswith(b"PAR1\x15"):
             _refuse_all_but(reading, "Parquet", "decimal")
-            yield _parquet(file)
+            yield _parquet([file], memory)
         elif start.startswith(b"\x93NUMPY"):
             _refuse_all_but(reading, "an array")
-            yield _array(file)
+            yield _array(_mapped(file))
         else:
             _refuse_all_but(reading, "text", "separator", "decimal", "header", "skip", "encoding")
             if reading.encoding:
@@ -72,20 +83,19 @@ def _as_utf8(file: BinaryIO, encoding: str, stack: contextlib.ExitStack) -> Bina
     return cast(BinaryIO, copy.buffer)
 
 
-def _parquet(file: BinaryIO) -> Table:
-    header = list(pl.read_parquet_schema(file))
+def _parquet(files: list[Any], memory: int | None) -> Table:
+    header = next(arrays.parquet_frames(files, 1)).columns
 
     def pieces() -> Iterator[Piece]:
-        file.seek(0)
-        step, start = max(1, CELLS_IN_A_PIECE // len(header)), 1
-        for cells in pl.scan_parquet(file).collect_batches(chunk_size=step):
+        start, size = 1, min(8 * CELLS_IN_A_PIECE, memory // 32 if memory else 2**62)
+        for cells in arrays.parquet_frames(files, size):
             cells.columns = list(map(str, range(len(header))))
             yield Piece(cells, np.arange(start, start := start + len(cells)))
 
     return Table(header, len(header), pieces, "row")
 
 
-def _array(file: BinaryIO) -> Table:
+def _mapped(file: BinaryIO) -> Array:
     formats = np.lib.format
     is_first = formats.read_magic(file) == (1, 0)
     read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
@@ -93,7 +103,11 @@ def _array(file: BinaryIO) -> Table:
     if dtype.kind not in "biuf" or len(shape) not in (1, 2) or 0 in shape:
         raise ValueError(f"it holds {dtype} in the shape {shape}, not rows of real numbers")
     order = "F" if is_fortran else "C"
-    X = inputs.as_rows(np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, order)))  # type: ignore[call-overload]
+    return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, order))  # type: ignore[call-overload]
+
+
+def _array(given: Array) -> Table:
+    X = inputs.as_rows(given)
 
     def pieces() -> Iterator[Piece]:
         step, names = max(1, CELLS_IN_A_PIECE // X.shape[1]), list(map(str, range(X.shape[1])))

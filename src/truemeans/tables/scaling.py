@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truemeans.inputs import spool_within
 from truemeans.protocols import Array
 
 WIDEST_RATIO_UNSCALED = 10
@@ -28,7 +29,7 @@ class Spreads(NamedTuple):
 
 def spreads_of(X: Array, weights: Array | None) -> Spreads:
     """Weighted means and standard deviations. NumPy's own would copy X."""
-    shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
+    shares = np.broadcast_to(1 / len(X), len(X)) if weights is None else weights / weights.sum()
     step = max(1, CELLS_AT_ONCE // X.shape[1])
 
     def offsets(origin: Array) -> Iterator[tuple[Array, Array]]:
@@ -36,15 +37,21 @@ def spreads_of(X: Array, weights: Array | None) -> Spreads:
             (shares[at : at + step], X[at : at + step] - origin) for at in range(0, len(X), step)
         )
 
-    first = X[shares.argmax()].astype(np.float64)  # So that a constant column's mean is exact.
+    first = X[0 if weights is None else weights.argmax()].astype(
+        np.float64
+    )  # So that a constant column's mean is exact.
     means = first + sum(np.einsum("i,ij->j", share, block) for share, block in offsets(first))
     variances = sum(np.einsum("i,ij,ij->j", share, block, block) for share, block in offsets(means))
     return Spreads(means, np.sqrt(variances))
 
 
-def standardized(X: Array, shift: Array, scale: Array) -> Array:
+def standardized(X: Array, shift: Array, scale: Array, memory: int | None) -> Array:
     """In place, unless X is a file's own array."""
-    X = X if X.flags.writeable and X.dtype == np.float64 else X.astype(np.float64)
-    X -= shift
-    X /= scale
-    return X
+    if X.flags.writeable and X.dtype == np.float64:
+        X -= shift
+        X /= scale
+        return X
+    spool, step = spool_within(memory), max(1, CELLS_AT_ONCE // X.shape[1])
+    for start in range(0, len(X), step):
+        spool.append((X[start : start + step] - shift) / scale)
+    return spool.array()

@@ -6,6 +6,7 @@ The csv module says what a file means. Polars splits the blocks on which the two
 import codecs
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -88,6 +89,10 @@ class _Lines:
             taken.clear()
             try:
                 cells = next(reader)
+                if '"' in taken[0] and _has_plain_quotes(taken, len(cells), dialect):
+                    for line, text in enumerate(taken, start):
+                        yield Record(line, text.rstrip("\r\n").split(dialect.separator))
+                    continue
                 if len(taken) > 1:  # A stray quote must not swallow the rows after it.
                     next(csv.reader([*taken[:-1], taken[-1].rstrip()], strict=True, **options))  # type: ignore[arg-type]
             except csv.Error:
@@ -97,6 +102,16 @@ class _Lines:
             yield Record(start, cells)
 
 
+def _has_plain_quotes(lines: list[str], width: int, dialect: _Dialect) -> bool:
+    """Whether a record's quotes are only text, as in `"Heroes" live`, or in a column of dittos."""
+    mark = re.escape(dialect.separator)
+    if not all(line.count(dialect.separator) == width - 1 for line in lines):
+        return False
+    if len(lines) > 1:
+        return width > 1
+    return re.search(rf'(^|{mark})"[^"]*" *[^"{mark}\s]', lines[0]) is not None
+
+
 class _OpenQuoteError(ValueError):
     pass
 
@@ -104,7 +119,7 @@ class _OpenQuoteError(ValueError):
 def read(file: BinaryIO, reading: Reading) -> Table:
     csv.field_size_limit(LONGEST_RECORD)
     dialect, sample = _dialect_of(file, reading)
-    found = layout.layout_of(sample, reading.header, "line", dialect.separator)
+    found = layout.layout_of(sample, reading, "line", dialect.separator)
     notes = layout.notes_on(found, "line")
 
     def pieces() -> Iterator[Piece]:

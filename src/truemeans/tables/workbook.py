@@ -31,7 +31,7 @@ def read(file: BinaryIO, reading: Reading) -> Table:
         )
     except (zipfile.BadZipFile, python_calamine.CalamineError) as error:
         raise ValueError(f"it is not an Excel workbook, or is damaged ({error})") from None
-    found = layout.layout_of(layout.first_few(_records(rows), reading.skip), reading.header, "row")
+    found = layout.layout_of(layout.first_few(_records(rows), reading.skip), reading, "row")
     notes = layout.notes_on(found, "row")
     if len(book.sheet_names) > 1 and reading.sheet is None:
         notes.append(f"Read the sheet {quoted(name)}; --sheet picks another.")

@@ -7,12 +7,16 @@ import decimal
 import io
 import json
 import math
+import re
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
+from truemeans import storage
 from truemeans.protocols import Array
 from truemeans.tables import numerals
 from truemeans.tables.features import Features
@@ -27,14 +31,32 @@ _FORMULA = r"^([=+\-@\t\r])"
 def write(file: BinaryIO, suffix: str, features: Features, labels: Array, distances: Array) -> None:
     """In the format that `suffix` names; by default, as text with the input's separator."""
     pieces = _extended(features, labels, distances)
-    if suffix == ".xlsx":
+    if suffix == ".npy":
+        np.save(file, labels if features.is_used.all() else _with_gaps(labels, features.is_used))
+    elif suffix == ".xlsx":
         _write_workbook(file, features, pieces)
     elif suffix == ".parquet":
-        frame = pl.concat(_with_numbers(piece.cells, features) for piece in pieces)
-        frame.columns = distinct([*features.table.names, *ADDED])
-        frame.write_parquet(file)
+        _write_parquet(file, features, pieces)
     else:
         _write_text(file, suffix, features, pieces)
+
+
+def _with_gaps(labels: Array, is_used: Array) -> Array:
+    every = np.full(len(is_used), -1, np.int32)
+    every[is_used] = labels
+    return every
+
+
+def _write_parquet(file: BinaryIO, features: Features, pieces: Iterator[Piece]) -> None:
+    """By way of a file for each piece, as Polars cannot append."""
+    names, paths = distinct([*features.table.names, *ADDED]), list[Path]()
+    with tempfile.TemporaryDirectory(dir=storage.scratch_folder()) as folder:
+        for piece in pieces:
+            frame = _with_numbers(piece.cells, features)
+            frame.columns = names
+            paths.append(Path(folder, f"{len(paths)}.arrow"))
+            frame.write_ipc(paths[-1])
+        pl.scan_ipc(paths, glob=False).sink_parquet(file)
 
 
 def _extended(features: Features, labels: Array, distances: Array) -> Iterator[Piece]:
@@ -72,7 +94,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def _write_text(file: BinaryIO, suffix: str, features: Features, pieces: Iterator[Piece]) -> None:
     table, given = features.table, features.table.separator
-    has_commas = any(column.style and column.style.decimal == "," for column in features.used)
+    has_commas = features.decimal == ","
     separator = given if given and given in (",;|" if suffix == ".csv" else ",;|\t ") else ","
     separator = "\t" if suffix == ".tsv" else separator
     # Text from a typed file must not turn into a formula when a spreadsheet opens it.
@@ -105,13 +127,13 @@ def _guarded(cells: pl.Series) -> pl.Series:
 
 
 def _with_numbers(cells: pl.DataFrame, features: Features) -> pl.DataFrame:
-    """Text columns of measurements become numbers, unless that would lose anything."""
+    """The columns that were clustered become numbers, unless they hold units or other text."""
     return cells.with_columns(
         numerals.parsed(numerals.tidied(pl.col(str(column.position))), column.style).alias(
             str(column.position)
         )
-        for column in features.columns
-        if column.style is not None and column.is_plain_numbers
+        for column in features.used
+        if column.style and not (column.bad or column.style.prefix or column.style.suffix)
     )
 
 
@@ -164,13 +186,20 @@ def _write_string(sheet: Any, row: int, column: int, text: str) -> None:
         sheet.write_string(row, column, text)
 
 
+def _number_if_plain(cell: Any) -> Any:
+    """A whole number that a spreadsheet would show just as it was written."""
+    is_plain = isinstance(cell, str) and re.fullmatch("0|-?[1-9][0-9]{0,10}", cell)
+    return int(cell) if is_plain else cell
+
+
 def _sheet_rows(features: Features, pieces: Iterator[Piece]) -> Iterator[Any]:
     table = features.table
     if header := _header(table):
         yield header
     for cells, lines in pieces:
         if table.typed_rows is None:
-            yield from _with_numbers(cells, features).iter_rows()
+            rows = _with_numbers(cells, features).iter_rows()
+            yield from ([*map(_number_if_plain, row)] if table.separator else row for row in rows)
         else:
             for line, added in zip(lines, cells.select(ADDED).iter_rows(), strict=True):
                 yield [*table.typed_rows[line - 1], *added]

@@ -1,0 +1,71 @@
+"""Two one-thread Dask workers on loopback, beside dask-ml and beside our own threads."""
+
+import importlib.util
+from functools import partial
+
+import numpy as np
+import psutil
+
+from benchmarks.measure import best_time, in_new_process
+from benchmarks.workloads import WORKLOADS
+
+WORKERS = 2
+
+
+def _loopback_bytes():
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+
+def _persisted(client, X, chunks):
+    """Dealt out evenly, so that neither side is timed on an unlucky placement."""
+    import dask.array
+
+    workers = list(client.nthreads())
+    pieces = [
+        dask.array.from_delayed(
+            client.scatter(piece, workers=[workers[i % WORKERS]], hash=False),
+            piece.shape,
+            piece.dtype,
+        )
+        for i, piece in enumerate(np.array_split(X, chunks))
+    ]
+    return dask.array.concatenate(pieces)
+
+
+def _report(names):
+    from distributed import Client
+
+    from truemeans import kmeans
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with Client(n_workers=WORKERS, **options) as client:
+        for name in names:
+            X, start = WORKLOADS[name].load()
+            rows, fit = _persisted(client, X, WORKERS), partial(kmeans, init=start, max_iter=25)
+            threaded, expected = best_time(partial(fit, X), least_runs=4)
+            seconds, result = best_time(partial(fit, rows), least_runs=6)
+            assert np.array_equal(result.centers, expected.centers)
+            before = _loopback_bytes()
+            fit(rows)
+            sent = (_loopback_bytes() - before) / len(result.sweeps)
+            print(
+                f"{name}: {seconds:.3f} s, {seconds / threaded:.2f} times our threads' time; {sent / 1e6:.2f} MB a sweep",
+                flush=True,
+            )
+            if name == "table" and importlib.util.find_spec("dask_ml"):
+                from dask_ml.cluster import KMeans
+
+                peer = KMeans(len(start), init=start, max_iter=25, tol=0)
+                theirs = best_time(partial(peer.fit, rows))[0]
+                print(f"  dask-ml: {theirs:.2f} s, {theirs / seconds:.1f}x", flush=True)
+        X = np.random.default_rng(0).random((20_000, 8))
+        for chunks in (2, 200):
+            fit = partial(kmeans, _persisted(client, X, chunks), init=X[:20])
+            few, many = (best_time(partial(fit, max_iter=count))[0] for count in (1, 21))
+            print(
+                f"overhead of a sweep with {chunks} tiny chunks: {(many - few) / 20 * 1e3:.1f} ms"
+            )
+
+
+def report(names):
+    in_new_process(_report, names or ["table", "sift"])

@@ -1,0 +1,78 @@
+"""What any dataset can work out from a few sums over its rows, wherever those are."""
+
+import abc
+import functools
+from collections import Counter
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from truemeans.protocols import Array, Summary, Sweep, Totals
+
+DISTANCE_ERROR = 1e-9
+# The keys of `exact_moments` beside the columns' own, which hold their weighted sums.
+WEIGHT, SQUARES = -1, -2
+
+
+def highest(priorities: Array, count: int) -> Array:
+    if len(priorities) <= count:
+        return np.arange(len(priorities))
+    return np.argpartition(priorities, -count)[-count:]
+
+
+def merged_draws(draws: list[tuple[Array, Array]], count: int) -> tuple[Array, Array]:
+    ids, priorities = map(np.concatenate, zip(*draws, strict=True))
+    best = highest(priorities, count)
+    return ids[best], priorities[best]
+
+
+class BaseDataset(abc.ABC):
+    totals: Totals
+    history: list[Sweep]
+
+    @abc.abstractmethod
+    def scatter(self, mean: Array) -> float:
+        """The inertia of this one centre."""
+
+    @abc.abstractmethod
+    def residuals(self, mean: Array, columns: Array) -> Array:
+        """For some columns, the weighted sum of the offsets from `mean`."""
+
+    @abc.abstractmethod
+    def exact_moments(self) -> "Counter[int]": ...
+
+    @abc.abstractmethod
+    def summary_about(self, mean: Array) -> Summary: ...
+
+    @abc.abstractmethod
+    def costly(self, count: int, seed: list[int]) -> tuple[Array, Array]:
+        """The rows whose cost, over a uniform random number, is highest; and those quotients."""
+
+    def summary(self) -> Summary:
+        return self.summary_about(self.totals.overall_mean())
+
+    def draw_costly(self, count: int, random: "np.random.Generator") -> Array:
+        """Priority sampling (Duffield et al., 2007)."""
+        ids, priorities = self.costly(count, [int(random.integers(2**63))])
+        return np.sort(ids[priorities > 0])
+
+    def variance_range(self) -> tuple[float, float]:
+        return self._variance_range
+
+    @functools.cached_property
+    def _variance_range(self) -> tuple[float, float]:
+        mean, weight = self.totals.overall_mean(), self.totals.weights().sum()
+        variance = self.scatter(mean) / weight / mean.size
+        # Measuring from a rounded mean adds the square of that rounding, which may matter.
+        coarse = np.flatnonzero(np.spacing(mean[0]) ** 2 > variance * DISTANCE_ERROR / 8)
+        if len(coarse):
+            rounding = self.residuals(mean, coarse) / weight
+            variance -= float(rounding @ rounding) / mean.size
+        return variance * (1 - 4 * DISTANCE_ERROR), variance * (1 + 4 * DISTANCE_ERROR) + 1e-250
+
+    def exact_variance(self) -> Fraction:
+        sums: Any = self.exact_moments()
+        weight, squares = sums.pop(WEIGHT), sums.pop(SQUARES, 0)
+        spread = squares - sum(value**2 for value in sums.values()) / weight
+        return Fraction(spread / weight / self.totals.overall_mean().size)

@@ -1,0 +1,73 @@
+"""Work on a matrix by blocks of rows, and copies of some of its rows."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from truemeans.cpu import threads
+from truemeans.matrices import UnitRows, is_dense
+from truemeans.protocols import Array, Matrix, Span
+
+T = TypeVar("T")
+
+# Blocks depend on the shape alone, so that sums over them do not depend on the thread count.
+CELLS_IN_A_BLOCK = 2**18
+MOST_ROWS_IN_A_BLOCK = 2**15
+
+
+def over_blocks(
+    work: Callable[[int, int], T], X: Matrix, thread_count: int, span: Span | None = None
+) -> list[T]:
+    """`work(start, stop)` for each block of the rows, or of a span of them, in order."""
+    n = X.shape[0]
+    size = min(MOST_ROWS_IN_A_BLOCK, max(16, CELLS_IN_A_BLOCK * n // max(1, X.size)))
+    first, end = span or (0, n)
+    if end - first <= size:
+        return [work(first, end)]
+
+    def blocks(_: int, start: int, stop: int) -> list[T]:
+        return [work(at, min(at + size, end)) for at in range(first + start, first + stop, size)]
+
+    parts = threads.run(
+        blocks, end - first, (end - first) * (1 + 0.5 * X.size / n), thread_count, size
+    )
+    return [result for part in parts for result in part]
+
+
+def dense_rows(X: Matrix, ids: Array | slice) -> Array:
+    rows = X[ids]
+    if not isinstance(rows, np.ndarray):
+        rows = rows.astype(np.float64).toarray()
+    return np.ascontiguousarray(rows, np.float64)
+
+
+def copy_rows(X: Matrix, ids: Array, thread_count: int, allocate: Any = np.empty) -> Matrix:
+    if isinstance(X, UnitRows):
+        return UnitRows(copy_rows(X.stored, ids, thread_count, allocate), X.lengths[ids])
+    if not isinstance(X, np.ndarray) or not X.flags.c_contiguous:
+        return X[ids]
+    copy = allocate((len(ids), X.shape[1]), X.dtype)
+    threads.run(
+        lambda _, start, stop: X.take(ids[start:stop], 0, copy[start:stop], "clip"),
+        len(ids),
+        0.1 * copy.nbytes,
+        thread_count,
+    )
+    return copy
+
+
+def digest(X: Matrix, weights: Array | None, thread_count: int) -> str:
+    """A SHA-256 of the stored cells, by way of one for each block."""
+    X = X.stored if isinstance(X, UnitRows) else X
+
+    def of_block(start: int, stop: int) -> bytes:
+        rows, found = X[start:stop], hashlib.sha256()
+        arrays = [rows] if is_dense(X) else [rows.indptr, rows.indices, rows.data]
+        for array in arrays + ([] if weights is None else [weights[start:stop]]):
+            found.update(np.ascontiguousarray(array).data)
+        return found.digest()
+
+    form = f"{X.shape[0]} {X.shape[1]} {X.dtype.str}".encode()
+    return hashlib.sha256(b"".join([form, *over_blocks(of_block, X, thread_count)])).hexdigest()

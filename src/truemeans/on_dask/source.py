@@ -1,0 +1,90 @@
+"""Rows on a cluster, as a fit sees them. A search gets a sample, and runs here."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from truemeans import directions, inputs, limits, plan
+from truemeans.cpu.limbs import Whole
+from truemeans.cpu.magnitudes import Magnitudes, joined
+from truemeans.datasets.blocks import dense_rows
+from truemeans.on_dask.dataset import DaskDataset
+from truemeans.on_dask.part import Job, Part
+from truemeans.on_dask.rows import DaskRows, release
+from truemeans.protocols import Array, Dataset, Sizes
+from truemeans.source import BaseSource, LocalSource
+
+UNIT_WEIGHTS = Magnitudes(1.0, 1.0)
+
+
+class DaskSource(BaseSource):
+    is_remote = True
+
+    def __init__(self, rows: DaskRows, metric: str, resources: plan.Resources) -> None:
+        self.rows, self.resources, self.is_spherical = rows, resources, metric == "cosine"
+        (self.n, self.d), self.stored_cells = rows.shape, rows.size
+        starts = np.cumsum([0, *rows.lengths]).tolist()
+        filled = [i for i, length in enumerate(rows.lengths) if length]
+        weights = rows.weight_chunks()
+        loaded = list(rows.held)
+        self.parts = rows.hold(
+            [
+                rows.client.submit(Part, rows.chunks[i], weights[i], starts[i], metric, pure=False)
+                for i in filled
+            ]
+        )
+        cells, weighted, counts = zip(*rows.gather(Part.survey, self.parts), strict=True)
+        release(loaded)  # The parts hold the rows now, and Dask would count them twice.
+        self.lengths, self.weighted_counts = [rows.lengths[i] for i in filled], counts
+        self.whole = Whole(joined(cells), self.n, None)
+        limits.check_scale(self.whole.cells.largest)
+        if any(weighted):
+            found = joined([each or UNIT_WEIGHTS for each in weighted])
+            if self.is_spherical and not found.largest:
+                raise ValueError(directions.NO_DIRECTIONS)
+            inputs.check_largest_weight(found.largest)
+            self.whole = self.whole._replace(weights=found)
+
+    def checked(self) -> "DaskSource":
+        return self
+
+    def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> Dataset:
+        # Dask's own threads run several parts at once.
+        resources = plan.Resources(self.resources.threads or 1, self.resources.memory)
+        return self._for_the_metric(
+            DaskDataset(self.rows, self.parts, Job(self.whole, sweeps, resources))
+        )
+
+    def sample(self, count: int, random: np.random.Generator) -> LocalSource:
+        total = sum(self.weighted_counts)
+        places = np.sort(random.choice(total, min(count, total), replace=False))
+        X, weights = self._picked(places, self.weighted_counts, among_weighted=True)
+        return LocalSource(
+            X,
+            None if self.whole.weights is None else weights,
+            plan.settled(self.resources, X),
+            self.is_spherical,
+            self.whole.cells,
+        )
+
+    def weighted_rows(self, ids: Array) -> tuple[Array, Array]:
+        X, weights = self._picked(ids, self.lengths, among_weighted=False)
+        return dense_rows(X, slice(None)), weights
+
+    def _picked(self, places: Array, counts: Any, among_weighted: bool) -> tuple[Any, Array]:
+        """`places` ascend."""
+        starts = np.cumsum([0, *counts])
+        shares = np.split(places, np.searchsorted(places, starts[1:-1]))
+        futures = [
+            self.rows.client.submit(Part.pick, part, share - start, among_weighted, pure=False)
+            for part, share, start in zip(self.parts, shares, starts, strict=False)
+            if len(share)
+        ]
+        rows, weights = zip(*self.rows.results(futures), strict=True)
+        return inputs.stacked(rows), np.concatenate(weights)
+
+    def digest(self) -> str:
+        return hashlib.sha256(
+            "".join(self.rows.gather(Part.digest, self.parts)).encode()
+        ).hexdigest()

@@ -1,0 +1,158 @@
+"""On a real cluster of worker processes, which these tests start on loopback."""
+
+import os
+import signal
+import time
+
+import dask.array
+import dask.dataframe
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from distributed import Client, LocalCluster
+from helpers import KINDS, WEIGHTS, assert_same, blobs
+
+from truemeans import KMeans, assign, kmeans
+
+pytestmark = pytest.mark.xdist_group("dask")
+X = blobs(np.random.default_rng(0), 6000, 7)
+UNEVEN = ((1, 0, 2500, 17, 0, 3482), (3, 4))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as connected:
+        yield connected
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def held(client):
+    return sum(client.run(lambda dask_worker: len(dask_worker.data)).values())
+
+
+def frame_of(X):
+    """Its partitions have unknown lengths, and one is empty."""
+    frame = pd.DataFrame(np.insert(X, [1000] * 2000, np.nan, axis=0)).add_prefix("x")
+    return dask.dataframe.from_pandas(frame, chunksize=1000).dropna()
+
+
+def unknown_chunks(X):
+    rows = dask.array.from_array(X, (700, -1))
+    return rows[rows[:, 0] == rows[:, 0]]
+
+
+FORMS = {
+    "uneven": lambda X: dask.array.from_array(X, UNEVEN),
+    "a tree of many": lambda X: dask.array.from_array(X, (83, -1)),
+    "unknown": unknown_chunks,
+    "frame": frame_of,
+    "sparse": lambda X: dask.array.from_array(X, (2000, -1)).map_blocks(scipy.sparse.csr_array),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_bits_and_leaves_nothing(client, form):
+    rows = FORMS[form](X)
+    result = kmeans(rows, init=X[:30], max_iter=6)
+    assert isinstance(result.labels, dask.array.Array)
+    wait_until(lambda: not held(client))
+    assert_same(result, kmeans(X, init=X[:30], max_iter=6))
+    labels, distances = dask.compute(*assign(rows, result.centers, return_distances=True))
+    np.testing.assert_array_equal(labels, result.labels)
+    assert distances @ distances == pytest.approx(result.inertia)
+
+
+@pytest.mark.parametrize("kind", ["binary", "duplicates", "offset", "specks", "outliers"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_hard_data_with_weights_relocation_and_tol(client, kind, metric):
+    random = np.random.default_rng(1)
+    rows, weights = KINDS[kind](random, 6000, 7), WEIGHTS["whole"](random, 6000)
+    weights[:2501] = 0
+    init = np.vstack([rows[rows.any(axis=1)][:3]] * 2)
+    options = {"init": init, "metric": metric, "max_iter": 5, "tol": 1e-3, "empty": "relocate"}
+    spread = dask.array.from_array(weights, 999) if kind != "offset" else weights
+    result = kmeans(dask.array.from_array(rows, UNEVEN), weights=spread, **options)
+    assert_same(result, kmeans(rows, weights=weights, **options))
+
+
+def test_a_shift_of_exactly_tol_is_settled_in_fractions(client):
+    rows = np.array([[-1.0], [1], [-1], [1]])
+    result = kmeans(dask.array.from_array(rows, 1), init=[[0.5]], tol=0.25)
+    assert (result.stopped_by, result.n_iter) == ("tol", 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"effort": "fast"}, {"init": "k-means++"}])
+def test_seeding_on_rows_sorted_by_cluster(client, monkeypatch, options):
+    monkeypatch.setattr("truemeans.algorithms.search.EFFORTS", small_samples())
+    rows = np.repeat(50 * np.eye(6, 7), 1000, axis=0) + X / 9
+    assert kmeans(FORMS["uneven"](rows), 6, **options).sizes.tolist() == [1000] * 6
+
+
+def small_samples():
+    from truemeans.algorithms.search import EFFORTS
+
+    return {name: effort._replace(least_sample=900) for name, effort in EFFORTS.items()}
+
+
+def test_the_estimator(client):
+    rows = X.astype(np.float32)
+    frame = frame_of(rows)
+    model, local = (KMeans(5, init=rows[:5]).fit(each) for each in (frame, rows))
+    assert (model.cluster_centers_.dtype, model.feature_names_in_[0]) == (np.float32, "x0")
+    np.testing.assert_array_equal(model.cluster_centers_, local.cluster_centers_)
+    np.testing.assert_array_equal(model.labels_.compute(), local.labels_)
+    np.testing.assert_array_equal(model.predict(frame).compute(), local.labels_)
+    np.testing.assert_array_equal(model.transform(frame).compute(), local.transform(rows))
+    assert model.score(frame) == pytest.approx(local.score(rows))
+
+
+def test_faults_are_named_and_leave_nothing(client, tmp_path):
+    rows = X.copy()
+    rows[4321, 5] = np.inf
+    with pytest.raises(ValueError, match="inf in row 4321, column 5"):
+        kmeans(FORMS["uneven"](rows), 3)
+    with pytest.raises(ValueError, match="rows on a Dask cluster"):
+        kmeans(FORMS["uneven"](X), 3, min_size=5)
+    with pytest.raises(ValueError, match="labels_file does not take Dask"):
+        kmeans(FORMS["uneven"](X), 3, labels_file=tmp_path / "labels.npy")
+    wait_until(lambda: not held(client))
+
+
+def test_a_checkpoint(client, tmp_path):
+    options = {"init": X[:9], "checkpoint": tmp_path / "state"}
+    kmeans(FORMS["uneven"](X), callback=lambda step: step.n_iter == 3, **options)
+    assert_same(kmeans(FORMS["uneven"](X), **options), kmeans(X, init=X[:9]))
+    with pytest.raises(ValueError, match="other data"):
+        kmeans(FORMS["uneven"](X + 1), **options)
+
+
+@pytest.mark.parametrize("chunk", [1500, 500])
+def test_killing_or_adding_a_worker_changes_no_bit(client, cluster, chunk):
+    def upset(step):
+        if step.n_iter == 2:
+            address, pid = client.run(os.getpid).popitem()
+            assert client.has_what()[address]
+            os.kill(pid, signal.SIGKILL)
+        if step.n_iter == 4:
+            cluster.scale(3)
+            client.wait_for_workers(3)
+
+    cluster.scale(2)
+    wait_until(lambda: len(client.nthreads()) == 2)
+    result = kmeans(dask.array.from_array(X, (chunk, -1)), init=X[:30], max_iter=8, callback=upset)
+    assert_same(result, kmeans(X, init=X[:30], max_iter=8))
+    wait_until(lambda: not held(client))
