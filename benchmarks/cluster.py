@@ -1,6 +1,7 @@
 """Two one-thread Dask workers on loopback, beside dask-ml and beside our own threads."""
 
 import importlib.util
+import time
 from functools import partial
 
 import numpy as np
@@ -29,29 +30,40 @@ def _persisted(client, X, chunks):
         )
         for i, piece in enumerate(np.array_split(X, chunks))
     ]
-    return dask.array.concatenate(pieces)
+    return dask.array.concatenate(pieces).persist()
 
 
 def _report(names):
     from distributed import Client
 
     from truemeans import kmeans
+    from truemeans.on_dask import calling
 
+    def fit_for(name):
+        X, start = WORKLOADS[name].load()
+        return X, start, partial(kmeans, init=start, max_iter=25)
+
+    # Before the cluster starts, as even an idle one takes some of two cores.
+    alone = {
+        name: best_time(partial(fit, X), least_runs=4)
+        for name in names
+        for X, _, fit in [fit_for(name)]
+    }
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with Client(n_workers=WORKERS, **options) as client:
         for name in names:
-            X, start = WORKLOADS[name].load()
-            rows, fit = _persisted(client, X, WORKERS), partial(kmeans, init=start, max_iter=25)
-            threaded, expected = best_time(partial(fit, X), least_runs=4)
-            seconds, result = best_time(partial(fit, rows), least_runs=6)
-            assert np.array_equal(result.centers, expected.centers)
-            before = _loopback_bytes()
-            fit(rows)
-            sent = (_loopback_bytes() - before) / len(result.sweeps)
-            print(
-                f"{name}: {seconds:.3f} s, {seconds / threaded:.2f} times our threads' time; {sent / 1e6:.2f} MB a sweep",
-                flush=True,
-            )
+            (X, start, fit), (threaded, expected) = fit_for(name), alone[name]
+            rows = _persisted(client, X, WORKERS)
+            for client.direct_to_workers in (True, False):
+                seconds, result = best_time(partial(fit, rows), least_runs=6)
+                assert np.array_equal(result.centers, expected.centers)
+                before = _loopback_bytes()
+                fit(rows)
+                sent = (_loopback_bytes() - before) / len(result.sweeps)
+                print(
+                    f"{name}, direct_to_workers={client.direct_to_workers}: {seconds:.3f} s,"
+                    f" {seconds / threaded:.2f} times our threads' time; {sent / 1e6:.2f} MB a sweep"
+                )
             if name == "table" and importlib.util.find_spec("dask_ml"):
                 from dask_ml.cluster import KMeans
 
@@ -59,12 +71,19 @@ def _report(names):
                 theirs = best_time(partial(peer.fit, rows))[0]
                 print(f"  dask-ml: {theirs:.2f} s, {theirs / seconds:.1f}x", flush=True)
         X = np.random.default_rng(0).random((20_000, 8))
-        for chunks in (2, 200):
-            fit = partial(kmeans, _persisted(client, X, chunks), init=X[:20])
-            few, many = (best_time(partial(fit, max_iter=count))[0] for count in (1, 21))
-            print(
-                f"overhead of a sweep with {chunks} tiny chunks: {(many - few) / 20 * 1e3:.1f} ms"
-            )
+        for way, most in (("by calls", calling.MOST_WORKERS_CALLED_DIRECTLY), ("by tasks", 0)):
+            calling.MOST_WORKERS_CALLED_DIRECTLY = most
+            for chunks in (2, 200):
+                seconds = _sweep_time(_persisted(client, X, chunks), X[:20])
+                print(f"a sweep of {chunks} tiny chunks {way}: {seconds * 1e3:.1f} ms")
+
+
+def _sweep_time(rows, start):
+    from truemeans import kmeans
+
+    times = []
+    kmeans(rows, init=start, max_iter=30, callback=lambda _: times.append(time.perf_counter()))
+    return np.median(np.diff(times))
 
 
 def report(names):

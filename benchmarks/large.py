@@ -1,8 +1,8 @@
 """A file that is far larger than the memory budget."""
 
 import math
-import threading
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -30,54 +30,41 @@ def _file(rows):
 
 
 def _fit(path, form):
-    """The time, the peak memory beyond the interpreter's, that with mapped files, and the result."""
+    """The time, the peak resident memory beyond the interpreter's, and the result."""
     from truemeans import kmeans
 
     start = np.array(np.load(path, mmap_mode="r")[:100_000])
     kmeans(start, init=start[:K], max_iter=9)
     kmeans(start, K, max_iter=1)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = status_bytes("VmRSS")
     X = np.load(path) if form == "in memory" else path
     options = {} if form == "in memory" else {"memory": BUDGET}
     options |= {"k": K} if form == "from k" else {"init": start[:K], "max_iter": ITERATIONS}
-    before, peak, done = status_bytes("RssAnon"), [0], threading.Event()
-
-    def watch():
-        while not done.wait(0.02):
-            peak[0] = max(peak[0], status_bytes("RssAnon"))
-
-    threading.Thread(target=watch).start()
     began = time.perf_counter()
-    try:
-        result = kmeans(X, **options)
-    finally:
-        done.set()
-    return (
-        time.perf_counter() - began,
-        peak[0] - before,
-        status_bytes("VmHWM"),
-        result.centers,
-        result.inertia,
-        len(result.sweeps),
-    )
+    result = kmeans(X, **options)
+    seconds, peak = time.perf_counter() - began, status_bytes("VmHWM") - before
+    return seconds, peak, result.centers, result.inertia, len(result.sweeps)
 
 
 def report():
     for rows in (ROWS // 10, ROWS):
         path, expected = _file(rows), None
         print(
-            f"\n{rows:,} x {COLUMNS} float32: {path.stat().st_size / 1e9:.1f} GB, 2^{math.log2(rows * COLUMNS):.2f} cells"
+            f"\n{rows:,} x {COLUMNS} float32: {path.stat().st_size / 1e9:.1f} GB,"
+            f" 2^{math.log2(rows * COLUMNS):.2f} cells"
         )
         for form in ("in memory", "from the file", "from k"):
             with path.open("rb") as file:  # Into the page cache.
                 while file.read(2**24):
                     pass
-            seconds, own, mapped, centers, inertia, sweeps = in_new_process(_fit, path, form)
+            seconds, peak, centers, inertia, sweeps = in_new_process(_fit, path, form)
             expected = centers if expected is None else expected
             same = "; the same bits" * (
                 form == "from the file" and np.array_equal(centers, expected)
             )
             print(
-                f"  {form:14}{seconds:7.2f} s{own / 1e6:7.0f} MB of its own{mapped / 1e6:7.0f} MB with all"
-                f" that is mapped; {sweeps} sweeps; SSE {inertia:.6g}{same}",
+                f"  {form:14}{seconds:7.2f} s{peak / 1e6:7.0f} MB;"
+                f" {sweeps} sweeps; SSE {inertia:.6g}{same}",
                 flush=True,
             )

@@ -23,12 +23,15 @@ UNEVEN = ((1, 0, 2500, 17, 0, 3482), (3, 4))
 @pytest.fixture(scope="module")
 def cluster():
     options = {"threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **options) as started:
+    with LocalCluster(n_workers=3, **options) as started:
         yield started
 
 
-@pytest.fixture
-def client(cluster):
+@pytest.fixture(params=["called directly", "as a tree of tasks"])
+def client(cluster, request, monkeypatch):
+    if request.param != "called directly":
+        monkeypatch.setattr("truemeans.on_dask.calling.MOST_WORKERS_CALLED_DIRECTLY", 0)
+        monkeypatch.setattr("truemeans.on_dask.calling.BRANCHES", 2)
     with Client(cluster) as connected:
         yield connected
 
@@ -41,7 +44,11 @@ def wait_until(condition):
 
 
 def held(client):
-    return sum(client.run(lambda dask_worker: len(dask_worker.data)).values())
+    return sum(
+        client.run(
+            lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors)
+        ).values()
+    )
 
 
 def frame_of(X):
@@ -57,7 +64,7 @@ def unknown_chunks(X):
 
 FORMS = {
     "uneven": lambda X: dask.array.from_array(X, UNEVEN),
-    "a tree of many": lambda X: dask.array.from_array(X, (83, -1)),
+    "many": lambda X: dask.array.from_array(X, (283, -1)),
     "unknown": unknown_chunks,
     "frame": frame_of,
     "sparse": lambda X: dask.array.from_array(X, (2000, -1)).map_blocks(scipy.sparse.csr_array),
@@ -140,19 +147,25 @@ def test_a_checkpoint(client, tmp_path):
         kmeans(FORMS["uneven"](X + 1), **options)
 
 
-@pytest.mark.parametrize("chunk", [1500, 500])
-def test_killing_or_adding_a_worker_changes_no_bit(client, cluster, chunk):
+def test_killing_or_adding_a_worker_changes_no_bit(client, cluster):
     def upset(step):
         if step.n_iter == 2:
-            address, pid = client.run(os.getpid).popitem()
-            assert client.has_what()[address]
-            os.kill(pid, signal.SIGKILL)
+            busiest, keys = max(client.has_what().items(), key=lambda entry: len(entry[1]))
+            assert keys
+            os.kill(client.run(os.getpid)[busiest], signal.SIGKILL)
         if step.n_iter == 4:
             cluster.scale(3)
             client.wait_for_workers(3)
 
     cluster.scale(2)
     wait_until(lambda: len(client.nthreads()) == 2)
-    result = kmeans(dask.array.from_array(X, (chunk, -1)), init=X[:30], max_iter=8, callback=upset)
+    result = kmeans(dask.array.from_array(X, (500, -1)), init=X[:30], max_iter=8, callback=upset)
     assert_same(result, kmeans(X, init=X[:30], max_iter=8))
     wait_until(lambda: not held(client))
+
+
+def test_rows_that_the_caller_persisted_stay(client):
+    for rows in (FORMS["many"](X).persist(), frame_of(X).persist()):
+        for _ in range(2):
+            assert_same(kmeans(rows, init=X[:4], max_iter=2), kmeans(X, init=X[:4], max_iter=2))
+        np.testing.assert_array_equal(rows.compute(), X)

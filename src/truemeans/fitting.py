@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import directions, inputs, labelling
+from truemeans import directions, inputs, labelling, storage
 from truemeans.algorithms.lloyd import Outcome, Rules, Step, lloyd, swept_as
 from truemeans.formats import arrays
-from truemeans.on_dask.rows import DaskRows, client_for, on_workers
+from truemeans.matrices import RemoteRows
+from truemeans.on_dask import lazy
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Dataset, Matrix, Report
 from truemeans.result import Result, score
@@ -26,21 +27,22 @@ MOST_WORK_WITHOUT_KERNELS = 2**15
 @contextlib.contextmanager
 def opened(X: Any, weights: Any, memory: int | None) -> Iterator[tuple[Matrix, Array | None]]:
     """The rows and weights, in the form that `fit` takes."""
-    if (client := client_for(X)) is not None:
+    if (client := lazy.client_for(X)) is not None:
+        from truemeans.on_dask.rows import on_workers
+
         with on_workers(X, weights, client) as held:
             yield held, None
     else:
-        rows = inputs.as_rows(X, memory=memory)
-        yield rows, inputs.as_weights(weights, rows.shape[0]) if rows.shape[0] else None
+        with storage.kept_within(memory if arrays.is_stored(X) or storage.is_mapped(X) else None):
+            rows = inputs.as_rows(X, memory=memory)
+            yield rows, inputs.as_weights(weights, rows.shape[0]) if rows.shape[0] else None
 
 
 def with_labels_like(X: Any, rows: Matrix, result: Result) -> Result:
     """A Dask collection gets a Dask array."""
     if not arrays.is_dask(X):
         return result
-    from truemeans.on_dask import lazy
-
-    if not isinstance(rows, DaskRows):
+    if not isinstance(rows, RemoteRows):
         return dataclasses.replace(result, labels=lazy.chunked_like(X, result.labels))
     # By rule 6 they follow from the centres, so the workers need keep nothing.
     label = functools.partial(
@@ -53,7 +55,7 @@ def with_labels_like(X: Any, rows: Matrix, result: Result) -> Result:
 
 def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) -> Result:
     source: Any
-    if isinstance(X, DaskRows):
+    if isinstance(X, RemoteRows):
         from truemeans.on_dask.source import DaskSource
 
         source, zero_rows = DaskSource(X, settings.metric, settings.resources), np.empty(0, int)

@@ -4,16 +4,13 @@ import numbers
 import sys
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from truemeans import limits, machine
+from truemeans import limits, machine, storage
 from truemeans.formats import arrays
 from truemeans.protocols import Array, Matrix
-
-if TYPE_CHECKING:
-    from truemeans.storage import Spool
 
 # The dtypes that kernels read in place.
 READABLE = "?bBhHiIlLqQefd"
@@ -26,6 +23,8 @@ def as_rows(X: Any, name: str = "X", memory: int | None = None) -> Matrix:
     if type(X) is not np.ndarray or X.ndim == 0:
         sparse = sys.modules.get("scipy.sparse")
         X = _canonical_csr(X, name) if sparse and sparse.issparse(X) else _as_array(X, name)
+    if X.size > limits.FEW_CELLS and isinstance(X, np.ndarray) and X.base is not None:
+        storage.note_mapping(X)
     if X.ndim == 1:
         X = X[:, None]
     if X.ndim != 2:
@@ -63,11 +62,9 @@ def row_blocks(X: Any, name: str, memory: int | None) -> Iterator[Matrix]:
         yield rows
 
 
-def spool_within(memory: int | None) -> "Spool":
+def spool_within(memory: int | None) -> storage.Spool:
     """One that leaves nearly all of a budget for the work."""
-    from truemeans.storage import Spool
-
-    return Spool(machine.free_memory() // 4 if memory is None else memory // 16)
+    return storage.Spool(machine.free_memory() // 4 if memory is None else memory // 16)
 
 
 def _gathered(X: Any, name: str, memory: int | None) -> Matrix:

@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from truemeans import directions, inputs, limits, options, plan
+from truemeans import directions, inputs, limits, options, plan, storage
 from truemeans.formats import arrays
 from truemeans.protocols import Array, Matrix
 
@@ -70,10 +70,11 @@ def assign(
         in_blocks = arrays.is_stored(X) or (
             memory is not None and isinstance(X, np.ndarray) and X.ndim
         )
-        labels, distances = (_assign_blocks if in_blocks else _assign)(
-            X, centers, metric, resources, return_distances
-        )
-        labels = labels if labels_file is None else arrays.write_labels(labels_file, labels)
+        with storage.kept_within(resources.memory if in_blocks else None):
+            labels, distances = (_assign_blocks if in_blocks else _assign)(
+                X, centers, metric, resources, return_distances
+            )
+            labels = labels if labels_file is None else arrays.write_labels(labels_file, labels)
     return (labels, distances) if return_distances else labels
 
 

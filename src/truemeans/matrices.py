@@ -22,5 +22,13 @@ class UnitRows:
         return np.divide(self.stored[key], self.lengths[rows, None], dtype=np.float64)  # type: ignore[no-any-return]
 
 
+class RemoteRows:
+    """Rows on other machines."""
+
+    collection: Any
+    shape: tuple[int, int]
+    lengths: tuple[int, ...]  # Of the chunks.
+
+
 def is_dense(X: Matrix) -> bool:
     return isinstance(X, np.ndarray | UnitRows)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from truemeans import limits, machine
+from truemeans import limits, machine, storage
 from truemeans.cpu import threads
 from truemeans.cpu.plain import PlainEngine, PlainRows
 from truemeans.datasets.blocks import copy_rows, over_blocks
@@ -48,6 +48,7 @@ WIDEST_BAND = 64
 # Keeping a bound costs about as much as scoring this many more columns.
 COLUMNS_PER_BOUND = 24
 SWEEPS_OF_GRACE = 3
+SLOWING_FOR_A_RETRY = 4
 
 _plain_nanoseconds_spent = 0.0
 
@@ -225,7 +226,6 @@ class Planner:
         return self.thread_count * BYTES_PER_THREAD + 96 * self.k * int(self.X.shape[1])
 
     def _dense(self) -> Engine:
-        from truemeans import storage
         from truemeans.cpu.boxes import BoxEngine, bytes_for_boxes
         from truemeans.cpu.dense import DenseRows
         from truemeans.cpu.screen import ScreenEngine, bytes_for_bounds, bytes_per_packed_row
@@ -238,7 +238,8 @@ class Planner:
             X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
         room = None
         if X.size > CELLS_THAT_SURELY_FIT and storage.is_mapped(X):
-            room = storage.Room(budget - self._bytes_beside_the_rows())
+            # The rest is for the pages of files that are in use.
+            room = storage.Room(budget // 3 - self._bytes_beside_the_rows())
             budget += min(X.nbytes + 64 * n, storage.free_disk() // 2)
         dense, grid = DenseRows(X, self.thread_count, room), self._grid(X)
         if not _repays_filter(X, self.k, self.sweeps):
@@ -268,22 +269,21 @@ class Planner:
 
 
 class BoundsPolicy:
-    """Keeps bounds while they pay. When they do not, it tries again after ever longer waits."""
+    """Keeps bounds while they pay. When they do not, it waits until the centres have slowed."""
 
     def __init__(self, engine: "ScreenEngine", band: int, break_even: float) -> None:
         self.engine, self.band, self.break_even = engine, band, break_even
-        self.wait, self.next_wait, self.losses = 0, 16, 0
+        self.losses, self.slow_enough = 0, np.inf
 
     def revise(self, last: Sweep, sweeps_left: int) -> None:
+        engine = self.engine
         if last.method == "bounds":
             self.losses = self.losses + 1 if last.computed > self.break_even else 0
             if self.losses >= SWEEPS_OF_GRACE:
-                self.engine.drop_bounds()
-                self.wait, self.next_wait, self.losses = self.next_wait, 2 * self.next_wait, 0
-        elif self.wait:
-            self.wait -= 1
-        elif sweeps_left >= FEWEST_SWEEPS_FOR_BOUNDS:
-            self.engine.start_bounds(self.band)
+                engine.drop_bounds()
+                self.losses, self.slow_enough = 0, engine.mean_move / SLOWING_FOR_A_RETRY
+        elif sweeps_left >= FEWEST_SWEEPS_FOR_BOUNDS and engine.mean_move <= self.slow_enough:
+            engine.start_bounds(self.band)
 
 
 def _row_major_copy(X: Array, thread_count: int) -> Array:

@@ -4,12 +4,16 @@ The system caches their pages while it has room, and drops them when it has none
 no name, so they vanish with the process, however it ends.
 """
 
+import contextlib
 import math
 import mmap
 import os
 import shutil
 import tempfile
+import threading
+import time
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +24,10 @@ from truemeans.protocols import Array, Matrix
 
 # On many systems /tmp is itself in memory.
 DISK_FOLDER = "/var/tmp"
+SECONDS_BETWEEN_LOOKS = 0.004
+DROP_AT = 0.55  # Of the budget: a scan maps hundreds of megabytes between two looks.
+
+_droppable: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 
 
 def scratch_folder() -> str:
@@ -41,15 +49,61 @@ def _out_of_scratch(error: OSError) -> OSError:
     return OSError(error.errno, advice, str(Path(scratch_folder())))
 
 
-def is_mapped(X: Matrix) -> bool:
+def _mapping_of(X: Matrix) -> mmap.mmap | None:
     owner = X.stored if isinstance(X, UnitRows) else X
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.obj if isinstance(owner, memoryview) else owner.base
-    return isinstance(owner, mmap.mmap)
+    return owner if isinstance(owner, mmap.mmap) else None
+
+
+def is_mapped(X: Matrix) -> bool:
+    return _mapping_of(X) is not None
+
+
+def note_mapping(X: Matrix) -> None:
+    """Let `kept_within` drop X's pages, if it is a read-only file."""
+    if (mapping := _mapping_of(X)) is not None and memoryview(mapping).readonly:
+        _droppable.add(mapping)
+
+
+@contextlib.contextmanager
+def kept_within(budget: int | None) -> Iterator[None]:
+    """Hand mapped pages back to the system's cache whenever they take the process past a budget.
+
+    They cost nothing there, but job schedulers count them against a process that has them mapped.
+    """
+    if budget is None or not hasattr(mmap, "MADV_DONTNEED"):
+        yield
+        return
+    import psutil
+
+    process, done = psutil.Process(), threading.Event()
+    ceiling = process.memory_info().rss + budget * DROP_AT
+
+    def watch() -> None:
+        pause = SECONDS_BETWEEN_LOOKS
+        while not done.wait(pause):
+            began = time.monotonic()
+            if _droppable and process.memory_info().rss > ceiling:
+                for mapping in _droppable.copy():
+                    with contextlib.suppress(ValueError):  # Its owner has closed it.
+                        mapping.madvise(mmap.MADV_DONTNEED)
+            pause = max(SECONDS_BETWEEN_LOOKS, 2 * (time.monotonic() - began))
+
+    threading.Thread(target=watch, name="truemeans memory", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def _mapped(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> Array:
-    return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), 0))
+    mapping = mmap.mmap(file.fileno(), 0)
+    # Where the file system has large pages, this makes writing many times faster.
+    with contextlib.suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    _droppable.add(mapping)
+    return np.ndarray(shape, dtype, mapping)
 
 
 def on_disk(shape: tuple[int, ...], dtype: Any) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from truemeans import storage
 from truemeans.cli.arguments import column_names
 from truemeans.formats.files import replacing
 from truemeans.options import resources
@@ -62,6 +63,7 @@ def budget(options: argparse.Namespace) -> int | None:
 
 def opened_input(options: argparse.Namespace, stack: contextlib.ExitStack) -> Table:
     reading = Reading(**{name: getattr(options, name) for name in Reading._fields})
+    stack.enter_context(storage.kept_within(budget(options)))
     return opened(options.file, reading, stack, budget(options))
 
 

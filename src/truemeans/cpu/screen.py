@@ -170,7 +170,7 @@ class ScreenEngine(Screen):
         self.distances = dense.distances
         self.sums = RunningSums(dense, grid, k, threads.worth(dense.thread_count, self.cost() * 4))
         self.keeper: BoundKeeper | None = None
-        self.share = 1.0
+        self.share, self.mean_move, self.has_had_bounds = 1.0, 0.0, False
 
     def start_bounds(self, band: int) -> None:
         """Sort the rows by cluster. The next sweep measures bounds, and later ones use them."""
@@ -192,17 +192,20 @@ class ScreenEngine(Screen):
         self.keeper = BoundKeeper(len(self.found) // TILE, self.k, band, dense.allocate)
         self.bounds = self.keeper.bounds
         self.workspaces.clear()
+        self.has_had_bounds = True
 
     def drop_bounds(self) -> None:
         self.keeper, self.bounds, self.share = None, NO_BOUNDS, 1.0
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
         rows, sums = self.dense.rows, self.sums
-        before = self.centers if self.keeper and self.tiles_are_packed else None
+        before = self.centers if self.has_had_bounds and self.tiles_are_packed else None
         self.set_centers(centers)
+        if before is not None:
+            squares = DenseRows(centers, 1).distances(before, np.arange(self.k, dtype=np.int32), 0)
+            self.mean_move = float((moves := np.sqrt(squares)).sum()) / self.k
         if self.keeper and before is not None:
-            moves = DenseRows(centers, 1).distances(before, np.arange(self.k, dtype=np.int32), 0)
-            self.keeper.advance(np.sqrt(moves) * self.frame.scale, self.shortlist)
+            self.keeper.advance(moves * self.frame.scale, self.shortlist)
             self.bounds = self.keeper.bounds
 
         def label_and_add(worker: int, *span: int) -> tuple[int, int]:

@@ -20,9 +20,9 @@ from truemeans import directions, inputs, labelling, options, plan
 from truemeans.algorithms.seeding import no_report, starting_rows
 from truemeans.api import kmeans
 from truemeans.formats.arrays import is_dask
+from truemeans.matrices import RemoteRows
 from truemeans.model import Model
 from truemeans.on_dask import lazy
-from truemeans.on_dask.rows import DaskRows
 from truemeans.protocols import Array, Matrix
 from truemeans.source import LocalSource
 
@@ -85,12 +85,12 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre."""
         if is_dask(X):
-            return labelling.assign(  # type: ignore[no-any-return]
+            return labelling.assign(
                 self._named(X), self._centers(), metric=self.metric, threads=self.threads
             )
         return self._nearest(self._other_rows(X), measure=False)[0]
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Any:
         """(n, k) Euclidean distances, which stay accurate however far X is from the origin."""
         rows = self._named(X) if is_dask(X) else self._other_rows(X)
         is_narrow = center_dtype(rows) == self.cluster_centers_.dtype == np.float32
@@ -184,7 +184,7 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             legacy = np.random.RandomState(random.integers(2**32))
             rows = (
                 X.collection
-                if isinstance(X, DaskRows)
+                if isinstance(X, RemoteRows)
                 else X[:].astype(center_dtype(X[:1]), copy=False)
             )
             given = given(rows, k, random_state=legacy)

@@ -12,55 +12,31 @@ from truemeans.cpu.limbs import Grid, shared_grid
 from truemeans.cpu.magnitudes import checked_magnitudes
 from truemeans.cpu.means import Sums
 from truemeans.datasets.base import BaseDataset, merged_draws
+from truemeans.on_dask.calling import Crew
 from truemeans.on_dask.part import Job, Part, added
-from truemeans.on_dask.rows import DaskRows, release
 from truemeans.protocols import Array, Summary, Sweep, Totals
-
-BRANCHES = 8  # Of the tree in which totals are added. The last few are added here.
-
-
-def _same(centers: Array) -> Array:
-    return centers
 
 
 class DaskDataset(BaseDataset):
-    def __init__(self, rows: DaskRows, parts: list[Any], job: Job) -> None:
-        self.rows, self.parts, self.job = rows, parts, job
+    def __init__(self, crew: Crew, job: Job, d: int) -> None:
+        self.crew, self.job, self.d = crew, job, d
         self.grid: Grid = shared_grid(job.whole, None)
         self.history = []
         self.centers: Array = np.empty((0, 0))
-        self.sent: Any = None
 
     def sweep(self, centers: Array) -> Totals:
-        if centers is self.centers:
-            return self.totals
-        rows, (n, d) = self.rows, self.rows.shape
-        self._send(centers)
-        level = rows.submit(Part.sweep, self.parts, self.job, self.sent)
-        while len(level) > BRANCHES:
-            groups = (level[at : at + BRANCHES] for at in range(0, len(level), BRANCHES))
-            below, level = (
-                level,
-                [rows.client.submit(added, *group, pure=False) for group in groups],
+        if centers is not self.centers:
+            limbs, (method, computed, refereed) = self.crew.reduce(
+                Part.sweep, added, self.job, centers
             )
-            release(below)
-        limbs, (method, computed, refereed) = added(*rows.results(level))
-        self.totals, self.centers = Sums.imported(limbs, self.grid, d), centers
-        self.history.append(Sweep(method, computed / n, refereed / n))
+            self.totals, self.centers = Sums.imported(limbs, self.grid, self.d), centers
+            self.history.append(
+                Sweep(method, computed / self.job.whole.n, refereed / self.job.whole.n)
+            )
         return self.totals
 
-    def _send(self, centers: Array) -> None:
-        """To many parts they go once, as a task, which unlike scattered data survives a death."""
-        if len(self.parts) <= BRANCHES:
-            self.sent = centers
-            return
-        if self.sent is not None:
-            self.rows.held.remove(self.sent)
-            self.sent.release()
-        (self.sent,) = self.rows.hold([self.rows.client.submit(_same, centers, pure=False)])
-
     def _each(self, function: Any, *arguments: Any) -> list[Any]:
-        return self.rows.gather(function, self.parts, self.job, self.sent, *arguments)
+        return self.crew.each(function, self.job, self.centers, *arguments)
 
     def scatter(self, mean: Array) -> float:
         return math.fsum(self._each(Part.ask, "scatter", mean))

@@ -1,13 +1,25 @@
 """Answers for each row of a Dask collection, as Dask arrays that are worked out when asked for."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from truemeans.formats.arrays import row_chunks
+from truemeans.formats.arrays import is_dask, row_chunks
 from truemeans.protocols import Array
+
+
+def client_for(X: Any) -> Any:
+    """The client that would compute X, if it is a Dask collection and there is one."""
+    if "distributed" not in sys.modules or not is_dask(X):
+        return None
+    import dask.base
+    import distributed
+
+    client = getattr(dask.base.get_scheduler(collections=[X]), "__self__", None)
+    return client if isinstance(client, distributed.Client) else None
 
 
 def known_lengths(X: Any) -> tuple[Any, ...]:

@@ -112,9 +112,9 @@ class Part:
         return blocks.digest(self.X, self.weights, 1)
 
 
-def added(*parts: Swept) -> Swept:
-    limbs = np.zeros(max(part.limbs.shape for part in parts), np.int64)
-    for part in parts:
-        limbs[: len(part.limbs)] += part.limbs
-    methods, computed, refereed = zip(*(part.record for part in parts), strict=True)
-    return Swept(limbs, Sweep(methods[0], sum(computed), sum(refereed)))
+def added(left: Swept, right: Swept) -> Swept:
+    deep, shallow = sorted((left.limbs, right.limbs), key=len, reverse=True)
+    limbs = deep.copy()
+    limbs[: len(shallow)] += shallow
+    (method, computed, refereed), other = left.record, right.record
+    return Swept(limbs, Sweep(method, computed + other.computed, refereed + other.refereed))

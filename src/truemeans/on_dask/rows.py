@@ -1,62 +1,67 @@
 """A Dask collection whose chunks are held on the workers for the length of a fit."""
 
 import contextlib
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import distributed
 import numpy as np
 
 from truemeans import inputs
-from truemeans.formats.arrays import is_dask, row_chunks
-
-
-def client_for(X: Any) -> Any:
-    """The client that would compute X, if it is a Dask collection and there is one."""
-    if "distributed" not in sys.modules or not is_dask(X):
-        return None
-    import dask.base
-    import distributed
-
-    client = getattr(dask.base.get_scheduler(collections=[X]), "__self__", None)
-    return client if isinstance(client, distributed.Client) else None
+from truemeans.formats.arrays import is_dask, whole_rows
+from truemeans.matrices import RemoteRows
+from truemeans.on_dask import calling, lazy
 
 
 def _shape_of(chunk: Any) -> tuple[int, int]:
     return chunk.shape[0], chunk.shape[1] if chunk.ndim == 2 else 1
 
 
-class DaskRows:
+class DaskRows(RemoteRows):
     def __init__(self, X: Any, weights: Any, client: Any) -> None:
         self.collection, self.weights, self.client = X, weights, client
         self.held: list[Any] = []
+        self.crew: calling.Crew | None = None
+        threads = client.nthreads().values()
+        self.worker_threads = min(threads, default=1)
 
     def load(self) -> None:
-        self.chunks = self.hold(self.client.compute(row_chunks(self.collection)))
-        self.lengths, widths = zip(*self.gather(_shape_of, self.chunks), strict=True)
-        self.shape = (sum(self.lengths), widths[0])
+        self.chunks = self._persisted(whole_rows(self.collection))
+        shapes = [
+            (length, *self.collection.shape[1:], 1)
+            for length in lazy.known_lengths(self.collection)
+        ]
+        if np.isnan([shape[0] for shape in shapes]).any():
+            asked = self.submit_beside(_shape_of, self.chunks, [()] * len(self.chunks))
+            shapes = calling.results(self.client, asked)
+        self.lengths = tuple(int(shape[0]) for shape in shapes)
+        self.shape = (sum(self.lengths), shapes[0][1])
         self.size = self.shape[0] * self.shape[1]
+
+    def _persisted(self, collection: Any) -> list[Any]:
+        """Futures of our own for its chunks, in order."""
+        futures = distributed.futures_of(self.client.persist(collection))
+        return self.hold(sorted(futures, key=lambda future: future.key[1]))
+
+    def close(self) -> None:
+        if self.crew is not None:
+            self.crew.close()
+        calling.release(self.held)
 
     def hold(self, futures: list[Any]) -> list[Any]:
         self.held += futures
         return futures
 
-    def submit(
-        self, function: Callable[..., Any], futures: list[Any], *arguments: Any
+    def submit_beside(
+        self, function: Any, futures: list[Any], arguments: Iterable[Any]
     ) -> list[Any]:
-        """`function(future, *arguments)` for each future."""
-        return [self.client.submit(function, each, *arguments, pure=False) for each in futures]
-
-    def gather(
-        self, function: Callable[..., Any], futures: list[Any], *arguments: Any
-    ) -> list[Any]:
-        return self.results(self.submit(function, futures, *arguments))
-
-    def results(self, futures: list[Any]) -> list[Any]:
-        try:
-            return list(self.client.gather(futures))
-        finally:
-            release(futures)
+        """Tasks of `function(future, *its arguments)`, each where its future is."""
+        groups = calling.by_worker(self.client, futures)
+        places = {each.key: worker for worker, own in groups.items() for each in own}
+        return [
+            self.client.submit(function, each, *own, **calling.near(places[each.key]))
+            for each, own in zip(futures, arguments, strict=True)
+        ]
 
     def weight_chunks(self) -> list[Any]:
         """One for each chunk of rows."""
@@ -75,12 +80,7 @@ class DaskRows:
                 f"weights must be one number for each of the {self.shape[0]} rows,"
                 f" not {weights.shape}"
             )
-        return self.hold(self.client.compute(row_chunks(weights.rechunk((self.lengths,)))))
-
-
-def release(futures: list[Any]) -> None:
-    for future in futures:
-        future.release()
+        return self._persisted(weights.rechunk((self.lengths,)))
 
 
 @contextlib.contextmanager
@@ -91,4 +91,4 @@ def on_workers(X: Any, weights: Any, client: Any) -> Iterator[DaskRows]:
         rows.load()
         yield rows
     finally:
-        release(rows.held)
+        rows.close()

@@ -9,9 +9,9 @@ from truemeans import directions, inputs, limits, plan
 from truemeans.cpu.limbs import Whole
 from truemeans.cpu.magnitudes import Magnitudes, joined
 from truemeans.datasets.blocks import dense_rows
+from truemeans.on_dask.calling import Crew, release, results
 from truemeans.on_dask.dataset import DaskDataset
 from truemeans.on_dask.part import Job, Part
-from truemeans.on_dask.rows import DaskRows, release
 from truemeans.protocols import Array, Dataset, Sizes
 from truemeans.source import BaseSource, LocalSource
 
@@ -21,20 +21,19 @@ UNIT_WEIGHTS = Magnitudes(1.0, 1.0)
 class DaskSource(BaseSource):
     is_remote = True
 
-    def __init__(self, rows: DaskRows, metric: str, resources: plan.Resources) -> None:
+    def __init__(self, rows: Any, metric: str, resources: plan.Resources) -> None:
         self.rows, self.resources, self.is_spherical = rows, resources, metric == "cosine"
         (self.n, self.d), self.stored_cells = rows.shape, rows.size
         starts = np.cumsum([0, *rows.lengths]).tolist()
         filled = [i for i, length in enumerate(rows.lengths) if length]
         weights = rows.weight_chunks()
         loaded = list(rows.held)
+        arguments = [(weights[i], starts[i], metric) for i in filled]
         self.parts = rows.hold(
-            [
-                rows.client.submit(Part, rows.chunks[i], weights[i], starts[i], metric, pure=False)
-                for i in filled
-            ]
+            rows.submit_beside(Part, [rows.chunks[i] for i in filled], arguments)
         )
-        cells, weighted, counts = zip(*rows.gather(Part.survey, self.parts), strict=True)
+        self.crew = rows.crew = Crew(rows.client, self.parts)
+        cells, weighted, counts = zip(*self.crew.each(Part.survey), strict=True)
         release(loaded)  # The parts hold the rows now, and Dask would count them twice.
         self.lengths, self.weighted_counts = [rows.lengths[i] for i in filled], counts
         self.whole = Whole(joined(cells), self.n, None)
@@ -50,10 +49,11 @@ class DaskSource(BaseSource):
         return self
 
     def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> Dataset:
-        # Dask's own threads run several parts at once.
-        resources = plan.Resources(self.resources.threads or 1, self.resources.memory)
+        resources = plan.Resources(
+            self.resources.threads or self.rows.worker_threads, self.resources.memory
+        )
         return self._for_the_metric(
-            DaskDataset(self.rows, self.parts, Job(self.whole, sweeps, resources))
+            DaskDataset(self.crew, Job(self.whole, sweeps, resources), self.d)
         )
 
     def sample(self, count: int, random: np.random.Generator) -> LocalSource:
@@ -76,15 +76,18 @@ class DaskSource(BaseSource):
         """`places` ascend."""
         starts = np.cumsum([0, *counts])
         shares = np.split(places, np.searchsorted(places, starts[1:-1]))
-        futures = [
-            self.rows.client.submit(Part.pick, part, share - start, among_weighted, pure=False)
+        wanted = [
+            (part, share - start)
             for part, share, start in zip(self.parts, shares, starts, strict=False)
             if len(share)
         ]
-        rows, weights = zip(*self.rows.results(futures), strict=True)
+        parts, arguments = (
+            [part for part, _ in wanted],
+            [(own, among_weighted) for _, own in wanted],
+        )
+        futures = self.rows.submit_beside(Part.pick, parts, arguments)
+        rows, weights = zip(*results(self.rows.client, futures), strict=True)
         return inputs.stacked(rows), np.concatenate(weights)
 
     def digest(self) -> str:
-        return hashlib.sha256(
-            "".join(self.rows.gather(Part.digest, self.parts)).encode()
-        ).hexdigest()
+        return hashlib.sha256("".join(self.crew.each(Part.digest)).encode()).hexdigest()
