@@ -12,9 +12,11 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 
 # What each task installs, and what it then runs.
 TASKS = {
-    "demo": (".", ["examples/penguins.py"]),
+    "demo": (".", ["-m truemeans fit examples/penguins.csv -k 3 --report penguins.html"]),
     "test": (".[test]", ["-m pytest -n auto --maxprocesses 4 --dist loadgroup"]),
     "lint": (".[lint]", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
+    "gpu-check": (".[test,gpu]", ["-m pytest tests/gpu -n 2"]),
+    "gpu": (".[test,gpu,gpu-benchmarks]", ["-m pytest tests/gpu", "-m benchmarks.gpu"]),
     "benchmark": (".[benchmarks]", ["-m benchmarks"]),
 }
 

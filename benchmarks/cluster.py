@@ -62,7 +62,8 @@ def _report(names):
                 sent = (_loopback_bytes() - before) / len(result.sweeps)
                 print(
                     f"{name}, direct_to_workers={client.direct_to_workers}: {seconds:.3f} s,"
-                    f" {seconds / threaded:.2f} times our threads' time; {sent / 1e6:.2f} MB a sweep"
+                    f" {seconds / threaded:.2f} times our threads;"
+                    f" {sent / 1e6:.2f} MB a sweep"
                 )
             if name == "table" and importlib.util.find_spec("dask_ml"):
                 from dask_ml.cluster import KMeans

@@ -120,3 +120,12 @@ def test_sizes_of_memory():
 def test_every_public_name_loads():
     assert all(getattr(truemeans, name).__name__ == name for name in truemeans.__all__)
     assert not hasattr(truemeans, "kmedoids")
+
+
+def test_a_gpu_is_never_silently_done_without(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
+    with pytest.raises(ImportError, match=r"truemeans\[gpu\]"):
+        kmeans(POINTS, 2, device="cuda")
+    with pytest.raises(ValueError, match="device must be"):
+        assign(POINTS, START, device="tpu")
+    assert kmeans(POINTS, init=START, device="cpu").sizes.tolist() == [3, 2]

@@ -31,6 +31,7 @@ def kmeans(
     empty: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
+    device: Any = None,
     checkpoint: "str | os.PathLike[str] | None" = None,
     labels_file: "str | os.PathLike[str] | None" = None,
     progress: bool | None = None,
@@ -60,6 +61,7 @@ def kmeans(
         threads: By default, every core that this process may use.
         memory: The most working memory to use, in bytes or as text such as "2GB". By default the
             larger of 512 MB and the size of X, if that much is free.
+        device: "cuda" fits on a GPU, as does an X that is on one. A tensor gets tensors back.
         checkpoint: A file that keeps the fit's state. The same call then resumes from it.
         labels_file: A .npy file to write the labels to. The result's labels are mapped from it.
         progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
@@ -72,7 +74,7 @@ def kmeans(
     arrays.check_apart(labels_file, "labels_file", X, weights, checkpoint)
     labelling.refuse_file_for_dask(X, labels_file)
     monitor = Monitor(progress, callback)
-    with fitting.opened(X, weights, options.resources(threads, memory).memory) as (
+    with fitting.opened(X, weights, options.resources(threads, memory).memory, device) as (
         rows,
         row_weights,
     ):
@@ -97,8 +99,10 @@ def kmeans(
     if (columns := inputs.column_names(X)) is not None:
         result = dataclasses.replace(result, columns=columns)
     if labels_file is not None:
-        return dataclasses.replace(result, labels=arrays.write_labels(labels_file, result.labels))
-    return fitting.with_labels_like(X, rows, result)
+        return dataclasses.replace(
+            result, labels=arrays.write_labels(labels_file, inputs.on_host(result.labels))
+        )
+    return fitting.answered_like(X, rows, result)
 
 
 def k_means_clustering(

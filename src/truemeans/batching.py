@@ -1,5 +1,6 @@
 """Many problems of one shape in one call."""
 
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from truemeans import fitting, inputs, plan
+from truemeans.api import kmeans
 from truemeans.cpu import threads as pool
+from truemeans.options import gpu_wanted
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Matrix
 from truemeans.result import Result
@@ -17,13 +20,21 @@ from truemeans.settings import Settings, settings_for
 LEAST_WORK_FOR_A_THREAD = 2**19
 
 
+def _stacked(arrays: list[Any]) -> Any:
+    return (
+        np.array(arrays)
+        if isinstance(arrays[0], np.ndarray)
+        else sys.modules["torch"].stack(arrays)
+    )
+
+
 class BatchResult:
     """The attributes of `Result`, each with a leading axis of problems. `[i]` gives a `Result`."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        self.centers = np.array([result.centers for result in results])
-        self.labels = np.array([result.labels for result in results])
-        self.sizes = np.array([result.sizes for result in results])
+        self.centers = _stacked([result.centers for result in results])
+        self.labels = _stacked([result.labels for result in results])
+        self.sizes = _stacked([result.sizes for result in results])
         self.inertia = np.array([result.inertia for result in results])
         self.score = np.array([result.score for result in results])
         self.n_iter = np.array([result.n_iter for result in results])
@@ -49,10 +60,10 @@ class BatchResult:
 
     def predict(self, Xs: Any) -> Array:
         """(B, m) labels for (B, m, d) other rows."""
-        problems = _as_problems(Xs)
+        problems = _as_problems(Xs, on_gpu=gpu_wanted(Xs, None))
         if len(problems) != len(self):
             raise ValueError(f"Xs holds {len(problems)} problems, but the fit had {len(self)}")
-        return np.array([result.predict(X) for result, X in zip(self, problems, strict=True)])
+        return _stacked([result.predict(X) for result, X in zip(self, problems, strict=True)])  # type: ignore[no-any-return]
 
 
 class _CancelledError(Exception):
@@ -77,6 +88,7 @@ def kmeans_batch(
     *,
     init: Any = "auto",
     weights: Any = None,
+    device: Any = None,
     progress: bool | None = None,
     **options: Any,
 ) -> BatchResult:
@@ -87,14 +99,21 @@ def kmeans_batch(
         k: The number of clusters in each problem.
         init: As for `kmeans`, or (B, k, d) to give each problem its own centres.
         weights: (n,) for all problems, or (B, n).
-        progress: As for `kmeans`. The bar counts problems.
+        device, progress: As for `kmeans`. The bar counts problems.
         **options: The other arguments of `kmeans`, except `callback` and the two files.
     """
     if unknown := set(options) - (set(settings_for.__kwdefaults__ or ()) - {"checkpoint"}):
         raise TypeError(f"kmeans_batch() does not take {min(unknown)!r}")
-    problems = _as_problems(Xs)
-    count, n = len(problems), problems[0].shape[0]
+    on_gpu = gpu_wanted(Xs[0] if isinstance(Xs, list) and Xs else Xs, device)
+    problems = _as_problems(Xs, on_gpu)
+    count, n = len(problems), len(problems[0]) if on_gpu else problems[0].shape[0]
     starts = _for_each(init, "init", 3, count)
+    if on_gpu:  # One problem is enough to keep a card busy.
+        each = zip(problems, starts, _for_each(weights, "weights", 2, count), strict=True)
+        options |= {"device": device, "progress": progress}
+        return BatchResult(
+            [kmeans(X, k, init=start, weights=own, **options) for X, start, own in each]
+        )
     jobs = [
         (X, inputs.as_weights(row_weights, n), settings_for(X, k, init=start, **options))
         for X, start, row_weights in zip(
@@ -132,10 +151,13 @@ def kmeans_batch(
     return BatchResult([results[index] for index in range(count)])
 
 
-def _as_problems(Xs: Any) -> list[Matrix]:
+def _as_problems(Xs: Any, on_gpu: bool) -> list[Matrix]:
     if getattr(Xs, "ndim", 3) != 3:
         raise ValueError(f"Xs must have shape (B, n, d), but its shape is {tuple(Xs.shape)}")
-    problems = [inputs.as_rows(X, f"Xs[{index}]") for index, X in enumerate(Xs)]
+    problems = [
+        X if on_gpu and hasattr(X, "shape") else inputs.as_rows(X, f"Xs[{index}]")
+        for index, X in enumerate(Xs)
+    ]
     if not problems:
         raise ValueError("Xs holds no problems")
     for index, X in enumerate(problems):
@@ -145,6 +167,7 @@ def _as_problems(Xs: Any) -> list[Matrix]:
 
 
 def _for_each(given: Any, name: str, batched_ndim: int, count: int) -> Sequence[Any]:
+    given = inputs.on_host(given)
     is_list = isinstance(given, list) and len(given) > 0
     if (1 + np.ndim(given[0]) if is_list else np.ndim(given)) != batched_ndim:
         return [given] * count

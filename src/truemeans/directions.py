@@ -11,20 +11,26 @@ from truemeans.protocols import Array, Dataset, Matrix, Summary, Totals
 
 SHORTEST_ROW = 1e-140  # Its square is far from underflow.
 MOST_CELLS_COPIED = 2**18
-NO_DIRECTIONS = "metric='cosine' needs a row that has weight and is not all zeros"
 
 
-def _lengths(X: Matrix, resources: plan.Resources) -> Array:
-    """By rule 1. Lengths within rounding of 1 count as 1, so that scaling twice changes nothing."""
-    d = X.shape[1]
-    lengths = np.sqrt(plan.label(X, np.zeros((1, d)), resources, measure=True)[1])
+def _snapped(squares: Array, d: int) -> Array:
+    """Lengths within rounding of 1 count as 1, so that scaling twice changes nothing."""
+    lengths = np.sqrt(squares, out=squares)
     lengths[np.abs(lengths - 1) <= (d + 8) * 2.0**-52] = 1
     return lengths
 
 
-def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
-    """X with rows of length one; and its rows of zeros, which callers must set aside."""
-    lengths = _lengths(X, resources)
+def _squared_lengths(X: Matrix, resources: plan.Resources) -> Array:
+    return plan.label(X, np.zeros((1, X.shape[1])), resources, measure=True)[1]
+
+
+def _lengths(X: Matrix, resources: plan.Resources) -> Array:
+    return _snapped(_squared_lengths(X, resources), X.shape[1])
+
+
+def row_lengths(X: Matrix, squares: Array) -> tuple[Array, Array]:
+    """From rule 1's squared lengths: what to divide the rows by, and which of them are zeros."""
+    lengths = _snapped(squares, X.shape[1])
     zeros = np.flatnonzero(lengths < SHORTEST_ROW)
     if len(zeros) and len(tiny := X[zeros].nonzero()[0]):
         raise ValueError(
@@ -32,6 +38,12 @@ def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
             " length taken in float64: scale it up, or make it zero"
         )
     lengths[zeros] = 1
+    return lengths, zeros
+
+
+def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
+    """X with rows of length one; and its rows of zeros, which callers must set aside."""
+    lengths, zeros = row_lengths(X, _squared_lengths(X, resources))
     if not isinstance(X, np.ndarray):
         values = np.divide(X.data[: X.nnz], np.repeat(lengths, np.diff(X.indptr)), dtype=float)
         X = type(X)((values, X.indices[: X.nnz], X.indptr), shape=X.shape)
@@ -46,20 +58,23 @@ def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
     return copy, zeros
 
 
-def weighted_unit_rows(
-    X: Matrix, weights: Array | None, resources: plan.Resources
-) -> tuple[Matrix, Array | None, Array]:
-    """As `unit_rows`, with weights that leave out the rows of zeros."""
-    X, zeros = unit_rows(X, resources)
+def without_rows(weights: Array | None, zeros: Array, n: int) -> Array | None:
     if len(zeros):
-        weights = np.ones(X.shape[0]) if weights is None else weights.copy()
+        weights = np.ones(n) if weights is None else weights.copy()
         weights[zeros] = 0
-    return X, weights, zeros
+    return weights
+
+
+def check_some_weight(weights: Array | None) -> None:
+    if weights is not None and not weights.any():
+        raise ValueError("metric='cosine' needs a row that has weight and is not all zeros")
 
 
 def sizes_with_zeros_first(summary: Summary, zeros: Array) -> Array:
     """The sizes, once the rows of zeros have label 0."""
-    sizes = summary.sizes - np.bincount(summary.labels[zeros], minlength=len(summary.sizes))
+    sizes = summary.sizes - np.bincount(
+        summary.labels[zeros].tolist() if len(zeros) else zeros, minlength=len(summary.sizes)
+    )
     sizes[0] += len(zeros)
     return sizes
 

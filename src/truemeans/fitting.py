@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import directions, inputs, labelling, storage
+from truemeans import directions, inputs, labelling, options, storage
 from truemeans.algorithms.lloyd import Outcome, Rules, Step, lloyd, swept_as
 from truemeans.formats import arrays
-from truemeans.matrices import RemoteRows
+from truemeans.matrices import DeviceRows, RemoteRows
 from truemeans.on_dask import lazy
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Dataset, Matrix, Report
@@ -25,9 +25,16 @@ MOST_WORK_WITHOUT_KERNELS = 2**15
 
 
 @contextlib.contextmanager
-def opened(X: Any, weights: Any, memory: int | None) -> Iterator[tuple[Matrix, Array | None]]:
+def opened(
+    X: Any, weights: Any, memory: int | None, device: Any = None
+) -> Iterator[tuple[Matrix, Array | None]]:
     """The rows and weights, in the form that `fit` takes."""
-    if (client := lazy.client_for(X)) is not None:
+    if options.gpu_wanted(X, device):
+        from truemeans.on_gpu.tensors import on_card
+
+        with on_card(X, device and str(device)) as on_gpu:
+            yield on_gpu, inputs.as_weights(weights, len(on_gpu)) if len(on_gpu) else None
+    elif (client := lazy.client_for(X)) is not None:
         from truemeans.on_dask.rows import on_workers
 
         with on_workers(X, weights, client) as held:
@@ -38,8 +45,15 @@ def opened(X: Any, weights: Any, memory: int | None) -> Iterator[tuple[Matrix, A
             yield rows, inputs.as_weights(weights, rows.shape[0]) if rows.shape[0] else None
 
 
-def with_labels_like(X: Any, rows: Matrix, result: Result) -> Result:
-    """A Dask collection gets a Dask array."""
+def answered_like(X: Any, rows: Matrix, result: Result) -> Result:
+    """A tensor gets tensors on its own device, and a Dask collection a Dask array of labels."""
+    if isinstance(rows, DeviceRows):
+        from truemeans.on_gpu.tensors import like
+
+        arrays_like = {
+            name: like(X, getattr(result, name)) for name in ("centers", "labels", "sizes")
+        }
+        return dataclasses.replace(result, **arrays_like)
     if not arrays.is_dask(X):
         return result
     if not isinstance(rows, RemoteRows):
@@ -59,6 +73,10 @@ def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) 
         from truemeans.on_dask.source import DaskSource
 
         source, zero_rows = DaskSource(X, settings.metric, settings.resources), np.empty(0, int)
+    elif isinstance(X, DeviceRows):
+        from truemeans.on_gpu.source import source_on_card
+
+        source, zero_rows = source_on_card(X, weights, settings.metric, settings.resources)  # type: ignore[arg-type]
     else:
         source, zero_rows = source_for(X, weights, settings.metric, settings.resources)
     with monitor:
@@ -122,7 +140,13 @@ def _start(source: Any, settings: Settings, report: Report) -> tuple[Dataset, Ar
 
     random = np.random.default_rng(settings.seed)
     is_tiny = source.stored_cells * k <= MOST_WORK_WITHOUT_KERNELS and source.d > 1
-    if settings.avoids_kernels and is_tiny and init == "auto" and settings.effort != "best":
+    if (
+        settings.avoids_kernels
+        and source.known is None
+        and is_tiny
+        and init == "auto"
+        and settings.effort != "best"
+    ):
         start = trials.tiny_search(source, k, sizes, settings.effort, random)
         rules = rules._replace(tol=0.0) if settings.picks_tol else rules
         return source.dataset(k, rules.max_iter + 1, sizes), start, rules
@@ -155,7 +179,7 @@ def warn_if_unfilled(result: Result, weights: Array | None) -> None:
         return
     k = len(result.centers)
     filled = np.count_nonzero(
-        result.sizes if weights is None else np.bincount(result.labels, weights)
+        result.sizes if weights is None else np.bincount(inputs.on_host(result.labels), weights)
     )
     if filled < k:
         warnings.warn(

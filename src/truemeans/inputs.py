@@ -12,6 +12,7 @@ from truemeans import limits, machine, storage
 from truemeans.formats import arrays
 from truemeans.protocols import Array, Matrix
 
+DLPACK_CUDA = (2, 13)  # Plain and managed memory.
 # The dtypes that kernels read in place.
 READABLE = "?bBhHiIlLqQefd"
 
@@ -43,6 +44,21 @@ def as_rows(X: Any, name: str = "X", memory: int | None = None) -> Matrix:
             )
         return _readable(X, name)
     return X
+
+
+def is_on_gpu(X: Any) -> bool:
+    if type(X) is np.ndarray or not hasattr(X, "__dlpack_device__"):
+        return False
+    return X.is_cuda if hasattr(X, "is_cuda") else X.__dlpack_device__()[0] in DLPACK_CUDA
+
+
+def on_host(given: Any) -> Any:
+    """For what is small, such as centres: a tensor or a GPU's array becomes NumPy's."""
+    if is_on_gpu(given) and not hasattr(given, "detach"):
+        import torch
+
+        given = torch.from_dlpack(given)
+    return _as_array(given.cpu(), "a tensor") if hasattr(given, "detach") else given
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -103,6 +119,8 @@ def widened(centers: Array, name: str) -> Array:
 
 def as_stored_centers(given: Any, name: str, d: int) -> Array:
     """A (k, d) array in its own dtype, whose values have not been checked."""
+    if type(given) is not np.ndarray:
+        given = on_host(given)
     if hasattr(given, "toarray"):
         given = given.toarray()
     centers = given if type(given) is np.ndarray and given.ndim == 2 else _as_array(given, name)
@@ -126,7 +144,7 @@ def as_weights(given: Any, n: int) -> Array | None:
 
 
 def checked_weights(given: Any, n: int, first_row: int = 0) -> Array:
-    column = as_rows(given, "weights")
+    column = as_rows(on_host(given), "weights")
     if column.shape != (n, 1) or not isinstance(column, np.ndarray):
         raise ValueError(
             f"weights must be one number for each of the {n} rows, not {np.shape(given)}"
@@ -163,7 +181,9 @@ def _as_array(X: Any, name: str) -> Array:
     library = type(X).__module__.partition(".")[0]
     if hasattr(X, "detach"):
         if X.device.type != "cpu":
-            raise ValueError(f"{name} is on {X.device}: pass {name}.cpu()")
+            raise ValueError(
+                f"{name} is on {X.device}, which this does not take: pass {name}.cpu()"
+            )
         X = X.detach().float() if str(X.dtype) == "torch.bfloat16" else X.detach()
     elif library == "polars":
         # Polars would turn dates and durations into numbers.

@@ -20,6 +20,7 @@ def assign(
     return_distances: Literal[False] = ...,
     threads: int | None = ...,
     memory: int | str | None = ...,
+    device: Any = ...,
     labels_file: "str | os.PathLike[str] | None" = ...,
 ) -> Array: ...
 @overload
@@ -31,6 +32,7 @@ def assign(
     return_distances: Literal[True],
     threads: int | None = ...,
     memory: int | str | None = ...,
+    device: Any = ...,
     labels_file: "str | os.PathLike[str] | None" = ...,
 ) -> tuple[Array, Array]: ...
 def assign(
@@ -41,6 +43,7 @@ def assign(
     return_distances: bool = False,
     threads: int | None = None,
     memory: int | str | None = None,
+    device: Any = None,
     labels_file: "str | os.PathLike[str] | None" = None,
 ) -> Array | tuple[Array, Array]:
     """The index of each row's nearest centre. A tie goes to the lowest index.
@@ -53,6 +56,7 @@ def assign(
         threads: By default, every core that this process may use.
         memory: For stored rows, which are labelled block by block. Answers that would take more
             than a small part of it are mapped from scratch files.
+        device: As for `kmeans`.
         labels_file: A .npy file to write the labels to. Those returned are mapped from it.
 
     Returns:
@@ -60,8 +64,11 @@ def assign(
     """
     options.metric(metric)
     resources = options.resources(threads, memory)
-    if type(X) is np.ndarray and labels_file is None and memory is None:
+    if type(X) is np.ndarray and labels_file is None and memory is None and device is None:
         labels, distances = _assign(X, centers, metric, resources, return_distances)
+    elif options.gpu_wanted(X, device):
+        options.refuse_on_gpu(memory=memory, labels_file=labels_file)
+        labels, distances = _assign_on_gpu(X, centers, metric, device, return_distances)
     elif arrays.is_dask(X):
         refuse_file_for_dask(X, labels_file)
         return _assign_lazily(X, centers, metric, threads or 1, return_distances)  # type: ignore[no-any-return]
@@ -105,6 +112,16 @@ def _assign_blocks(
         labels.append(found[0])
         distances.append(found[1])
     return labels.array(), distances.array()
+
+
+def _assign_on_gpu(X: Any, centers: Any, metric: str, device: Any, measure: bool) -> list[Any]:
+    from truemeans.on_gpu import tensors
+
+    with tensors.on_card(X, device and str(device)) as rows:
+        known = inputs.as_centers(centers, "centers", rows.shape[1])
+        if metric == "cosine":
+            known = directions.given_centers(known, "centers", plan.Resources())
+        return [tensors.like(X, each) for each in tensors.nearest(rows, known, metric, measure)]
 
 
 def _assign_lazily(X: Any, centers: Any, metric: str, threads: int, measure: bool) -> Any:

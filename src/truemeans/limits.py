@@ -15,6 +15,8 @@ LARGEST_WEIGHT = 1e50
 SMALLEST_WEIGHT_SCALE = 1e-50
 # The screen's error bound is proved up to this width.
 MOST_DENSE_COLUMNS = 2**20
+# On a GPU, the screen's error grows with the width.
+MOST_GPU_COLUMNS = 2**16
 # Size limits keep a table with an entry for each pair of clusters.
 MOST_LIMITED_CLUSTERS = 4096
 FEW_CELLS = 2**12

@@ -30,5 +30,11 @@ class RemoteRows:
     lengths: tuple[int, ...]  # Of the chunks.
 
 
+class DeviceRows:
+    """Rows on a GPU."""
+
+    shape: tuple[int, int]
+
+
 def is_dense(X: Matrix) -> bool:
     return isinstance(X, np.ndarray | UnitRows)

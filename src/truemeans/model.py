@@ -60,7 +60,9 @@ class Model:
         """Write the model to a file for `load`. It appears whole, or not at all."""
         from truemeans.formats import models
 
-        models.write(path, {entry.name: getattr(self, entry.name) for entry in fields(Model)})
+        models.write(
+            path, {entry.name: inputs.on_host(getattr(self, entry.name)) for entry in fields(Model)}
+        )
 
 
 def load(path: "str | os.PathLike[str]") -> Model:

@@ -1,5 +1,6 @@
 """Checks the scalar arguments of the public functions."""
 
+import importlib.util
 import math
 import numbers
 import re
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from truemeans import inputs
 from truemeans.plan import Resources
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -58,6 +60,23 @@ def cluster_count(k: Any, n: int) -> int:
 
 def metric(value: Any) -> str:
     return one_of(value, "metric", "euclidean", "cosine")
+
+
+def gpu_wanted(X: Any, device: Any) -> bool:
+    """Whether `device`, or the place of X, selects the GPU back end. If so, it is installed."""
+    if device is not None and not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
+        raise ValueError(f"device must be 'cpu', 'cuda' or one such as 'cuda:1', not {device!r}")
+    if not (inputs.is_on_gpu(X) if device is None else str(device) != "cpu"):
+        return False
+    if absent := [name for name in ("torch", "triton") if importlib.util.find_spec(name) is None]:
+        raise ImportError(f"a GPU needs {' and '.join(absent)}: pip install 'truemeans[gpu]'")
+    return True
+
+
+def refuse_on_gpu(**given: Any) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise ValueError(f"{name} does not work on a GPU: leave it out, or use the CPU")
 
 
 def seed(value: Any) -> "int | np.random.Generator | None":

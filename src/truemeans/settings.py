@@ -6,7 +6,7 @@ import numpy as np
 
 from truemeans import directions, inputs, limits, options
 from truemeans.algorithms.lloyd import Rules
-from truemeans.matrices import is_dense
+from truemeans.matrices import DeviceRows, is_dense
 from truemeans.plan import Resources
 from truemeans.protocols import Array, Matrix, Sizes
 
@@ -72,6 +72,10 @@ def settings_for(
             raise ValueError(f"k is {k}, but init has {len(init)} centres")
         k = len(init)
         init = directions.given_centers(init, "init", resources) if metric == "cosine" else init
+    if isinstance(X, DeviceRows):
+        options.refuse_on_gpu(
+            min_size=min_size, max_size=max_size, memory=memory, checkpoint=checkpoint
+        )
     sizes = None if min_size is None and max_size is None else _sizes(X, k, min_size, max_size)
     if sizes is not None and checkpoint is not None:
         raise ValueError("checkpoint does not combine with min_size and max_size")

@@ -148,7 +148,7 @@ def source_for(
     """The source, and the rows that take no part under this metric."""
     if metric == "euclidean":
         return LocalSource(X, weights, resources), np.empty(0, np.intp)
-    X, weights, zeros = directions.weighted_unit_rows(X, weights, resources)
-    if weights is not None and not weights.any():
-        raise ValueError(directions.NO_DIRECTIONS)
+    X, zeros = directions.unit_rows(X, resources)
+    weights = directions.without_rows(weights, zeros, X.shape[0])
+    directions.check_some_weight(weights)
     return LocalSource(X, weights, resources, is_spherical=True), zeros

@@ -59,9 +59,13 @@ def _explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: " * (error.filename is not None) + error.strerror
     if isinstance(error, MemoryError):
-        return "there is not enough memory for this"
+        return str(error) or "there is not enough memory for this"
     message = str(error).partition("\n\n")[0]
-    return message if isinstance(error, ValueError) else f"{type(error).__name__}: {message}"
+    return (
+        message
+        if isinstance(error, ValueError | RuntimeError | ImportError)
+        else f"{type(error).__name__}: {message}"
+    )
 
 
 def _say(message: str) -> None:

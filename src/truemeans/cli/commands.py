@@ -35,6 +35,7 @@ def _fit(commands: Any) -> None:
     add("--max-size", type=at_least(1), metavar="N", help="the most rows in a cluster")
     add("--max-iter", type=at_least(0), default=300, metavar="N", help="300 by default")
     add("--tol", type=float, help="stop once the centres move by this share of the variance")
+    add("--device", help="cuda, to fit on a GPU")
     add("--checkpoint", metavar="FILE", help="keep the state here, and resume from it")
     add("--empty", choices=["keep", "relocate"], help="what becomes of an empty cluster's centre")
     arguments.add_table(parser)
@@ -58,6 +59,7 @@ def _predict(commands: Any) -> None:
         help="to use in place of the model's, in order",
     )
     parser.add_argument("--threads", type=at_least(1), metavar="N", help="by default, all cores")
+    parser.add_argument("--device", help="cuda, to work on a GPU")
     arguments.add_table(parser)
     parser.set_defaults(module="predict", weights=None)
 

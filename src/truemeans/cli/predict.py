@@ -36,6 +36,7 @@ def run(options: argparse.Namespace) -> str:
             return_distances=True,
             threads=options.threads,
             memory=options.memory,
+            device=options.device,
         )
         if options.output:
             tabular.write_rows(options.output, features, labels, distances)

@@ -82,7 +82,7 @@ class LocalDataset(BaseDataset):
 
     def residuals(self, mean: Array, columns: Array) -> Array:
         def of_block(start: int, stop: int) -> Array:
-            offsets = dense_rows(self.X[start:stop, columns], slice(None)) - mean[0, columns]
+            offsets = dense_rows(self.X[start:stop][:, columns], slice(None)) - mean[0, columns]
             weights = np.ones(stop - start) if self.weights is None else self.weights[start:stop]
             return weights @ offsets  # type: ignore[no-any-return]
 

@@ -90,7 +90,7 @@ class KMeans(base.Savable, base.Centroids):
         with fitting.opened(given, sample_weight, memory) as (rows, weights):
             base.check_row_count(rows, self.n_clusters)
             runs = (self._run(rows, weights, random, dtype) for _ in range(self._n_init))
-            best = fitting.with_labels_like(X, rows, min(runs, key=lambda run: run.inertia))
+            best = fitting.answered_like(X, rows, min(runs, key=lambda run: run.inertia))
         if (filled := np.count_nonzero(best.sizes)) < self.n_clusters:
             warnings.warn(
                 f"only {filled} of the {self.n_clusters} clusters have rows: X may have too few"

@@ -41,8 +41,9 @@ class Part:
         )
         with limits.rows_counted_from(first_row):
             if metric == "cosine":
-                self.X, self.weights, self.zero_rows = directions.weighted_unit_rows(
-                    self.X, self.weights, plan.Resources(threads=1)
+                self.X, self.zero_rows = directions.unit_rows(self.X, plan.Resources(threads=1))
+                self.weights = directions.without_rows(
+                    self.weights, self.zero_rows, self.X.shape[0]
                 )
             self.found = checked_magnitudes(self.X, 1)
         self.dataset: LocalDataset | None = None

@@ -40,8 +40,8 @@ class DaskSource(BaseSource):
         limits.check_scale(self.whole.cells.largest)
         if any(weighted):
             found = joined([each or UNIT_WEIGHTS for each in weighted])
-            if self.is_spherical and not found.largest:
-                raise ValueError(directions.NO_DIRECTIONS)
+            if self.is_spherical:
+                directions.check_some_weight(np.array(counts))
             inputs.check_largest_weight(found.largest)
             self.whole = self.whole._replace(weights=found)
 

@@ -1,0 +1,1 @@
+"""Rows on a GPU, as a fit and its callers see them."""
