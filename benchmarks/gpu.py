@@ -125,7 +125,8 @@ def main():
                 wrong, sse = _judged(Xs, centers, labels)
                 ratio = times[name] / times["truemeans"]
                 print(
-                    f"  {name:14}{times[name]:9.3f} s{ratio:7.2f}x   {wrong:.4%} wrong   SSE {sse:.7g}"
+                    f"  {name:14}{times[name]:9.3f} s{ratio:7.2f}x   {wrong:.4%} wrong"
+                    f"   SSE {sse:.7g}"
                 )
             if "flash-kmeans" in times:
                 is_met = times["flash-kmeans"] >= TARGET * times["truemeans"]

@@ -97,6 +97,11 @@ def test_the_bounds_hold_where_truncation_all_goes_one_way(d):
     assert (on_host(labeller.lower) <= distances[:, 1]).all()
 
 
+def test_rows_beyond_the_frame_are_not_taken_for_near():
+    X = np.r_[np.random.default_rng(0).normal(size=(99, 2)), [[1e20, 1e16]]]
+    check(X, np.array([[1e16, 1e16], [1e20, 0], [0, 0]]), max_iter=0)
+
+
 def test_packing_records_how_far_it_moved_each_row():
     X = KINDS["tails"](np.random.default_rng(0), 100, 7)
     rows = GpuRows(torch.from_numpy(X).to(DEVICE))
