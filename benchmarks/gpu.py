@@ -25,6 +25,8 @@ ROWS_AT_ONCE = 2**16
 
 def ours(Xs, starts):
     result = kmeans_batch(Xs, init=starts, max_iter=ITERATIONS, device="cuda")
+    if result.n_iter.min() < ITERATIONS:
+        print(f"  (truemeans converged early, after {result.n_iter.mean():.1f} iterations)")
     return result.centers, result.labels
 
 

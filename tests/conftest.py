@@ -17,7 +17,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture
 def compiled(monkeypatch):
     """Use kernels, threads and bounds on inputs that would be too small for them."""
-    monkeypatch.setattr(plan, "_plain_serves", lambda *_: False)
+    monkeypatch.setattr(plan, "plain_serves", lambda *_: False)
     monkeypatch.setattr(plan, "FEWEST_PAIRS_FOR_BOUNDS", 0)
     monkeypatch.setattr(plan, "MOST_WORK_UNFILTERED", 0)
     monkeypatch.setattr(plan, "BYTES_PER_THREAD", 0)
@@ -27,7 +27,7 @@ def compiled(monkeypatch):
 
 @pytest.fixture
 def plain(monkeypatch):
-    monkeypatch.setattr(plan, "_plain_serves", lambda *_: True)
+    monkeypatch.setattr(plan, "plain_serves", lambda *_: True)
 
 
 @pytest.fixture(params=["plain", "compiled"])

@@ -84,7 +84,7 @@ def test_progress_shows_only_on_long_fits_that_someone_watches(capsys, monkeypat
 
 def test_the_engine_can_change_in_the_middle_of_a_fit(monkeypatch):
     answers = iter([True, True])
-    monkeypatch.setattr(plan, "_plain_serves", lambda *_: next(answers, False))
+    monkeypatch.setattr(plan, "plain_serves", lambda *_: next(answers, False))
     assert methods(check(X, X[:100], max_iter=12, tol=1e-9)) == {"plain", "screen", "bounds"}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import fitting, inputs, labelling, olympiad, options
+from truemeans import fitting, inputs, intake, labelling, olympiad, options
 from truemeans.algorithms.lloyd import Step
 from truemeans.formats import arrays
 from truemeans.progress import Monitor
@@ -74,7 +74,7 @@ def kmeans(
     arrays.check_apart(labels_file, "labels_file", X, weights, checkpoint)
     labelling.refuse_file_for_dask(X, labels_file)
     monitor = Monitor(progress, callback)
-    with fitting.opened(X, weights, options.resources(threads, memory).memory, device) as (
+    with intake.opened(X, weights, options.resources(threads, memory).memory, device) as (
         rows,
         row_weights,
     ):
@@ -98,11 +98,12 @@ def kmeans(
     fitting.warn_if_unfilled(result, row_weights)
     if (columns := inputs.column_names(X)) is not None:
         result = dataclasses.replace(result, columns=columns)
-    if labels_file is not None:
-        return dataclasses.replace(
-            result, labels=arrays.write_labels(labels_file, inputs.on_host(result.labels))
-        )
-    return fitting.answered_like(X, rows, result)
+    result = intake.answered_like(X, rows, result)
+    if labels_file is None:
+        return result
+    return dataclasses.replace(
+        result, labels=arrays.write_labels(labels_file, inputs.on_host(result.labels))
+    )
 
 
 def k_means_clustering(

@@ -60,7 +60,7 @@ class BatchResult:
 
     def predict(self, Xs: Any) -> Array:
         """(B, m) labels for (B, m, d) other rows."""
-        problems = _as_problems(Xs, on_gpu=gpu_wanted(Xs, None))
+        problems = _as_problems(Xs, _is_for_gpu(Xs, None))
         if len(problems) != len(self):
             raise ValueError(f"Xs holds {len(problems)} problems, but the fit had {len(self)}")
         return _stacked([result.predict(X) for result, X in zip(self, problems, strict=True)])  # type: ignore[no-any-return]
@@ -104,11 +104,11 @@ def kmeans_batch(
     """
     if unknown := set(options) - (set(settings_for.__kwdefaults__ or ()) - {"checkpoint"}):
         raise TypeError(f"kmeans_batch() does not take {min(unknown)!r}")
-    on_gpu = gpu_wanted(Xs[0] if isinstance(Xs, list) and Xs else Xs, device)
+    on_gpu = _is_for_gpu(Xs, device)
     problems = _as_problems(Xs, on_gpu)
     count, n = len(problems), len(problems[0]) if on_gpu else problems[0].shape[0]
     starts = _for_each(init, "init", 3, count)
-    if on_gpu:  # One problem is enough to keep a card busy.
+    if on_gpu:
         each = zip(problems, starts, _for_each(weights, "weights", 2, count), strict=True)
         options |= {"device": device, "progress": progress}
         return BatchResult(
@@ -149,6 +149,10 @@ def kmeans_batch(
     for index, (_, row_weights, _) in enumerate(jobs):
         fitting.warn_if_unfilled(results[index], row_weights)
     return BatchResult([results[index] for index in range(count)])
+
+
+def _is_for_gpu(Xs: Any, device: Any) -> bool:
+    return gpu_wanted(Xs[0] if isinstance(Xs, list | tuple) and Xs else Xs, device)
 
 
 def _as_problems(Xs: Any, on_gpu: bool) -> list[Matrix]:

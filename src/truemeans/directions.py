@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import plan, storage
+from truemeans import passes, plan, storage
 from truemeans.datasets.blocks import over_blocks
 from truemeans.matrices import UnitRows
 from truemeans.protocols import Array, Dataset, Matrix, Summary, Totals
@@ -21,7 +21,7 @@ def _snapped(squares: Array, d: int) -> Array:
 
 
 def _squared_lengths(X: Matrix, resources: plan.Resources) -> Array:
-    return plan.label(X, np.zeros((1, X.shape[1])), resources, measure=True)[1]
+    return passes.label(X, np.zeros((1, X.shape[1])), resources, measure=True)[1]
 
 
 def _lengths(X: Matrix, resources: plan.Resources) -> Array:

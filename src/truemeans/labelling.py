@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from truemeans import directions, inputs, limits, options, plan, storage
+from truemeans import directions, inputs, limits, options, passes, plan, storage
 from truemeans.formats import arrays
 from truemeans.protocols import Array, Matrix
 
@@ -141,8 +141,8 @@ def nearest(
     X: Matrix, centers: Array, metric: str, resources: plan.Resources, measure: bool
 ) -> tuple[Array, Array]:
     """Labels, and if `measure`, squared distances. `centers` need not have been checked."""
-    if metric == "euclidean" and plan.are_few(X, centers):
-        labels, squares, largest = plan.label_few(X, centers)
+    if metric == "euclidean" and passes.are_few(X, centers):
+        labels, squares, largest = passes.label_few(X, centers)
     else:
         centers = inputs.widened(centers, "centers")
         if X.shape[0] == 0:
@@ -150,7 +150,7 @@ def nearest(
         if metric == "cosine":
             X, zeros = directions.unit_rows(X, resources)
             centers = directions.given_centers(centers, "centers", resources)
-        labels, squares, largest = plan.label(X, centers, resources, measure)
+        labels, squares, largest = passes.label(X, centers, resources, measure)
     if metric == "cosine":
         labels[zeros] = 0
         squares[zeros if measure else []] = 0
@@ -163,7 +163,7 @@ def own_distances(X: Array, centers: Array, labels: Array, metric: str) -> Array
     """From each row to the centre that it is labelled with, which under size limits may be far."""
     resources = plan.Resources()
     X, zeros = directions.unit_rows(X, resources) if metric == "cosine" else (X, np.empty(0, int))
-    squares = plan.own_squares(X, centers, labels, resources)
+    squares = passes.own_squares(X, centers, labels, resources)
     squares[zeros] = 0
     return np.sqrt(squares, out=squares)
 
@@ -172,9 +172,9 @@ def distance_table(
     X: Matrix, centers: Array, metric: str, dtype: type, resources: plan.Resources
 ) -> Array:
     if metric == "euclidean":
-        return plan.distance_table(X, centers, dtype, resources)
+        return passes.distance_table(X, centers, dtype, resources)
     X, zeros = directions.unit_rows(X, resources)
-    table = plan.distance_table(
+    table = passes.distance_table(
         X, directions.given_centers(centers, "centers", resources), dtype, resources
     )
     table[zeros] = 1

@@ -4,15 +4,14 @@ Compiled engines are imported where they are picked, as loading Numba outweighs 
 """
 
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from truemeans import limits, machine, storage
 from truemeans.cpu import threads
-from truemeans.cpu.plain import PlainEngine, PlainRows
-from truemeans.datasets.blocks import copy_rows, over_blocks
+from truemeans.cpu.plain import PlainEngine
+from truemeans.datasets.blocks import over_blocks
 from truemeans.datasets.local import LocalDataset
 from truemeans.matrices import is_dense
 from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sizes, Sweep
@@ -34,11 +33,8 @@ SWEEPS_FORESEEN = 10
 
 WIDEST_FOR_BOXES = 4
 MOST_LEVELS_FOR_BOXES = 8
-FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH = 256
 MOST_ROWS_TO_SORT = 2**32 - 2**16  # Row numbers are kept in 32 bits.
 FEWEST_ROWS_TO_FILTER = 64
-MOST_FEW_ROWS = 3
-FEWEST_CELLS_READ_IN_PLACE = 2**13  # In the centres.
 MOST_WORK_UNFILTERED = 2**20  # Cells times centres times sweeps.
 
 FEWEST_CENTERS_FOR_BOUNDS = 24
@@ -58,7 +54,7 @@ class Resources(NamedTuple):
     memory: int | None = None
 
 
-def _plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
+def plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
     """Whether NumPy should do this much more work; if so, it is counted as done."""
     global _plain_nanoseconds_spent  # noqa: PLW0603
     loaded = "truemeans.cpu.jit" in sys.modules
@@ -68,11 +64,11 @@ def _plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
     return True
 
 
-def _plain_cost(X: Array, k: int) -> float:
+def plain_cost(X: Array, k: int) -> float:
     return 20_000 + len(X) * (20 + k) + 2.0 * k * X.size
 
 
-def _repays_filter(X: Array, k: int, sweeps: int) -> bool:
+def repays_filter(X: Array, k: int, sweeps: int) -> bool:
     work = X.size * k * min(sweeps, SWEEPS_FORESEEN)
     return len(X) >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
 
@@ -120,31 +116,6 @@ def cost_tracker_for(
     room = max(0, _budget(resources, X) - thread_count * BYTES_PER_THREAD - 14 * len(X))
     resident = min(len(X), room // bytes_per_packed_row(X.shape[1]))
     return ScreenedCosts(DenseRows(X, thread_count), weights, trials, resident)
-
-
-def batch_labeller_for(
-    X: Matrix, k: int, resources: Resources, known: "Magnitudes | None"
-) -> Callable[[Array, Array], Array]:
-    """A function from row numbers and centres to labels, for rows that have been checked."""
-    from truemeans.cpu.dense import DenseRows
-    from truemeans.cpu.screen import BatchScreen
-    from truemeans.cpu.sparse import SparseBatches
-
-    (n, d), thread_count = X.shape, thread_count_for(resources, X, k)
-    if not is_dense(X):
-        return SparseBatches(X, k, thread_count).nearest_to
-    if d > WIDEST_FOR_BOXES and n < MOST_ROWS_TO_SORT:
-        return BatchScreen(DenseRows(X, thread_count), k, resident=0).nearest
-
-    def label_a_copy(ids: Array, centers: Array) -> Array:
-        rows = copy_rows(X, ids, thread_count)
-        if k < FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH:
-            return label(rows, centers, resources, measure=False)[0]
-        dataset = dataset_for(rows, None, k, 1, resources, known)
-        dataset.sweep(centers)
-        return dataset.labels()
-
-    return label_a_copy
 
 
 def dataset_for(
@@ -195,10 +166,10 @@ class Planner:
         X = self.X
         if not isinstance(X, np.ndarray) or X.size * PLAIN_BYTES_PER_CELL > self.budget:
             return False
-        sweep = _plain_cost(X, self.k) + 10 * X.size + 200 * self.k * X.shape[1]
+        sweep = plain_cost(X, self.k) + 10 * X.size + 200 * self.k * X.shape[1]
         if self.plain is not None:
-            return _plain_serves(sweep)
-        return _plain_serves(sweep + 300 * X.size, sweep * min(self.sweeps - 1, SWEEPS_FORESEEN))
+            return plain_serves(sweep)
+        return plain_serves(sweep + 300 * X.size, sweep * min(self.sweeps - 1, SWEEPS_FORESEEN))
 
     def limited(self, sizes: Sizes) -> Engine:
         from truemeans.cpu.dense import DenseRows
@@ -242,7 +213,7 @@ class Planner:
             room = storage.Room(budget // 3 - self._bytes_beside_the_rows())
             budget += min(X.nbytes + 64 * n, storage.free_disk() // 2)
         dense, grid = DenseRows(X, self.thread_count, room), self._grid(X)
-        if not _repays_filter(X, self.k, self.sweeps):
+        if not repays_filter(X, self.k, self.sweeps):
             return ExactEngine(dense, grid, self.k)
         sortable = n < MOST_ROWS_TO_SORT
         narrow = d <= WIDEST_FOR_BOXES and len(grid.units) <= MOST_LEVELS_FOR_BOXES
@@ -290,86 +261,3 @@ def _row_major_copy(X: Array, thread_count: int) -> Array:
     copy = np.empty(X.shape, X.dtype)
     over_blocks(lambda start, stop: np.copyto(copy[start:stop], X[start:stop]), X, thread_count)
     return copy
-
-
-def are_few(X: Matrix, centers: Array) -> bool:
-    """Whether `label_few` is the quicker way."""
-    if centers.size < FEWEST_CELLS_READ_IN_PLACE or centers.dtype.char not in "fd":
-        return False
-    if not isinstance(X, np.ndarray):
-        return bool(X.shape[0] > 0 and X.nnz + 10 * X.shape[0] <= X.shape[1] // 4)
-    return 0 < len(X) <= MOST_FEW_ROWS and not _plain_serves(0, _plain_cost(X, len(centers)))
-
-
-def label_few(X: Matrix, centers: Array) -> tuple[Array, Array, float]:
-    from truemeans.cpu import few
-
-    return few.label_dense(X, centers) if is_dense(X) else few.label_sparse(X, centers)
-
-
-def label(
-    X: Matrix, centers: Array, resources: Resources, measure: bool
-) -> tuple[Array, Array, float]:
-    """Each row's label, its squared distance if `measure`, and the largest magnitude in X."""
-    (n, d), k = X.shape, len(centers)
-    squares = np.empty(n if measure else 0)
-    if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, k)):
-        plain = PlainRows(X)
-        labels = plain.nearest(centers)
-        return labels, plain.distances(centers, labels, 0) if measure else squares, plain.largest
-    thread_count = thread_count_for(resources, X, k)
-    if is_dense(X):
-        from truemeans.cpu.dense import DenseRows
-        from truemeans.cpu.unfiltered import label_without_filter
-
-        dense = DenseRows(X, thread_count)
-        if k > 1 and d > WIDEST_FOR_BOXES and _repays_filter(X, k, 1):
-            from truemeans.cpu.screen import label_by_screen
-
-            labels, largest = label_by_screen(dense, centers, squares)
-        else:
-            labels, largest = label_without_filter(dense, centers, squares)
-        return labels, squares, largest
-    from truemeans.cpu.magnitudes import checked_magnitudes
-    from truemeans.cpu.sparse import SparseLabeller
-
-    thread_count = resources.threads or machine.usable_threads()
-    largest, sparse = (
-        checked_magnitudes(X, thread_count).largest,
-        SparseLabeller(X, k, thread_count),
-    )
-    labels = sparse.nearest(centers)
-
-    def measure_block(start: int, stop: int) -> None:
-        squares[start:stop] = sparse.distances(centers, labels[start:stop], start)
-
-    if measure:
-        over_blocks(measure_block, X, thread_count)
-    return labels, squares, largest
-
-
-def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) -> Array:
-    """The squared distances from dense rows to the centres in `labels`."""
-    if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, 1)):
-        return PlainRows(X).distances(centers, labels, 0)
-    from truemeans.cpu.dense import DenseRows
-
-    dense, squares = DenseRows(X, thread_count_for(resources, X, 1)), np.empty(len(X))
-    over_blocks(
-        lambda *span: dense.measure_into(squares, centers, labels, span), X, dense.thread_count
-    )
-    return squares
-
-
-def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources) -> Array:
-    """(n, k) Euclidean distances."""
-    table: Array = np.empty((X.shape[0], len(centers)), dtype)
-    if isinstance(X, np.ndarray) and _plain_serves(_plain_cost(X, len(centers))):
-        for start, squares in PlainRows(X).all_distances(centers):
-            table[start : start + len(squares)] = np.sqrt(squares)
-        return table
-    from truemeans.cpu.table import fill_dense, fill_sparse
-
-    fill = fill_dense if is_dense(X) else fill_sparse
-    fill(X, centers, table, thread_count_for(resources, X, len(centers)))
-    return table

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from truemeans import directions, plan, storage
+from truemeans import directions, passes, plan, storage
 from truemeans.datasets.blocks import copy_rows, dense_rows, digest
 from truemeans.matrices import is_dense
 from truemeans.protocols import Array, Batch, CostTracker, Dataset, Matrix, Sizes
@@ -32,7 +32,7 @@ class BaseSource:
         return directions.unit_centers(centers.copy(), first_axis, self.resources)
 
     def nearest_distances(self, points: Array, centers: Array) -> Array:
-        return plan.label(points, centers, self.resources, measure=True)[1]
+        return passes.label(points, centers, self.resources, measure=True)[1]
 
     def _for_the_metric(self, dataset: Any) -> Dataset:
         return cast(
@@ -113,7 +113,7 @@ class LocalSource(BaseSource):
 
         k = len(means)
         if k not in self.labellers:
-            self.labellers = {k: plan.batch_labeller_for(self.X, k, self.resources, self.known)}
+            self.labellers = {k: passes.batch_labeller_for(self.X, k, self.resources, self.known)}
         labels = self.labellers[k](ids, self.admissible(means))
         weights = self.weights[ids] if weighted and self.weights is not None else np.ones(len(ids))
         return blend(self.X, ids, weights, labels, means, mass, self.thread_count)

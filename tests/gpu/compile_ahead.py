@@ -26,7 +26,9 @@ def compile_instead(kernel, count, *arguments, **constants):
         # As at run time, where 1 becomes a constant and multiples of 16 are noted.
         if isinstance(value, int) and value == 1 and not parameter.do_not_specialize:
             signature[parameter.name], constants[parameter.name] = "constexpr", 1
-        elif isinstance(value, torch.Tensor):
+        elif isinstance(value, torch.Tensor) or (
+            value % 16 == 0 and not parameter.do_not_specialize
+        ):
             hints[place,] = [["tt.divisibility", 16]]
     signature = {name: signature[name] for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, constants, hints)
@@ -41,9 +43,9 @@ def compile_instead(kernel, count, *arguments, **constants):
     }
 
 
-def launch_everything(dtype, d, is_special):
+def launch_everything(dtype, d, is_cosine):
     """Nothing runs, so the tensors hold whatever they were allocated with."""
-    lengths = torch.ones(4, dtype=torch.float64) if is_special else None
+    lengths = torch.ones(4, dtype=torch.float64) if is_cosine else None
     X = rows.GpuRows(torch.ones((4, d), dtype=dtype), lengths)
     centers, ids = torch.ones((2, d), dtype=torch.float64), torch.arange(2)
     compile_instead(
@@ -61,7 +63,7 @@ def launch_everything(dtype, d, is_special):
     X.squares_from(np.ones((1, d)))
     labeller = engine.Labeller(X)
     labeller.label(np.ones((2, d)))
-    grid = grid_for(Magnitudes(1.0, 1.0), 4, np.ones(4) if is_special else None, 1)
+    grid = grid_for(Magnitudes(1.0, 1.0), 4, np.ones(4) if d < 100 else None, 1)
     limbs.RunningSums(X, grid, 2).follow(labeller.found)
 
 

@@ -150,6 +150,22 @@ def test_batches_and_models(tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "model").centers, expected.centers[1])
 
 
+class Exported:
+    def __init__(self, array):
+        self.strides = getattr(array, "strides", None)
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_dlpack_and_odd_views():
+    X = blobs(np.random.default_rng(0), 100, 4)
+    tensor = torch.from_numpy(X).to(DEVICE)
+    check(X, X[:3], Exported(tensor), max_iter=2)
+    check(-X, X[:3], torch.complex(tensor, tensor).conj().imag, max_iter=2)
+    assert assign(X[:1][::-1], X[:3], device="cuda").tolist() == [0]
+    with pytest.raises(ValueError, match="negative stride"):
+        kmeans(Exported(X[::-1]), 2, device="cuda")
+
+
 def test_the_command_line(tmp_path, capsys):
     X = blobs(np.random.default_rng(0), 100, 3)
     np.save(tmp_path / "X.npy", X)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from truemeans import fitting, labelling
+from truemeans import fitting, intake, labelling
 from truemeans.cli import summary, tabular
 from truemeans.cli.arguments import check_outputs
 from truemeans.cli.tabular import Scaling
@@ -112,9 +112,9 @@ def _fit(
     if isinstance(init, str) and options.k > len(X):
         raise ValueError(f"-k is {options.k}, but only {counted(len(X), 'row')} can be clustered")
     passed = {name: getattr(options, name) for name in PASSED_ON}
-    with fitting.opened(X, features.weights, None, options.device) as (rows, weights):
+    with intake.opened(X, features.weights, None, options.device) as (rows, weights):
         settings = settings_for(rows, options.k, init=init, **passed)._replace(avoids_kernels=True)
-        result = fitting.answered_like(X, rows, fitting.fit(rows, weights, settings, monitor))
+        result = intake.answered_like(X, rows, fitting.fit(rows, weights, settings, monitor))
     fitting.warn_if_unfilled(result, weights)
     return dataclasses.replace(
         result,

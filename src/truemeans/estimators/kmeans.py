@@ -9,7 +9,7 @@ from sklearn.base import _fit_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from truemeans import fitting, options
+from truemeans import fitting, intake, options
 from truemeans.algorithms.lloyd import Step
 from truemeans.estimators import base
 from truemeans.formats.arrays import is_dask
@@ -87,10 +87,10 @@ class KMeans(base.Savable, base.Centroids):
         random, dtype = base.generator_for(self.random_state), base.center_dtype(given)
         self._n_init = self._count_starts(RANDOM_STARTS)
         memory = options.resources(self.threads, self.memory).memory
-        with fitting.opened(given, sample_weight, memory) as (rows, weights):
+        with intake.opened(given, sample_weight, memory) as (rows, weights):
             base.check_row_count(rows, self.n_clusters)
             runs = (self._run(rows, weights, random, dtype) for _ in range(self._n_init))
-            best = fitting.answered_like(X, rows, min(runs, key=lambda run: run.inertia))
+            best = intake.answered_like(X, rows, min(runs, key=lambda run: run.inertia))
         if (filled := np.count_nonzero(best.sizes)) < self.n_clusters:
             warnings.warn(
                 f"only {filled} of the {self.n_clusters} clusters have rows: X may have too few"

@@ -13,7 +13,8 @@ from truemeans.protocols import Array, Sweep
 
 # For each program of the screen. These have not been tuned on a card.
 TILING = {"BLOCK": 128, "CENTERS": 64, "num_warps": 4, "num_stages": 3}
-MOST_PAIRS_MARKED = 2**25
+SHORTLIST_TILING = {"BLOCK": 64, "CENTERS": 32}  # Larger ones spill registers.
+MOST_PAIRS_MARKED = 2**24
 SPARE = screening.SPARE.value
 
 
@@ -95,7 +96,7 @@ class Labeller:
             margins,
             self.upper,
             in_reach,
-            **self.constants,
+            **self.constants | SHORTLIST_TILING,
         )
         places, rivals = in_reach.nonzero().T.contiguous()
         squares = self.rows.squares(ids[places], centers, rivals)

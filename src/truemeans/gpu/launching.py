@@ -35,8 +35,8 @@ def working_on(device: torch.device) -> Iterator[None]:
             yield
         except torch.OutOfMemoryError as error:
             raise MemoryError(
-                f"the data is too large for {device}: beside X, a fit needs 2 bytes for each cell"
-                " and 80 for each row. Pass fewer rows, or fit on the CPU"
+                f"the data is too large for {device}: beside X, a fit needs a 16-bit copy of it,"
+                " and about 100 bytes for each row. Pass fewer rows, or fit on the CPU"
             ) from error
 
 

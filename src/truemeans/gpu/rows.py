@@ -1,5 +1,6 @@
 """How kernels read the caller's tensor in place, and what they can tell from it exactly."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ from truemeans.protocols import Array
 
 NO_SIGN = tl.constexpr(2**63 - 1)
 ROWS_AT_ONCE, COLUMNS_AT_ONCE, PAIRS_AT_ONCE = 32, 32, 128
+
+
+def host_tensor(array: Array) -> torch.Tensor:
+    # Flattening also tidies the stride of an axis of length one, which PyTorch may refuse.
+    cells = array.flatten() if array.size == 1 else array.ravel()
+    with warnings.catch_warnings(action="ignore"):  # About read-only arrays: we write to none.
+        return torch.from_numpy(cells).view(array.shape)
 
 
 class GpuRows(DeviceRows):
@@ -49,7 +57,7 @@ class GpuRows(DeviceRows):
         return GpuRows(self.tensor[key], None if self.lengths is None else self.lengths[key])
 
     def upload(self, array: Array) -> torch.Tensor:
-        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.device)
+        return host_tensor(array).to(self.device)
 
     def empty(self, *shape: int, dtype: torch.dtype = torch.float64) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)

@@ -47,7 +47,8 @@ class GpuCosts:
         self.costs: Any = GpuColumn(self.least)
 
     def gains(self, candidates: Array) -> Array:
-        self.trials = [
+        self.trials: list[torch.Tensor] = []  # Frees the last ones first.
+        self.trials += [
             self.rows.squares_from(each[None]).minimum(self.least) for each in candidates
         ]
         return -torch.stack([(each * self.weights).sum() for each in self.trials]).cpu().numpy()

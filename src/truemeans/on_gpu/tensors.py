@@ -1,7 +1,6 @@
 """From the caller's array to a tensor on the card, and from the answers back to its kind."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +11,8 @@ from truemeans import directions, inputs, limits
 from truemeans.formats import arrays
 from truemeans.gpu.engine import Labeller
 from truemeans.gpu.launching import device_for, working_on
-from truemeans.gpu.rows import GpuRows
+from truemeans.gpu.packing import width_for
+from truemeans.gpu.rows import GpuRows, host_tensor
 from truemeans.protocols import Array
 
 CELLS_LABELLED_AT_ONCE = 2**28
@@ -28,20 +28,23 @@ def on_card(X: Any, name: str | None) -> Iterator[GpuRows]:
         yield GpuRows(tensor.to(device))
 
 
+def _is_foreign(X: Any) -> bool:
+    """Whether X is a tensor, or only DLPack can read it."""
+    is_closed = hasattr(X, "__dlpack__") and not hasattr(X, "__array__")
+    return isinstance(X, torch.Tensor) or inputs.is_on_gpu(X) or is_closed
+
+
 def _as_tensor(X: Any) -> torch.Tensor:
     if arrays.is_dask(X):
         raise ValueError("a GPU does not take Dask input: pass X.compute()")
-    if isinstance(X, torch.Tensor):
-        tensor = X.detach()
-    elif inputs.is_on_gpu(X):
-        tensor = torch.from_dlpack(X)
+    if _is_foreign(X):
+        tensor = inputs.as_tensor(X)
     else:
         rows = inputs.as_rows(X)
         if not isinstance(rows, np.ndarray):
             raise ValueError("a GPU does not take sparse input: pass X.toarray(), or use the CPU")
         is_known = rows.dtype.kind != "u" or rows.itemsize == 1
-        with warnings.catch_warnings(action="ignore"):  # About read-only arrays: we write to none.
-            tensor = torch.from_numpy(np.ascontiguousarray(rows, None if is_known else np.float64))
+        tensor = host_tensor(rows if is_known else rows.astype(np.float64))
     if tensor.layout != torch.strided:
         raise ValueError("a GPU does not take sparse input: pass X.to_dense()")
     if tensor.is_complex() or (tensor.is_floating_point() and tensor.itemsize == 1):
@@ -57,9 +60,8 @@ def _as_tensor(X: Any) -> torch.Tensor:
 
 def like(X: Any, answer: Any) -> Any:
     """A tensor on X's device if X was a tensor or on a GPU, and otherwise a NumPy array."""
-    if isinstance(X, torch.Tensor) or inputs.is_on_gpu(X):
-        device = X.device if isinstance(X, torch.Tensor) else torch.from_dlpack(X).device
-        return torch.as_tensor(answer).to(device)
+    if _is_foreign(X):
+        return torch.as_tensor(answer).to(inputs.as_tensor(X).device)
     return inputs.on_host(answer)
 
 
@@ -81,7 +83,7 @@ def nearest(
         return labels, distances
     rows, zeros = unit_rows(rows) if metric == "cosine" else (rows, np.empty(0, np.intp))
     limits.check_scale(max(rows.magnitudes().largest, limits.largest_magnitude(centers)))
-    step = max(1, CELLS_LABELLED_AT_ONCE // d)
+    step = max(1, CELLS_LABELLED_AT_ONCE // width_for(d))
     for start in range(0, n, step):
         labeller = Labeller(rows.part(slice(start, start + step)))
         labeller.label(centers)

@@ -35,21 +35,22 @@ def plot_clusters(
 
     Large data is sampled. `columns` names the columns, by default as a data frame does.
     """
+    labels, centers = (np.asarray(inputs.on_host(each)) for each in (result.labels, result.centers))
     view, k = (
-        View(X, result.labels, MOST_DOTS, result.metric, columns or result.columns),
+        View(X, labels, MOST_DOTS, result.metric, columns or result.columns),
         len(result.centers),
     )
     if result.shift is not None and result.scale is not None:
         view.use_units(result.shift, result.scale)
     with drawing(9, 6.2 if len(view.titles) == 2 else 3.5, path) as figure:
         axes = figure.subplots()
-        view.draw(axes, result.labels[view.ids], result.centers)
+        view.draw(axes, labels[view.ids], centers)
         shown = f"; {len(view.ids):,} are drawn" * (len(view.ids) < view.n)
         axes.set_title(f"{k:,} cluster{'s' * (k > 1)} of {view.n:,} rows{shown}", loc="left")
         axes.set(**dict(zip(("xlabel", "ylabel"), view.titles, strict=False)))
         if k <= MOST_IN_A_LEGEND:
             marks = [Line2D([], [], marker="o", linestyle="", color=each) for each in colours(k)]
-            entries = [f"{number}: {size:,}" for number, size in enumerate(result.sizes)]
+            entries = [f"{number}: {size:,}" for number, size in enumerate(result.sizes.tolist())]
             figure.legend(
                 marks, entries, loc="outside right upper", title="cluster: rows", frameon=False
             )
