@@ -169,3 +169,11 @@ def test_rows_that_the_caller_persisted_stay(client):
         for _ in range(2):
             assert_same(kmeans(rows, init=X[:4], max_iter=2), kmeans(X, init=X[:4], max_iter=2))
         np.testing.assert_array_equal(rows.compute(), X)
+
+
+def test_some_columns_of_parquet_files_with_another_for_weights(client, tmp_path):
+    frame = pd.DataFrame(X).add_prefix("x")
+    dask.dataframe.from_pandas(frame, npartitions=12).to_parquet(tmp_path)
+    stored = dask.dataframe.read_parquet(tmp_path)
+    result = kmeans(stored[["x0", "x1"]], init=X[:4, :2], weights=stored["x2"].abs(), max_iter=3)
+    assert_same(result, kmeans(X[:, :2], init=X[:4, :2], weights=abs(X[:, 2]), max_iter=3))

@@ -7,6 +7,7 @@ import tracemalloc
 import dask.array
 import h5py
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import zarr
@@ -161,9 +162,13 @@ def test_files_that_cannot_be_read_are_named(tmp_path):
 
 def test_labels_never_replace_the_input(tmp_path):
     path = npy(np.eye(3), tmp_path / "X")
-    for X in (path, tmp_path, np.load(path, mmap_mode="r")):
+    for X in (path, tmp_path, np.asarray(np.load(path, mmap_mode="r"))[1:]):
         with pytest.raises(ValueError, match="labels_file would write over, or into"):
             kmeans(X, 2, labels_file=path)
+    with h5py.File(tmp_path / "h5", "w") as file, pytest.raises(ValueError, match="write over"):
+        kmeans(file.create_dataset("X", data=np.eye(3)), 2, labels_file=tmp_path / "h5")
+    with pytest.raises(ValueError, match="write over"):
+        kmeans(path, 2, labels_file=tmp_path / "new", checkpoint=tmp_path / "new")
     assert assign(path, np.eye(3), labels_file=tmp_path / "out.npy").tolist() == [0, 1, 2]
     assert (np.load(path).shape, np.load(tmp_path / "out.npy").shape) == ((3, 3), (3,))
 
@@ -175,3 +180,35 @@ def test_a_full_scratch_disk_is_an_error_that_says_what_to_do(monkeypatch):
     monkeypatch.setattr(os, "posix_fallocate", fail, raising=False)
     with pytest.raises(OSError, match="set TMPDIR"):
         storage.Room(0).zeros(10**6, np.int32)
+
+
+def test_parquet_columns_go_by_name_and_an_index_is_not_one(tmp_path):
+    frame = pd.DataFrame(blobs(np.random.default_rng(0), 500, 3), columns=list("abc")).sample(
+        frac=1, random_state=0
+    )
+    frame.to_parquet(tmp_path / "fit")
+    frame[list("cab")].assign(note="text").to_parquet(tmp_path / "other")
+    result = kmeans(tmp_path / "fit", 4)
+    assert_same(result, kmeans(frame, 4))
+    np.testing.assert_array_equal(result.predict(tmp_path / "other"), result.labels)
+
+
+def test_no_part_of_a_folder_is_passed_over(tmp_path):
+    for folder in ("data", "elsewhere"):
+        (tmp_path / folder).mkdir()
+        np.save(tmp_path / folder / "0.npy", np.eye(3))
+    (tmp_path / "data/more").symlink_to(tmp_path / "elsewhere")
+    assert len(kmeans(tmp_path / "data", 1).labels) == 6
+    (tmp_path / "data/1.npy").symlink_to(tmp_path / "gone")
+    with pytest.raises(FileNotFoundError, match=r"1\.npy"):
+        kmeans(tmp_path / "data", 1)
+
+
+def test_what_dask_chunks_share_is_computed_once():
+    loads = []
+    X = blobs(np.random.default_rng(0), 4000, 3)
+    rows = dask.array.from_array(X, (100, -1)).map_blocks(
+        lambda chunk: loads.append(1) or chunk, meta=X[:0]
+    )
+    assert len(kmeans(rows - rows.mean(axis=0), init=X[:3]).labels) == 4000
+    assert len(loads) == 40

@@ -96,7 +96,7 @@ def kmeans(
         )
         result = fitting.fit(rows, row_weights, settings, monitor)
     fitting.warn_if_unfilled(result, row_weights)
-    if (columns := inputs.column_names(X)) is not None:
+    if (columns := inputs.column_names(X)) is not None and len(columns) == rows.shape[1]:
         result = dataclasses.replace(result, columns=columns)
     result = intake.answered_like(X, rows, result)
     if labels_file is None:

@@ -1,6 +1,7 @@
 """Turns what callers pass into arrays, without copying where it can, and never writing to it."""
 
 import numbers
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -20,7 +21,9 @@ READABLE = "?bBhHiIlLqQefd"
 def as_rows(X: Any, name: str = "X", memory: int | None = None) -> Matrix:
     """A 2-D array or CSR matrix of real numbers. Engines check the values as they read them."""
     if type(X) is not np.ndarray and arrays.is_stored(X):
-        X = whole if (whole := arrays.whole_file(X)) is not None else _gathered(X, name, memory)
+        whole = arrays.whole_file(X)
+        is_readable = whole is not None and (whole.dtype.isnative or not whole.ndim)
+        X = whole if is_readable else _gathered(X, name, memory)
     if type(X) is not np.ndarray or X.ndim == 0:
         sparse = sys.modules.get("scipy.sparse")
         X = _canonical_csr(X, name) if sparse and sparse.issparse(X) else _as_array(X, name)
@@ -72,8 +75,9 @@ def on_host(given: Any) -> Any:
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
-    """Of a data frame, if they are all text and all differ."""
-    names = tuple(getattr(X, "columns", ()))
+    """Of a data frame or Parquet data, if they are all text and all differ."""
+    is_path = isinstance(X, str | os.PathLike)
+    names = tuple(arrays.column_names_at(X) if is_path else getattr(X, "columns", ()))
     are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     return names if names and are_names else None
 
@@ -107,6 +111,8 @@ def _gathered(X: Any, name: str, memory: int | None) -> Matrix:
             spool.append(rows.astype(spool.dtype, copy=False) if spool.count else rows)
     if not spool.count and not sparse:
         raise ValueError(f"{name} has no rows")
+    if spool.count and sparse:
+        raise ValueError(f"{name} has both dense and sparse chunks: make them all one kind")
     return stacked(sparse) if sparse else spool.array()
 
 

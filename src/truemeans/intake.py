@@ -26,7 +26,7 @@ def opened(
 
         with on_card(X, device and str(device)) as on_gpu:
             yield on_gpu, inputs.as_weights(weights, len(on_gpu)) if len(on_gpu) else None
-    elif (client := lazy.client_for(X)) is not None:
+    elif (client := arrays.client_for(X)) is not None:
         from truemeans.on_dask.rows import on_workers
 
         with on_workers(X, weights, client) as held:

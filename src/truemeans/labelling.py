@@ -71,7 +71,7 @@ def assign(
         labels, distances = _assign_on_gpu(X, centers, metric, device, return_distances)
     elif arrays.is_dask(X):
         refuse_file_for_dask(X, labels_file)
-        return _assign_lazily(X, centers, metric, threads or 1, return_distances)  # type: ignore[no-any-return]
+        return _assign_lazily(X, centers, metric, resources, return_distances)  # type: ignore[no-any-return]
     else:
         arrays.check_apart(labels_file, "labels_file", X)
         in_blocks = arrays.is_stored(X) or (
@@ -124,11 +124,19 @@ def _assign_on_gpu(X: Any, centers: Any, metric: str, device: Any, measure: bool
         return [tensors.like(X, each) for each in tensors.nearest(rows, known, metric, measure)]
 
 
-def _assign_lazily(X: Any, centers: Any, metric: str, threads: int, measure: bool) -> Any:
+def _assign_lazily(
+    X: Any, centers: Any, metric: str, resources: plan.Resources, measure: bool
+) -> Any:
     from truemeans.on_dask.lazy import for_each_chunk
 
     known = inputs.as_centers(centers, "centers", X.shape[1] if X.ndim == 2 else 1).copy()
-    label: Any = functools.partial(assign, centers=known, metric=metric, threads=threads)
+    label: Any = functools.partial(
+        assign,
+        centers=known,
+        metric=metric,
+        threads=resources.threads or 1,
+        memory=resources.memory,
+    )
     if not measure:
         return for_each_chunk(X, label, np.int32)
     both = for_each_chunk(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from truemeans import inputs
+from truemeans.formats.arrays import SomeColumns
 from truemeans.labelling import assign
 from truemeans.protocols import Array
 
@@ -46,7 +47,8 @@ class Model:
         if self.columns is not None and (names := inputs.column_names(X)) is not None:
             absent = sorted(set(self.columns) - set(names))
             if not absent:
-                X = X[list(self.columns)]
+                is_path = isinstance(X, str | os.PathLike)
+                X = SomeColumns(X, self.columns) if is_path else X[list(self.columns)]
             elif len(absent) < len(self.columns) or len(names) != len(self.columns):
                 raise ValueError(f"X lacks the model's column(s) {', '.join(map(repr, absent))}")
         if self.shift is not None:

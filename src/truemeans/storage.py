@@ -61,8 +61,11 @@ def is_mapped(X: Matrix) -> bool:
 
 
 def note_mapping(X: Matrix) -> None:
-    """Let `kept_within` drop X's pages, if it is a read-only file."""
-    if (mapping := _mapping_of(X)) is not None and memoryview(mapping).readonly:
+    """Let `kept_within` drop X's pages, unless they may hold changes that its file does not."""
+    is_shared, owner = False, X
+    while isinstance(owner, np.ndarray):
+        is_shared, owner = is_shared or getattr(owner, "mode", None) in ("r+", "w+"), owner.base
+    if (mapping := _mapping_of(X)) is not None and (is_shared or memoryview(mapping).readonly):
         _droppable.add(mapping)
 
 

@@ -2,12 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+import sys
+import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from truemeans import storage
 from truemeans.formats.files import replacing
 from truemeans.protocols import Array
 
@@ -15,8 +18,38 @@ BYTES_IN_A_BLOCK = 2**25
 SUFFIXES = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet", ".parq": "parquet"}
 
 
+class SomeColumns(NamedTuple):
+    """Stands for the path of Parquet data, of which only these columns are to be read."""
+
+    path: Any
+    names: tuple[str, ...]
+
+    def __fspath__(self) -> str:
+        return str(os.fspath(self.path))
+
+
+def column_names_at(path: "str | os.PathLike[str]") -> list[str]:
+    kind, files = files_at(path)
+    if kind != "parquet":
+        return []
+    from truemeans.formats import parquet
+
+    return parquet.data_columns(files[0])
+
+
 def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") and hasattr(X, "to_delayed")
+
+
+def client_for(X: Any) -> Any:
+    """The client that would compute X, if it is a Dask collection and there is one."""
+    if "distributed" not in sys.modules or not is_dask(X):
+        return None
+    import dask.base
+    import distributed
+
+    client = getattr(dask.base.get_scheduler(collections=[X]), "__self__", None)
+    return client if isinstance(client, distributed.Client) else None
 
 
 def is_stored(X: Any) -> bool:
@@ -41,16 +74,17 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
         if start != b"\x93NUMPY" and not start.startswith(b"PAR1"):
             raise ValueError(f"{path} is neither a .npy nor a Parquet file")
         return "parquet" if start.startswith(b"PAR1") else "npy", [path]
-    files = [
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in SUFFIXES
-        and file.is_file()
-        and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
-    ]
+    files = []
+    for folder, folders, names in os.walk(path, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "_"))]
+        shown = (Path(folder, name) for name in names if not name.startswith((".", "_")))
+        files += [file for file in shown if file.suffix.lower() in SUFFIXES]
     kinds = {SUFFIXES[file.suffix.lower()] for file in files}
     if len(kinds) != 1:
-        raise ValueError(f"the folder {path} must hold .npy files or Parquet files, and not both")
+        raise ValueError(
+            f"the folder {path} must hold .npy files or Parquet files, and not both; open a Zarr"
+            " store with zarr.open first"
+        )
     return kinds.pop(), sorted(
         files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file))
     )
@@ -58,7 +92,8 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
 
 def mapped_npy(path: Path) -> Array:
     try:
-        return np.asarray(np.lib.format.open_memmap(path, "r"))
+        storage.note_mapping(array := np.lib.format.open_memmap(path, "r"))
+        return np.asarray(array)
     except (ValueError, EOFError) as error:
         raise ValueError(f"{path} is damaged, or does not hold numbers ({error})") from None
 
@@ -86,11 +121,57 @@ def blocks_of(X: Any, block_bytes: int) -> Iterator[Any]:
 
 def _blocks_of(X: Any, size: int) -> Iterator[Any]:
     if is_dask(X):
-        return (chunk.compute() for chunk in row_chunks(X))
+        return _computed_chunks(X, size)
     if not isinstance(X, str | os.PathLike):
         return _slices(X, size)
     kind, files = files_at(X)
-    return _npy_blocks(files, size) if kind == "npy" else _parquet_blocks(files, size)
+    if kind == "npy":
+        return _npy_blocks(files, size)
+    from truemeans.formats import parquet
+
+    names = list(X.names) if isinstance(X, SomeColumns) else parquet.data_columns(files[0])
+    return parquet.blocks(files, names, size)
+
+
+def _computed_chunks(X: Any, size: int) -> Iterator[Any]:
+    """All in one computation, lest what the chunks share, such as a mean, be redone for each."""
+    import dask
+
+    if client_for(X) is not None:
+        yield from (chunk.compute() for chunk in row_chunks(X.persist()))
+        return
+    parked, lock = storage.Spool(size), threading.Lock()
+    parked.append(np.empty(0, np.uint8))
+
+    def park(chunk: Any) -> Any:
+        rows = np.asarray(chunk) if _is_plain(chunk) else None
+        if rows is None or not rows.size:
+            return chunk
+        with lock:
+            parked.append(np.zeros(-parked.count % 16, np.uint8))
+            place = _Parked(rows.shape, rows.dtype, parked.count)
+            parked.append(np.ascontiguousarray(rows).reshape(-1).view(np.uint8))
+        return place
+
+    places = dask.compute(*map(dask.delayed(park), row_chunks(X)), scheduler="threads")
+    cells = parked.array()
+    for place in places:
+        yield np.ndarray(*place[:2], cells, place.offset) if isinstance(place, _Parked) else place
+
+
+class _Parked(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: Any
+    offset: int
+
+
+def _is_plain(chunk: Any) -> bool:
+    """Whether it is nothing but real numbers, in an array or a frame."""
+    if hasattr(chunk, "columns"):
+        return {dtype.kind for dtype in chunk.dtypes} <= set("iuf") and all(
+            isinstance(dtype, np.dtype) for dtype in chunk.dtypes
+        )
+    return type(chunk) is np.ndarray and chunk.dtype.kind in "biuf"
 
 
 def whole_rows(X: Any) -> Any:
@@ -125,61 +206,6 @@ def _npy_blocks(files: list[Path], size: int) -> Iterator[Array]:
     return (block.astype(dtype) for file in files for block in _slices(mapped_npy(file), size))
 
 
-def parquet_frames(files: list[Any], size: int) -> Iterator[Any]:
-    """Polars frames of about `size` bytes, with the first file's order of columns."""
-    import polars as pl
-
-    names = None
-    for file in files:
-        try:
-            if not isinstance(file, Path):
-                file.seek(0)
-            scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-            names = names or scan.collect_schema().names()
-            if set(scan.collect_schema()) != set(names):
-                raise ValueError(f"{file} has other columns than {files[0]}")
-            first = scan.head(64).collect()
-            step = max(1, size * len(first) // max(1, int(first.estimated_size())))
-            yield first[names][:0]
-            for frame in scan.collect_batches(chunk_size=step, lazy=True):
-                yield frame[names]
-        except pl.exceptions.PolarsError as error:
-            name = file if isinstance(file, Path) else "it"
-            raise ValueError(f"{name} is damaged, or is not Parquet ({error})") from None
-
-
-def _parquet_blocks(files: list[Path], size: int) -> Iterator[Array]:
-    """A column of lists, as embeddings are kept, counts as that many columns."""
-    import polars as pl
-
-    def cell_type(dtype: Any) -> Any:
-        return dtype.inner if isinstance(dtype, pl.List | pl.Array) else dtype
-
-    types = set()
-    for file in files:
-        for name, dtype in next(parquet_frames([file], size)).schema.items():
-            if not (cell_type(dtype).is_numeric() or cell_type(dtype) == pl.Boolean):
-                raise TypeError(f"column {name!r} of {file} holds {dtype}, not numbers")
-            types.add(cell_type(dtype))
-    fits = types <= {pl.Float32, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16, pl.Boolean}
-    target = pl.Float32 if fits else pl.Float64
-    for frame in parquet_frames(files, size):
-        if len(frame):
-            yield np.concatenate(list(_parquet_columns(frame, target)), axis=1)
-
-
-def _parquet_columns(frame: Iterable[Any], target: Any) -> Iterator[Array]:
-    import polars as pl
-
-    for column in frame:
-        cells = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
-        if isinstance(cells.dtype, pl.List):
-            if cells.null_count() or cells.list.len().n_unique() > 1:
-                raise ValueError(f"the lists in column {cells.name!r} are not all of one length")
-            cells = cells.explode()
-        yield cells.cast(target).to_numpy().reshape(len(column), -1)
-
-
 def write_labels(path: "str | os.PathLike[str]", labels: Array) -> Array:
     """Save them as .npy, and give them back from that file."""
     with replacing(path) as file:
@@ -195,11 +221,20 @@ def check_apart(output: Any, name: str, *inputs: Any) -> None:
     if path.is_dir() or not path.parent.is_dir():
         raise ValueError(f"{name} must name a file in a folder that exists, not {output}")
     for given in inputs:
-        origin = getattr(given, "filename", given)  # Of a numpy.memmap.
-        if isinstance(origin, str | os.PathLike):
-            is_same = path.exists() and Path(origin).exists() and path.samefile(origin)
+        if (origin := _file_behind(given)) is not None:
+            exist = path.exists() and Path(origin).exists()
+            is_same = path.samefile(origin) if exist else path == Path(origin).resolve()
             is_among = path.suffix.lower() in SUFFIXES and path.is_relative_to(
                 Path(origin).resolve()
             )
             if is_same or is_among:
                 raise ValueError(f"{name} would write over, or into, {origin}")
+
+
+def _file_behind(given: Any) -> Any:
+    """The path that something is, or that a memory map or an HDF5 array reads from."""
+    while isinstance(given, np.ndarray) and not getattr(given, "filename", None):
+        given = given.base
+    owner = given.file if hasattr(given, "id") and hasattr(given, "chunks") else given
+    origin = getattr(owner, "filename", owner)
+    return origin if isinstance(origin, str | os.PathLike) else None

@@ -1,30 +1,18 @@
 """Answers for each row of a Dask collection, as Dask arrays that are worked out when asked for."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from truemeans.formats.arrays import is_dask, row_chunks
+from truemeans.formats.arrays import row_chunks
 from truemeans.protocols import Array
-
-
-def client_for(X: Any) -> Any:
-    """The client that would compute X, if it is a Dask collection and there is one."""
-    if "distributed" not in sys.modules or not is_dask(X):
-        return None
-    import dask.base
-    import distributed
-
-    client = getattr(dask.base.get_scheduler(collections=[X]), "__self__", None)
-    return client if isinstance(client, distributed.Client) else None
 
 
 def known_lengths(X: Any) -> tuple[Any, ...]:
     """Of the chunks, with NaN for those that Dask does not know."""
-    return tuple(X.chunks[0]) if hasattr(X, "chunks") else (math.nan,) * X.npartitions
+    return tuple(X.chunks[0]) if hasattr(X, "chunks") else (math.nan,) * len(row_chunks(X))
 
 
 def for_each_chunk(
@@ -48,7 +36,10 @@ def for_each_chunk(
 
 
 def _call(function: list[Callable[[Any], Array]], chunk: Any) -> Array:
-    return function[0](chunk)
+    try:
+        return function[0](chunk)
+    except ValueError as error:
+        raise ValueError(f"in one chunk, counting from its first row: {error}") from None
 
 
 def chunked_like(X: Any, labels: Array) -> Any:

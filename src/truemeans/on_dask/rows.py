@@ -8,13 +8,17 @@ import distributed
 import numpy as np
 
 from truemeans import inputs
-from truemeans.formats.arrays import is_dask, whole_rows
+from truemeans.formats.arrays import is_dask, row_chunks, whole_rows
 from truemeans.matrices import RemoteRows
 from truemeans.on_dask import calling, lazy
 
 
 def _shape_of(chunk: Any) -> tuple[int, int]:
     return chunk.shape[0], chunk.shape[1] if chunk.ndim == 2 else 1
+
+
+def _as_column(chunk: Any) -> Any:
+    return inputs.as_rows(chunk, "weights").astype(np.float64).squeeze(axis=1)
 
 
 class DaskRows(RemoteRows):
@@ -40,6 +44,9 @@ class DaskRows(RemoteRows):
 
     def _persisted(self, collection: Any) -> list[Any]:
         """Futures of our own for its chunks, in order."""
+        if not hasattr(collection, "chunks"):
+            # Persisting a frame may fuse its partitions, and the labels must line up with them.
+            return self.hold(self.client.compute(row_chunks(collection)))
         futures = distributed.futures_of(self.client.persist(collection))
         return self.hold(sorted(futures, key=lambda future: future.key[1]))
 
@@ -71,9 +78,9 @@ class DaskRows(RemoteRows):
             weights = inputs.checked_weights(self.weights, self.shape[0])
             return np.split(weights, np.cumsum(self.lengths)[:-1])
         weights = self.weights
-        weights = (
-            weights.to_dask_array(lengths=True) if hasattr(weights, "to_dask_array") else weights
-        )
+        if not hasattr(weights, "chunks"):
+            weights = lazy.for_each_chunk(weights, _as_column, np.float64)
+        weights = weights[:, 0] if weights.shape[1:] == (1,) else weights
         weights = weights.copy().compute_chunk_sizes() if np.isnan(weights.size) else weights
         if weights.shape != self.shape[:1]:
             raise ValueError(

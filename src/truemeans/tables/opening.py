@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from truemeans import inputs, storage
-from truemeans.formats import arrays
+from truemeans.formats import arrays, parquet
 from truemeans.protocols import Array
 from truemeans.tables import text
 from truemeans.tables.table import Piece, Reading, Table
@@ -84,11 +84,11 @@ def _as_utf8(file: BinaryIO, encoding: str, stack: contextlib.ExitStack) -> Bina
 
 
 def _parquet(files: list[Any], memory: int | None) -> Table:
-    header = next(arrays.parquet_frames(files, 1)).columns
+    header = next(parquet.frames(files, 1)).columns
 
     def pieces() -> Iterator[Piece]:
         start, size = 1, min(8 * CELLS_IN_A_PIECE, memory // 32 if memory else 2**62)
-        for cells in arrays.parquet_frames(files, size):
+        for cells in parquet.frames(files, size):
             cells.columns = list(map(str, range(len(header))))
             yield Piece(cells, np.arange(start, start := start + len(cells)))
 
