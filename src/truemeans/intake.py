@@ -16,11 +16,24 @@ from truemeans.protocols import Array, Matrix
 from truemeans.result import Result
 
 
-@contextlib.contextmanager
 def opened(
     X: Any, weights: Any, memory: int | None, device: Any = None
-) -> Iterator[tuple[Matrix, Array | None]]:
+) -> contextlib.AbstractContextManager[tuple[Matrix, Array | None]]:
     """The rows and weights, in the form that `fit` takes."""
+    if type(X) is np.ndarray and memory is None and device is None:
+        return contextlib.nullcontext(_in_place(X, weights, None))
+    return _brought(X, weights, memory, device)
+
+
+def _in_place(X: Any, weights: Any, memory: int | None) -> tuple[Matrix, Array | None]:
+    rows = inputs.as_rows(X, memory=memory)
+    return rows, inputs.as_weights(weights, rows.shape[0]) if rows.shape[0] else None
+
+
+@contextlib.contextmanager
+def _brought(
+    X: Any, weights: Any, memory: int | None, device: Any
+) -> Iterator[tuple[Matrix, Array | None]]:
     if options.gpu_wanted(X, device):
         from truemeans.on_gpu.tensors import on_card
 
@@ -33,8 +46,7 @@ def opened(
             yield held, None
     else:
         with storage.kept_within(memory if arrays.is_stored(X) or storage.is_mapped(X) else None):
-            rows = inputs.as_rows(X, memory=memory)
-            yield rows, inputs.as_weights(weights, rows.shape[0]) if rows.shape[0] else None
+            yield _in_place(X, weights, memory)
 
 
 def answered_like(X: Any, rows: Matrix, result: Result) -> Result:

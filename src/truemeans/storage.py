@@ -8,10 +8,7 @@ import contextlib
 import math
 import mmap
 import os
-import shutil
-import tempfile
 import threading
-import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,14 +30,20 @@ _droppable: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 def scratch_folder() -> str:
     if "TMPDIR" not in os.environ and os.access(DISK_FOLDER, os.W_OK):
         return DISK_FOLDER
+    import tempfile
+
     return tempfile.gettempdir()
 
 
 def free_disk() -> int:
+    import shutil
+
     return shutil.disk_usage(scratch_folder()).free
 
 
 def scratch_file() -> IO[bytes]:
+    import tempfile
+
     return tempfile.TemporaryFile(dir=scratch_folder())
 
 
@@ -84,20 +87,23 @@ def kept_within(budget: int | None) -> Iterator[None]:
     ceiling = process.memory_info().rss + budget * DROP_AT
 
     def watch() -> None:
-        pause = SECONDS_BETWEEN_LOOKS
-        while not done.wait(pause):
-            began = time.monotonic()
+        while not done.wait(SECONDS_BETWEEN_LOOKS):
             if _droppable and process.memory_info().rss > ceiling:
                 for mapping in _droppable.copy():
                     with contextlib.suppress(ValueError):  # Its owner has closed it.
                         mapping.madvise(mmap.MADV_DONTNEED)
-            pause = max(SECONDS_BETWEEN_LOOKS, 2 * (time.monotonic() - began))
 
     threading.Thread(target=watch, name="truemeans memory", daemon=True).start()
     try:
         yield
     finally:
         done.set()
+
+
+def drop_pages(X: Matrix) -> None:
+    """At once, for a caller that touches pages faster than `kept_within` can follow."""
+    if (mapping := _mapping_of(X)) in _droppable and mapping and hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _mapped(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from truemeans import storage
 from truemeans.cpu import threads
 from truemeans.matrices import UnitRows, is_dense
 from truemeans.protocols import Array, Matrix, Span
@@ -15,6 +16,7 @@ T = TypeVar("T")
 # Blocks depend on the shape alone, so that sums over them do not depend on the thread count.
 CELLS_IN_A_BLOCK = 2**18
 MOST_ROWS_IN_A_BLOCK = 2**15
+VAST, BYTES_MAPPED_AT_ONCE = 2**30, 2**26
 
 
 def over_blocks(
@@ -49,12 +51,15 @@ def copy_rows(X: Matrix, ids: Array, thread_count: int, allocate: Any = np.empty
     if not isinstance(X, np.ndarray) or not X.flags.c_contiguous:
         return X[ids]
     copy = allocate((len(ids), X.shape[1]), X.dtype)
-    threads.run(
-        lambda _, start, stop: X.take(ids[start:stop], 0, copy[start:stop], "clip"),
-        len(ids),
-        0.1 * copy.nbytes,
-        thread_count,
-    )
+    # A few rows from all over a vast file would otherwise map all of it within milliseconds.
+    parts = X.nbytes // BYTES_MAPPED_AT_ONCE if X.nbytes > VAST and storage.is_mapped(X) else 0
+
+    def take(_: int, start: int, stop: int) -> None:
+        X.take(ids[start:stop], 0, copy[start:stop], "clip")
+        if parts:
+            storage.drop_pages(X)
+
+    threads.run(take, len(ids), 0.1 * copy.nbytes, thread_count, most=len(ids) // max(1, parts) + 1)
     return copy
 
 

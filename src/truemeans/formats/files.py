@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -20,7 +19,7 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                draft.chmod(target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
