@@ -61,9 +61,11 @@ def looks_missing(cell: str) -> bool:
 
 
 def tidied(cells: pl.Expr) -> pl.Expr:
-    """Full-width digits, no-break spaces, typeset minus signs and accountants' brackets."""
+    """Full-width digits, no-break spaces, and minus as accountants and typesetters write it."""
     plain = cells.fill_null("").str.normalize("NFKC").str.strip_chars(" \t\r\n\0")
-    return plain.str.replace_all("\u2212", "-").str.replace(r"^\((.*[0-9].*)\)$", "-$1")
+    return plain.str.replace_all("\u2212", "-").str.replace(
+        r"^\((.*[0-9].*)\)$|^([0-9.,]*[0-9])-$", "-$1$2"
+    )
 
 
 def _bare(cells: pl.Expr, style: Style) -> pl.Expr:
@@ -91,7 +93,7 @@ class Hints(NamedTuple):
 def styles_for(sample: pl.DataFrame, names: Sequence[str], hints: Hints) -> dict[str, Style]:
     """For each text column. One that does not show its decimal mark takes that of the others."""
     text = sample.select(pl.col(pl.String))
-    styles, doubtful = dict.fromkeys(text.columns, Style()), {}
+    styles, doubtful, padded = dict.fromkeys(text.columns, Style()), {}, {}
     for cells in _telling_columns(text):
         style = _unit_of(cells)
         bare = cells.to_frame().select(_bare(pl.first(), style)).to_series()
@@ -102,10 +104,13 @@ def styles_for(sample: pl.DataFrame, names: Sequence[str], hints: Hints) -> dict
                 style = style._replace(decimal="." if points >= commas else ",")
             elif cell := _doubtful_cell(bare.filter(as_point), hints.separator):
                 doubtful[cells.name] = cell
+                padded[cells.name] = [mark for mark in ".," if _is_padded(bare, mark)]
         styles[cells.name] = style
     shown = {style.decimal for style in styles.values()} - {None}
-    common = shown.pop() if len(shown) == 1 else hints.likely
-    if doubtful and not (common or hints.given):
+    common = next(iter(shown)) if len(shown) == 1 else hints.likely
+    if common:  # It settles all but the columns that speak against it.
+        doubtful = {key: cell for key, cell in doubtful.items() if common in padded[key] and shown}
+    if doubtful and not hints.given:
         key, cell = next(iter(doubtful.items()))
         raise ValueError(
             f"in column {quoted(names[int(key)])}, the mark in {quoted(cell)} may be for decimals"
@@ -117,11 +122,17 @@ def styles_for(sample: pl.DataFrame, names: Sequence[str], hints: Hints) -> dict
     }
 
 
+def _is_padded(cells: pl.Series, mark: str) -> bool:
+    """Whoever wrote 950 would not write 12.400 for 12.4."""
+    ends_in_zero = cells.str.contains(f"[{mark}][0-9]{{2}}0$").any()
+    return ends_in_zero and not cells.str.contains(mark, literal=True).all()
+
+
 def _doubtful_cell(cells: pl.Series, separator: str | None) -> str | None:
     """Of numbers that could be read either way, one that cannot be left to the usual reading."""
-    # 1.234 may mean 1234 among semicolons, and so may 12.400 in a column that also holds 950.
-    is_padded = cells.str.contains(r"\.[0-9]{2}0$").any() and not cells.str.contains(r"\.").all()
-    marked = cells.filter(cells.str.contains("[,.]" if separator == ";" or is_padded else ","))
+    # Among semicolons, 1.234 may well mean 1234.
+    has_doubtful_points = separator == ";" or _is_padded(cells, ".")
+    marked = cells.filter(cells.str.contains("[,.]" if has_doubtful_points else ","))
     return str(marked[0]) if len(marked) else None
 
 
