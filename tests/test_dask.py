@@ -9,6 +9,7 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
+import reference
 import scipy.sparse
 from distributed import Client, LocalCluster
 from helpers import KINDS, WEIGHTS, assert_same, blobs
@@ -177,3 +178,15 @@ def test_some_columns_of_parquet_files_with_another_for_weights(client, tmp_path
     stored = dask.dataframe.read_parquet(tmp_path)
     result = kmeans(stored[["x0", "x1"]], init=X[:4, :2], weights=stored["x2"].abs(), max_iter=3)
     assert_same(result, kmeans(X[:, :2], init=X[:4, :2], weights=abs(X[:, 2]), max_iter=3))
+
+
+def test_several_starts_share_the_parts_and_leave_nothing(client):
+    model = KMeans(5, init="random", n_init=3, random_state=0).fit(FORMS["uneven"](X))
+    wait_until(lambda: not held(client))
+    np.testing.assert_array_equal(model.labels_, reference.assign(X, model.cluster_centers_))
+
+
+def test_it_equals_the_oracle(client):
+    weights = np.arange(len(X)) % 3
+    result = kmeans(FORMS["uneven"](X), init=X[:30], max_iter=6, weights=weights)
+    assert_same(result, reference.lloyd(X, X[:30], max_iter=6, weights=weights))

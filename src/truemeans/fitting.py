@@ -19,9 +19,12 @@ from truemeans.starting import start_for
 def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) -> Result:
     source: Any
     if isinstance(X, RemoteRows):
-        from truemeans.on_dask.source import DaskSource
+        from truemeans.on_dask.source import source_on_workers
 
-        source, zero_rows = DaskSource(X, settings.metric, settings.resources), np.empty(0, int)
+        source, zero_rows = (
+            source_on_workers(X, settings.metric, settings.resources),
+            np.empty(0, int),
+        )
     elif isinstance(X, DeviceRows):
         from truemeans.on_gpu.source import source_on_card
 

@@ -1,6 +1,7 @@
 """Runs a function on each worker's share of some futures."""
 
 import functools
+import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -115,13 +116,9 @@ class Crew:
 
     def each(self, function: Any, *arguments: Any) -> list[Any]:
         """The answers for parts, in the order of their rows."""
-        listed = self.reduce(_tagged, _joined, function, *arguments)
+        listed = self.reduce(_tagged, operator.add, function, *arguments)
         return [answer for _, answer in sorted(listed, key=lambda entry: entry[0])]
 
 
 def _tagged(part: Any, function: Any, *arguments: Any) -> list[tuple[int, Any]]:
     return [(part.first_row, function(part, *arguments))]
-
-
-def _joined(left: list[Any], right: list[Any]) -> list[Any]:
-    return left + right

@@ -26,6 +26,7 @@ class DaskRows(RemoteRows):
         self.collection, self.weights, self.client = X, weights, client
         self.held: list[Any] = []
         self.crew: calling.Crew | None = None
+        self.source: Any = None
         threads = client.nthreads().values()
         self.worker_threads = min(threads, default=1)
 

@@ -18,6 +18,12 @@ from truemeans.source import BaseSource, LocalSource
 UNIT_WEIGHTS = Magnitudes(1.0, 1.0)
 
 
+def source_on_workers(rows: Any, metric: str, resources: plan.Resources) -> "DaskSource":
+    """Made once for all the starts of a fit, since it takes the chunks over from `rows`."""
+    rows.source = rows.source or DaskSource(rows, metric, resources)
+    return rows.source  # type: ignore[no-any-return]
+
+
 class DaskSource(BaseSource):
     is_remote = True
 
