@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import reference
 import scipy.sparse
 from helpers import assert_same, blobs
 
@@ -75,3 +76,9 @@ def test_a_bad_cell_is_named_by_problem_and_row(slices):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         kmeans_batch(**{"Xs": [np.eye(3)] * 2, "k": 2, **arguments})
+
+
+def test_each_problem_equals_the_oracle(slices):
+    batch = kmeans_batch(slices, init=slices[:, :5], threads=3)
+    for result, X in zip(batch, slices, strict=True):
+        assert_same(result, reference.lloyd(X, X[:5]))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import reference
 import scipy.sparse
 from helpers import assert_same, blobs
 
@@ -93,3 +94,8 @@ def test_a_file_of_each_version_resumes(path, version):
     result = kmeans(rows, init=rows[:3], checkpoint=path, callback=steps.append)
     assert steps[0].n_iter == 3
     assert_same(result, kmeans(rows, init=rows[:3]))
+
+
+def test_a_resumed_fit_equals_the_oracle(path):
+    kmeans(X, init=X[:9], max_iter=8, checkpoint=path, callback=lambda step: step.n_iter == 4)
+    assert_same(kmeans(X, init=X[:9], max_iter=8, checkpoint=path), reference.lloyd(X, X[:9], 8))

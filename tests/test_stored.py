@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import reference
 import zarr
 from helpers import KINDS, assert_same, blobs, methods
 
@@ -212,3 +213,11 @@ def test_what_dask_chunks_share_is_computed_once():
     )
     assert len(kmeans(rows - rows.mean(axis=0), init=X[:3]).labels) == 4000
     assert len(loads) == 40
+
+
+@pytest.mark.parametrize("d", [3, 12])
+def test_a_fit_through_scratch_files_equals_the_oracle(small_scale, tmp_path, d):
+    X = blobs(np.random.default_rng(0), 20_000, d).astype(np.float32)
+    result = kmeans(npy(X, tmp_path / "X"), init=X[:30], max_iter=7, memory="100kB", threads=3)
+    assert storage.is_mapped(result.labels)
+    assert_same(result, reference.lloyd(X, X[:30], max_iter=7))
