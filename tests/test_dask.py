@@ -23,7 +23,7 @@ UNEVEN = ((1, 0, 2500, 17, 0, 3482), (3, 4))
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=3, **options) as started:
         yield started
 
@@ -105,13 +105,13 @@ def test_a_shift_of_exactly_tol_is_settled_in_fractions(client):
 
 @pytest.mark.parametrize("options", [{}, {"effort": "fast"}, {"init": "k-means++"}])
 def test_seeding_on_rows_sorted_by_cluster(client, monkeypatch, options):
-    monkeypatch.setattr("truemeans.algorithms.search.EFFORTS", small_samples())
+    monkeypatch.setattr("truemeans.algorithms.effort.EFFORTS", small_samples())
     rows = np.repeat(50 * np.eye(6, 7), 1000, axis=0) + X / 9
     assert kmeans(FORMS["uneven"](rows), 6, **options).sizes.tolist() == [1000] * 6
 
 
 def small_samples():
-    from truemeans.algorithms.search import EFFORTS
+    from truemeans.algorithms.effort import EFFORTS
 
     return {name: effort._replace(least_sample=900) for name, effort in EFFORTS.items()}
 

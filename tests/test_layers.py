@@ -6,9 +6,9 @@ import truemeans
 # A module may import only from its own layer and those after it.
 LAYERS = """
     __init__ __main__ cli pictures tables estimators batching api choosing intake fitting starting
-    checkpoints result model labelling on_dask on_gpu settings options inputs progress formats
-    source directions passes plan algorithms datasets gpu cpu storage machine matrices limits
-    protocols olympiad
+    checkpoints result model labelling distances on_dask on_gpu settings options inputs progress
+    formats source directions passes plan resources algorithms datasets gpu cpu storage paging
+    machine matrices limits protocols olympiad
 """.split()  # noqa: SIM905
 PEERS = {"sklearn", "faiss", "scipy", "mlpack"}
 

@@ -14,8 +14,8 @@ import reference
 import zarr
 from helpers import KINDS, assert_same, blobs, methods
 
-from truemeans import assign, directions, kmeans, plan, storage
-from truemeans.algorithms import search
+from truemeans import assign, directions, kmeans, paging, plan, storage
+from truemeans.algorithms.effort import EFFORTS, Effort
 from truemeans.cpu import screen
 
 
@@ -116,9 +116,9 @@ def test_stored_rows_are_read_once_and_stay_within_the_budget(tmp_path):
     [{}, {"effort": "fast"}, {"effort": "best"}, {"init": "k-means++"}, {"max_size": 5100}],
 )
 def test_very_many_rows_are_seeded_from_a_sample_even_if_sorted(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(search, "MOST_CELLS_SEARCHED", 0)
-    for name, effort in search.EFFORTS.items():
-        monkeypatch.setitem(search.EFFORTS, name, effort._replace(least_sample=3000))
+    monkeypatch.setattr("truemeans.algorithms.effort.MOST_CELLS_SEARCHED", 0)
+    for name, effort in EFFORTS.items():
+        monkeypatch.setitem(EFFORTS, name, effort._replace(least_sample=3000))
     random = np.random.default_rng(0)
     X = np.repeat(40 * random.normal(size=(8, 6)), 5000, axis=0) + random.normal(size=(40_000, 6))
     result = kmeans(npy(X, tmp_path / "X"), 8, memory="200kB", **options)
@@ -127,8 +127,8 @@ def test_very_many_rows_are_seeded_from_a_sample_even_if_sorted(tmp_path, monkey
 
 
 def test_far_rows_that_the_sample_missed_still_get_centres(monkeypatch):
-    monkeypatch.setattr(search, "MOST_CELLS_SEARCHED", 0)
-    monkeypatch.setitem(search.EFFORTS, "balanced", search.Effort(least_sample=0, sampled_rows=50))
+    monkeypatch.setattr("truemeans.algorithms.effort.MOST_CELLS_SEARCHED", 0)
+    monkeypatch.setitem(EFFORTS, "balanced", Effort(least_sample=0, sampled_rows=50))
     X = blobs(np.random.default_rng(0), 40_000, 6)
     X[:3] = 1e4 * np.eye(3, 6)
     assert np.count_nonzero(kmeans(X, 16).sizes == 1) == 3
@@ -164,11 +164,13 @@ def test_files_that_cannot_be_read_are_named(tmp_path):
 def test_labels_never_replace_the_input(tmp_path):
     path = npy(np.eye(3), tmp_path / "X")
     for X in (path, tmp_path, np.asarray(np.load(path, mmap_mode="r"))[1:]):
-        with pytest.raises(ValueError, match="labels_file would write over, or into"):
+        with pytest.raises(
+            ValueError, match=r"labels_file .* would (replace|become part of) the input"
+        ):
             kmeans(X, 2, labels_file=path)
-    with h5py.File(tmp_path / "h5", "w") as file, pytest.raises(ValueError, match="write over"):
+    with h5py.File(tmp_path / "h5", "w") as file, pytest.raises(ValueError, match="replace the"):
         kmeans(file.create_dataset("X", data=np.eye(3)), 2, labels_file=tmp_path / "h5")
-    with pytest.raises(ValueError, match="write over"):
+    with pytest.raises(ValueError, match="replace the"):
         kmeans(path, 2, labels_file=tmp_path / "new", checkpoint=tmp_path / "new")
     assert assign(path, np.eye(3), labels_file=tmp_path / "out.npy").tolist() == [0, 1, 2]
     assert (np.load(path).shape, np.load(tmp_path / "out.npy").shape) == ((3, 3), (3,))
@@ -219,5 +221,5 @@ def test_what_dask_chunks_share_is_computed_once():
 def test_a_fit_through_scratch_files_equals_the_oracle(small_scale, tmp_path, d):
     X = blobs(np.random.default_rng(0), 20_000, d).astype(np.float32)
     result = kmeans(npy(X, tmp_path / "X"), init=X[:30], max_iter=7, memory="100kB", threads=3)
-    assert storage.is_mapped(result.labels)
+    assert paging.is_mapped(result.labels)
     assert_same(result, reference.lloyd(X, X[:30], max_iter=7))

@@ -122,7 +122,7 @@ def test_polars_splits_only_what_the_csv_module_would_split_alike(rows, end):
     )
     if piece := text._split_quickly(block, text._Lines(io.BytesIO()), dialect, 3):
         records = text._Lines(io.BytesIO()).records(block, dialect)
-        expected = text.layout.piece_from(records, 3, short := [])
+        expected = text.piece_from(records, 3, short := [])
         assert piece.cells.fill_null("").rows() == expected.cells.rows()
         assert (piece.lines.tolist(), short) == (expected.lines.tolist(), [])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from truemeans import fitting, inputs, intake, labelling, olympiad, options
 from truemeans.algorithms.lloyd import Step
-from truemeans.formats import arrays
+from truemeans.formats.outputs import check_apart, write_labels
 from truemeans.progress import Monitor
 from truemeans.result import Result
 from truemeans.settings import settings_for
@@ -70,14 +70,12 @@ def kmeans(
     Raises:
         KeyboardInterrupt: On Ctrl-C, with the latest centres as its attribute `centers`.
     """
-    arrays.check_apart(checkpoint, "checkpoint", X, weights)
-    arrays.check_apart(labels_file, "labels_file", X, weights, checkpoint)
+    check_apart(checkpoint, "checkpoint", X, weights)
+    check_apart(labels_file, "labels_file", X, weights, checkpoint)
     labelling.refuse_file_for_dask(X, labels_file)
     monitor = Monitor(progress, callback)
-    with intake.opened(X, weights, options.resources(threads, memory).memory, device) as (
-        rows,
-        row_weights,
-    ):
+    budget = options.memory(memory)
+    with intake.opened(X, weights, budget, device) as (rows, row_weights):
         settings = settings_for(
             rows,
             k,
@@ -91,7 +89,7 @@ def kmeans(
             max_size=max_size,
             empty=empty,
             threads=threads,
-            memory=memory,
+            memory=budget,
             checkpoint=checkpoint,
         )
         result = fitting.fit(rows, row_weights, settings, monitor)
@@ -102,7 +100,7 @@ def kmeans(
     if labels_file is None:
         return result
     return dataclasses.replace(
-        result, labels=arrays.write_labels(labels_file, inputs.on_host(result.labels))
+        result, labels=write_labels(labels_file, inputs.on_host(result.labels))
     )
 
 

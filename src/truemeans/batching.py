@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import fitting, inputs, plan
+from truemeans import fitting, inputs
 from truemeans.api import kmeans
 from truemeans.cpu import threads as pool
 from truemeans.options import gpu_wanted
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Matrix
+from truemeans.resources import Resources, settled
 from truemeans.result import Result
 from truemeans.settings import Settings, settings_for
 
@@ -180,10 +181,10 @@ def _for_each(given: Any, name: str, batched_ndim: int, count: int) -> Sequence[
     return given  # type: ignore[no-any-return]
 
 
-def _share_out(settings: Settings, problems: list[Matrix]) -> tuple[int, plan.Resources]:
+def _share_out(settings: Settings, problems: list[Matrix]) -> tuple[int, Resources]:
     """How many problems run at once, and the resources of each."""
-    threads, memory = plan.settled(settings.resources, problems[0])
+    threads, memory = settled(settings.resources, problems[0])
     in_order = isinstance(settings.seed, np.random.Generator)  # Each fit draws where the last left.
     is_small = problems[0].size * settings.k < LEAST_WORK_FOR_A_THREAD
     workers = 1 if in_order or is_small or len(problems) < 2 * (threads or 1) else threads or 1
-    return workers, plan.Resources((threads or 1) // workers, (memory or 0) // workers)
+    return workers, Resources((threads or 1) // workers, (memory or 0) // workers)

@@ -1,5 +1,6 @@
 """How many clusters the data holds."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -7,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import inputs, options, plan
+from truemeans import inputs, limits, machine, options
 from truemeans.algorithms import search
+from truemeans.algorithms.effort import EFFORTS, Effort
 from truemeans.algorithms.lloyd import Rules, lloyd
 from truemeans.algorithms.silhouette import Sample
 from truemeans.protocols import Array, Source, Summary
+from truemeans.resources import Resources, check_room_for_fit
 from truemeans.result import score
 from truemeans.source import LocalSource, source_for
 
@@ -71,7 +74,7 @@ def choose_k(
 
     The other arguments are those of `kmeans`.
     """
-    level = search.EFFORTS[options.one_of(effort, "effort", *search.EFFORTS)]
+    level = EFFORTS[options.one_of(effort, "effort", *EFFORTS)]
     random, resources = (
         np.random.default_rng(options.seed(seed)),
         options.resources(threads, memory),
@@ -81,9 +84,13 @@ def choose_k(
         raise TypeError(
             f"ks must list the numbers of clusters to try, such as range(2, 11), not {ks!r}"
         )
-    counts = sorted({options.cluster_count(k, rows.shape[0]) for k in ks})
+    if len(listed := list(itertools.islice(ks, limits.MOST_KS_TRIED + 1))) > limits.MOST_KS_TRIED:
+        raise ValueError(f"up to {limits.MOST_KS_TRIED:,} values of k can be tried at once")
+    counts = sorted({options.cluster_count(k, rows.shape[0]) for k in listed})
     if not counts or counts[-1] < 2:
         raise ValueError("ks must hold at least one k of 2 or more")
+    check_room_for_fit(rows, counts[-1])
+    machine.check_room(8 * sum(counts) * rows.shape[1], "the centres for every k", "try fewer")
     row_weights = inputs.as_weights(weights, rows.shape[0])
     source = source_for(rows, row_weights, options.metric(metric), resources)[0].checked()
     sample = Sample(source, counts[-1], random)
@@ -102,7 +109,7 @@ def choose_k(
 
 
 def _fits(
-    source: Source, ks: list[int], effort: search.Effort, random: np.random.Generator
+    source: Source, ks: list[int], effort: Effort, random: np.random.Generator
 ) -> Iterator[tuple[Array, Summary]]:
     for start in search.search_each(source, ks, effort, random):
         dataset, centers, most = search.prepare_lloyd(source, start, effort, MOST_UPDATES, random)
@@ -114,7 +121,7 @@ def _suggest(
     ks: list[int],
     silhouettes: Array,
     sample: Sample,
-    resources: plan.Resources,
+    resources: Resources,
     random: np.random.Generator,
 ) -> int:
     """The highest peak of the silhouette that uniform rows of the same spread do not match."""
@@ -126,9 +133,7 @@ def _suggest(
     noise = LocalSource(sample.structureless(random), None, resources).checked()
     noise_sample = Sample(noise, ks[-1], random)
     for peak in peaks[np.argsort(-inner[peaks], kind="stable")][:PEAKS_TESTED]:
-        _, summary = next(
-            _fits(noise, [min(ks[peak], noise.n)], search.EFFORTS["balanced"], random)
-        )
+        _, summary = next(_fits(noise, [min(ks[peak], noise.n)], EFFORTS["balanced"], random))
         if inner[peak] > noise_sample.silhouette(summary.labels)[0] + MARGIN + 0.5 / math.sqrt(
             noise.n
         ):

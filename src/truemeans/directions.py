@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import passes, plan, storage
+from truemeans import paging, passes, plan, storage
 from truemeans.datasets.blocks import over_blocks
 from truemeans.matrices import UnitRows
 from truemeans.protocols import Array, Dataset, Matrix, Summary, Totals
+from truemeans.resources import Resources, thread_count_for
 
 SHORTEST_ROW = 1e-140  # Its square is far from underflow.
 MOST_CELLS_COPIED = 2**18
@@ -20,11 +21,11 @@ def _snapped(squares: Array, d: int) -> Array:
     return lengths
 
 
-def _squared_lengths(X: Matrix, resources: plan.Resources) -> Array:
+def _squared_lengths(X: Matrix, resources: Resources) -> Array:
     return passes.label(X, np.zeros((1, X.shape[1])), resources, measure=True)[1]
 
 
-def _lengths(X: Matrix, resources: plan.Resources) -> Array:
+def _lengths(X: Matrix, resources: Resources) -> Array:
     return _snapped(_squared_lengths(X, resources), X.shape[1])
 
 
@@ -41,7 +42,7 @@ def row_lengths(X: Matrix, squares: Array) -> tuple[Array, Array]:
     return lengths, zeros
 
 
-def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
+def unit_rows(X: Matrix, resources: Resources) -> tuple[Matrix, Array]:
     """X with rows of length one; and its rows of zeros, which callers must set aside."""
     lengths, zeros = row_lengths(X, _squared_lengths(X, resources))
     if not isinstance(X, np.ndarray):
@@ -53,7 +54,7 @@ def unit_rows(X: Matrix, resources: plan.Resources) -> tuple[Matrix, Array]:
         return rows[:], zeros
     if X.shape[1] > plan.WIDEST_FOR_BOXES:
         return rows, zeros
-    copy = storage.on_disk(X.shape, np.float64) if storage.is_mapped(X) else np.empty(X.shape)
+    copy = storage.on_disk(X.shape, np.float64) if paging.is_mapped(X) else np.empty(X.shape)
     over_blocks(lambda start, stop: np.copyto(copy[start:stop], rows[start:stop]), X, 1)
     return copy, zeros
 
@@ -86,7 +87,7 @@ def _with_stand_ins(X: Matrix, zeros: Array) -> Matrix:
     return X + type(X)((np.ones(len(zeros)), places), shape=X.shape)
 
 
-def unit_centers(centers: Array, fallback: Array, resources: plan.Resources) -> Array:
+def unit_centers(centers: Array, fallback: Array, resources: Resources) -> Array:
     """Scale `centers` in place. Those with no direction are replaced from `fallback`."""
     lengths = _lengths(centers, resources)[:, None]
     aimless = np.flatnonzero(lengths < SHORTEST_ROW)
@@ -95,12 +96,12 @@ def unit_centers(centers: Array, fallback: Array, resources: plan.Resources) -> 
     def divide(start: int, stop: int) -> None:
         centers[start:stop] /= lengths[start:stop]
 
-    over_blocks(divide, centers, plan.thread_count_for(resources, centers, 1))
+    over_blocks(divide, centers, thread_count_for(resources, centers, 1))
     centers[aimless] = fallback[aimless]
     return centers
 
 
-def given_centers(centers: Array, name: str, resources: plan.Resources) -> Array:
+def given_centers(centers: Array, name: str, resources: Resources) -> Array:
     lengths = _lengths(centers, resources)
     if lengths.min() < SHORTEST_ROW:
         raise ValueError(
@@ -112,7 +113,7 @@ def given_centers(centers: Array, name: str, resources: plan.Resources) -> Array
 class SphericalDataset:
     """Any dataset of unit rows, with centres that stay on the sphere."""
 
-    def __init__(self, dataset: Dataset, resources: plan.Resources) -> None:
+    def __init__(self, dataset: Dataset, resources: Resources) -> None:
         self.dataset, self.resources = dataset, resources
 
     def __getattr__(self, name: str) -> Any:
@@ -131,7 +132,7 @@ class SphericalDataset:
 class SphericalTotals:
     """Totals whose means are scaled to length one."""
 
-    def __init__(self, totals: Totals, resources: plan.Resources) -> None:
+    def __init__(self, totals: Totals, resources: Resources) -> None:
         self.totals, self.resources = totals, resources
 
     def means(self, centers: Array) -> tuple[Array, bool]:

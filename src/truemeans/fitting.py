@@ -1,7 +1,6 @@
 """One fit, from checked arguments to a result. Every interface comes through here."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from truemeans import directions, inputs
 from truemeans.algorithms.lloyd import Outcome, Step, lloyd, swept_as
 from truemeans.matrices import DeviceRows, RemoteRows
 from truemeans.progress import Monitor
-from truemeans.protocols import Array, Dataset, Matrix
+from truemeans.protocols import Array, Dataset, Matrix, Population
 from truemeans.result import Result, score
 from truemeans.settings import Settings
 from truemeans.source import source_for
@@ -17,24 +16,10 @@ from truemeans.starting import start_for
 
 
 def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) -> Result:
-    source: Any
-    if isinstance(X, RemoteRows):
-        from truemeans.on_dask.source import source_on_workers
-
-        source, zero_rows = (
-            source_on_workers(X, settings.metric, settings.resources),
-            np.empty(0, int),
-        )
-    elif isinstance(X, DeviceRows):
-        from truemeans.on_gpu.source import source_on_card
-
-        source, zero_rows = source_on_card(X, weights, settings.metric, settings.resources)  # type: ignore[arg-type]
-    else:
-        source, zero_rows = source_for(X, weights, settings.metric, settings.resources)
+    source, zero_rows = _source_of(X, weights, settings)
+    run = _run if settings.checkpoint is None else _resume
     with monitor:
-        dataset, outcome = (_run if settings.checkpoint is None else _resume)(
-            source, settings, monitor
-        )
+        dataset, outcome = run(source, settings, monitor)
     centers = swept_as(settings.center_dtype, outcome.centers, source, dataset)
     labels, sizes, inertia, scatter = summary = dataset.summary()
     if len(zero_rows) and settings.sizes is None:
@@ -52,13 +37,26 @@ def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) 
     )
 
 
-def _run(source: Any, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
+def _source_of(X: Matrix, weights: Array | None, settings: Settings) -> tuple[Population, Array]:
+    """Also gives the rows at hand that take no part under the metric."""
+    if isinstance(X, RemoteRows):
+        from truemeans.on_dask.source import source_on_workers
+
+        return source_on_workers(X, settings.metric, settings.resources), np.empty(0, np.intp)
+    if isinstance(X, DeviceRows):
+        from truemeans.on_gpu.source import source_on_card
+
+        return source_on_card(X, weights, settings.metric, settings.resources)
+    return source_for(X, weights, settings.metric, settings.resources)
+
+
+def _run(source: Population, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
     dataset, start, rules = start_for(source, settings, monitor.searched)
     monitor.reached(start)
     return dataset, lloyd(dataset, start, rules, monitor.updated)
 
 
-def _resume(source: Any, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
+def _resume(source: Population, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
     """As `_run`, from the checkpoint if there is one, and keeping it up to date."""
     from truemeans.checkpoints import Checkpoint, State
 

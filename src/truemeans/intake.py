@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import inputs, labelling, options, storage
+from truemeans import inputs, labelling, options, paging
 from truemeans.formats import arrays
+from truemeans.formats.dask_chunks import client_for, is_dask
 from truemeans.matrices import DeviceRows, RemoteRows
 from truemeans.on_dask import lazy
 from truemeans.protocols import Array, Matrix
@@ -39,13 +40,13 @@ def _brought(
 
         with on_card(X, device and str(device)) as on_gpu:
             yield on_gpu, inputs.as_weights(weights, len(on_gpu)) if len(on_gpu) else None
-    elif (client := arrays.client_for(X)) is not None:
+    elif (client := client_for(X)) is not None:
         from truemeans.on_dask.rows import on_workers
 
         with on_workers(X, weights, client) as held:
             yield held, None
     else:
-        with storage.kept_within(memory if arrays.is_stored(X) or storage.is_mapped(X) else None):
+        with paging.kept_within(memory if arrays.is_stored(X) or paging.is_mapped(X) else None):
             yield _in_place(X, weights, memory)
 
 
@@ -58,7 +59,7 @@ def answered_like(X: Any, rows: Matrix, result: Result) -> Result:
             name: like(X, getattr(result, name)) for name in ("centers", "labels", "sizes")
         }
         return dataclasses.replace(result, **arrays_like)
-    if not arrays.is_dask(X):
+    if not is_dask(X):
         return result
     if not isinstance(rows, RemoteRows):
         return dataclasses.replace(result, labels=lazy.chunked_like(X, result.labels))

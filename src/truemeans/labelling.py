@@ -6,9 +6,13 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from truemeans import directions, inputs, limits, options, passes, plan, storage
+from truemeans import directions, inputs, limits, options, paging, storage
+from truemeans.distances import nearest
 from truemeans.formats import arrays
-from truemeans.protocols import Array, Matrix
+from truemeans.formats.dask_chunks import is_dask
+from truemeans.formats.outputs import check_apart, write_labels
+from truemeans.protocols import Array
+from truemeans.resources import Resources
 
 
 @overload
@@ -69,29 +73,29 @@ def assign(
     elif options.gpu_wanted(X, device):
         options.refuse_on_gpu(memory=memory, labels_file=labels_file)
         labels, distances = _assign_on_gpu(X, centers, metric, device, return_distances)
-    elif arrays.is_dask(X):
+    elif is_dask(X):
         refuse_file_for_dask(X, labels_file)
         return _assign_lazily(X, centers, metric, resources, return_distances)  # type: ignore[no-any-return]
     else:
-        arrays.check_apart(labels_file, "labels_file", X)
+        check_apart(labels_file, "labels_file", X)
         in_blocks = arrays.is_stored(X) or (
             memory is not None and isinstance(X, np.ndarray) and X.ndim
         )
-        with storage.kept_within(resources.memory if in_blocks else None):
+        with paging.kept_within(resources.memory if in_blocks else None):
             labels, distances = (_assign_blocks if in_blocks else _assign)(
                 X, centers, metric, resources, return_distances
             )
-            labels = labels if labels_file is None else arrays.write_labels(labels_file, labels)
+            labels = labels if labels_file is None else write_labels(labels_file, labels)
     return (labels, distances) if return_distances else labels
 
 
 def refuse_file_for_dask(X: Any, labels_file: Any) -> None:
-    if labels_file is not None and arrays.is_dask(X):
+    if labels_file is not None and is_dask(X):
         raise ValueError("labels_file does not take Dask input: store the labels with Dask")
 
 
 def _assign(
-    X: Any, centers: Any, metric: str, resources: plan.Resources, measure: bool
+    X: Any, centers: Any, metric: str, resources: Resources, measure: bool
 ) -> tuple[Array, Array]:
     rows = inputs.as_rows(X)
     known = inputs.as_stored_centers(centers, "centers", rows.shape[1])
@@ -100,9 +104,9 @@ def _assign(
 
 
 def _assign_blocks(
-    X: Any, centers: Any, metric: str, resources: plan.Resources, measure: bool
+    X: Any, centers: Any, metric: str, resources: Resources, measure: bool
 ) -> tuple[Array, Array]:
-    labels, distances = (inputs.spool_within(resources.memory) for _ in range(2))
+    labels, distances = (storage.spool_within(resources.memory) for _ in range(2))
     labels.append(np.empty(0, np.int32))
     distances.append(np.empty(0))
     whole = arrays.whole_file(X)
@@ -120,13 +124,11 @@ def _assign_on_gpu(X: Any, centers: Any, metric: str, device: Any, measure: bool
     with tensors.on_card(X, device and str(device)) as rows:
         known = inputs.as_centers(centers, "centers", rows.shape[1])
         if metric == "cosine":
-            known = directions.given_centers(known, "centers", plan.Resources())
+            known = directions.given_centers(known, "centers", Resources())
         return [tensors.like(X, each) for each in tensors.nearest(rows, known, metric, measure)]
 
 
-def _assign_lazily(
-    X: Any, centers: Any, metric: str, resources: plan.Resources, measure: bool
-) -> Any:
+def _assign_lazily(X: Any, centers: Any, metric: str, resources: Resources, measure: bool) -> Any:
     from truemeans.on_dask.lazy import for_each_chunk
 
     known = inputs.as_centers(centers, "centers", X.shape[1] if X.ndim == 2 else 1).copy()
@@ -143,47 +145,3 @@ def _assign_lazily(
         X, lambda chunk: np.column_stack(label(chunk, return_distances=True)), float, 2
     )
     return both[:, 0].astype(np.int32), both[:, 1]
-
-
-def nearest(
-    X: Matrix, centers: Array, metric: str, resources: plan.Resources, measure: bool
-) -> tuple[Array, Array]:
-    """Labels, and if `measure`, squared distances. `centers` need not have been checked."""
-    if metric == "euclidean" and passes.are_few(X, centers):
-        labels, squares, largest = passes.label_few(X, centers)
-    else:
-        centers = inputs.widened(centers, "centers")
-        if X.shape[0] == 0:
-            return np.empty(0, np.int32), np.empty(0)
-        if metric == "cosine":
-            X, zeros = directions.unit_rows(X, resources)
-            centers = directions.given_centers(centers, "centers", resources)
-        labels, squares, largest = passes.label(X, centers, resources, measure)
-    if metric == "cosine":
-        labels[zeros] = 0
-        squares[zeros if measure else []] = 0
-    elif largest < limits.SMALLEST_SCALE:
-        limits.check_scale(max(largest, limits.largest_magnitude(centers)))
-    return labels, squares
-
-
-def own_distances(X: Array, centers: Array, labels: Array, metric: str) -> Array:
-    """From each row to the centre that it is labelled with, which under size limits may be far."""
-    resources = plan.Resources()
-    X, zeros = directions.unit_rows(X, resources) if metric == "cosine" else (X, np.empty(0, int))
-    squares = passes.own_squares(X, centers, labels, resources)
-    squares[zeros] = 0
-    return np.sqrt(squares, out=squares)
-
-
-def distance_table(
-    X: Matrix, centers: Array, metric: str, dtype: type, resources: plan.Resources
-) -> Array:
-    if metric == "euclidean":
-        return passes.distance_table(X, centers, dtype, resources)
-    X, zeros = directions.unit_rows(X, resources)
-    table = passes.distance_table(
-        X, directions.given_centers(centers, "centers", resources), dtype, resources
-    )
-    table[zeros] = 1
-    return table

@@ -19,6 +19,9 @@ MOST_DENSE_COLUMNS = 2**20
 MOST_GPU_COLUMNS = 2**16
 # Size limits keep a table with an entry for each pair of clusters.
 MOST_LIMITED_CLUSTERS = 4096
+MOST_SPARSE_COLUMNS = 2**30  # Kernels list them in 32 bits.
+MOST_CLUSTERS = 2**24
+MOST_KS_TRIED = 10_000
 FEW_CELLS = 2**12
 
 _first_row = contextvars.ContextVar("first_row", default=0)
@@ -62,6 +65,11 @@ def check_range(X: Matrix, name: str, largest: float) -> None:
                 " in float64; scale the data down"
             )
         raise ValueError(f"{place}: drop or fill in NaN, missing and infinite values first")
+
+
+def check_cluster_count(k: int) -> None:
+    if k > MOST_CLUSTERS:
+        raise ValueError(f"{k:,} clusters are too many: the limit is {MOST_CLUSTERS:,}")
 
 
 def check_scale(largest: float) -> None:

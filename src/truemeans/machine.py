@@ -10,6 +10,7 @@ CONTAINER_MEMORY_FILES = (
     ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
 )
 CGROUPS = Path("/sys/fs/cgroup")
+BYTES_THAT_SURELY_FIT = 2**27
 
 
 @functools.cache
@@ -26,15 +27,28 @@ def usable_threads() -> int:
     return min(cores, int(cap) or cores) if cap.isdecimal() else cores
 
 
-def free_memory() -> int:
+def free_memory(with_swap: bool = False) -> int:
     """The bytes that the machine, or the container, can still give."""
     import psutil
 
-    free = psutil.virtual_memory().available
+    free = psutil.virtual_memory().available + (psutil.swap_memory().free if with_swap else 0)
     for names in CONTAINER_MEMORY_FILES:
         limit, used = (CGROUPS / name for name in names)
         if limit.exists() and (allowed := limit.read_text().strip()).isdecimal():
             fields = (limit.parent / "memory.stat").read_text().split()
             reclaimable = int(fields[fields.index("inactive_file") + 1])
             free = min(free, int(allowed) - int(used.read_text()) + reclaimable)
+    if hasattr(psutil, "RLIMIT_AS"):  # As `ulimit -v` and job schedulers set it.
+        process = psutil.Process()
+        if (allowed_space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, allowed_space - process.memory_info().vms)
     return max(0, free)
+
+
+def check_room(needed: int, what: str, advice: str = "") -> None:
+    """The system would promise the memory, and kill the process once it was used."""
+    if needed > BYTES_THAT_SURELY_FIT and needed > (free := free_memory(with_swap=True)):
+        raise MemoryError(
+            f"{what} would take {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB is"
+            f" free{advice and ': '}{advice}"
+        )

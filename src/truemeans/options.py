@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from truemeans import inputs
-from truemeans.plan import Resources
+from truemeans.resources import Resources
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
@@ -38,16 +38,21 @@ def one_of(value: Any, name: str, *choices: str) -> str:
     return value
 
 
-def resources(threads: Any, memory: Any = None) -> Resources:
-    if threads is not None:
-        threads = whole_number(threads, "threads", 1)
-    if isinstance(memory, str):
-        size = _SIZE.fullmatch(memory)
+def memory(value: Any) -> int | None:
+    """In bytes."""
+    if isinstance(value, str):
+        size = _SIZE.fullmatch(value)
         if size is None:
-            raise ValueError(f"memory must be bytes, or text such as '2GB', not {memory!r}")
+            raise ValueError(f"memory must be bytes, or text such as '2GB', not {value!r}")
         power = " kmgt".index((size[2] or " ").lower())
-        memory = float(size[1]) * (1024 if size[3] else 1000) ** power
-    return Resources(threads, None if memory is None else int(non_negative(memory, "memory")))
+        value = float(size[1]) * (1024 if size[3] else 1000) ** power
+    return None if value is None else int(non_negative(value, "memory"))
+
+
+def resources(threads: Any, budget: Any = None) -> Resources:
+    return Resources(
+        None if threads is None else whole_number(threads, "threads", 1), memory(budget)
+    )
 
 
 def cluster_count(k: Any, n: int) -> int:

@@ -9,8 +9,8 @@ from truemeans import machine, plan
 from truemeans.cpu.plain import PlainRows
 from truemeans.datasets.blocks import copy_rows, over_blocks
 from truemeans.matrices import is_dense
-from truemeans.plan import Resources
 from truemeans.protocols import Array, Matrix
+from truemeans.resources import Resources, thread_count_for
 
 if TYPE_CHECKING:
     from truemeans.cpu.magnitudes import Magnitudes
@@ -47,7 +47,7 @@ def label(
         plain = PlainRows(X)
         labels = plain.nearest(centers)
         return labels, plain.distances(centers, labels, 0) if measure else squares, plain.largest
-    thread_count = plan.thread_count_for(resources, X, k)
+    thread_count = thread_count_for(resources, X, k)
     if is_dense(X):
         from truemeans.cpu.dense import DenseRows
         from truemeans.cpu.unfiltered import label_without_filter
@@ -84,7 +84,7 @@ def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) 
         return PlainRows(X).distances(centers, labels, 0)
     from truemeans.cpu.dense import DenseRows
 
-    dense, squares = DenseRows(X, plan.thread_count_for(resources, X, 1)), np.empty(len(X))
+    dense, squares = DenseRows(X, thread_count_for(resources, X, 1)), np.empty(len(X))
     over_blocks(
         lambda *span: dense.measure_into(squares, centers, labels, span), X, dense.thread_count
     )
@@ -93,6 +93,8 @@ def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) 
 
 def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources) -> Array:
     """(n, k) Euclidean distances."""
+    needed = X.shape[0] * len(centers) * np.dtype(dtype).itemsize
+    machine.check_room(needed, "the table of distances", "pass fewer rows at a time")
     table: Array = np.empty((X.shape[0], len(centers)), dtype)
     if isinstance(X, np.ndarray) and plan.plain_serves(plan.plain_cost(X, len(centers))):
         for start, squares in PlainRows(X).all_distances(centers):
@@ -101,7 +103,7 @@ def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources)
     from truemeans.cpu.table import fill_dense, fill_sparse
 
     fill = fill_dense if is_dense(X) else fill_sparse
-    fill(X, centers, table, plan.thread_count_for(resources, X, len(centers)))
+    fill(X, centers, table, thread_count_for(resources, X, len(centers)))
     return table
 
 
@@ -113,7 +115,7 @@ def batch_labeller_for(
     from truemeans.cpu.screen import BatchScreen
     from truemeans.cpu.sparse import SparseBatches
 
-    (n, d), thread_count = X.shape, plan.thread_count_for(resources, X, k)
+    (n, d), thread_count = X.shape, thread_count_for(resources, X, k)
     if not is_dense(X):
         return SparseBatches(X, k, thread_count).nearest_to
     if d > plan.WIDEST_FOR_BOXES and n < plan.MOST_ROWS_TO_SORT:

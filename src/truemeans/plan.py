@@ -4,27 +4,24 @@ Compiled engines are imported where they are picked, as loading Numba outweighs 
 """
 
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans import limits, machine, storage
-from truemeans.cpu import threads
+from truemeans import limits, paging, storage
 from truemeans.cpu.plain import PlainEngine
 from truemeans.datasets.blocks import over_blocks
 from truemeans.datasets.local import LocalDataset
 from truemeans.matrices import is_dense
 from truemeans.protocols import Array, CostTracker, Engine, Matrix, Sizes, Sweep
+from truemeans.resources import CELLS_THAT_SURELY_FIT, Resources, budget_for, thread_count_for
 
 if TYPE_CHECKING:
     from truemeans.cpu.limbs import Grid, Whole
     from truemeans.cpu.magnitudes import Magnitudes
     from truemeans.cpu.screen import ScreenEngine
 
-LEAST_DEFAULT_MEMORY = 512 * 10**6
 BYTES_PER_THREAD = 3 * 2**20
-# Smaller jobs do not ask how much memory is free.
-CELLS_THAT_SURELY_FIT = 2**18
 
 # NumPy serves until it has taken about as long as loading the kernels would.
 PLAIN_NANOSECONDS = 300e6
@@ -49,11 +46,6 @@ SLOWING_FOR_A_RETRY = 4
 _plain_nanoseconds_spent = 0.0
 
 
-class Resources(NamedTuple):
-    threads: int | None = None
-    memory: int | None = None
-
-
 def plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
     """Whether NumPy should do this much more work; if so, it is counted as done."""
     global _plain_nanoseconds_spent  # noqa: PLW0603
@@ -71,26 +63,6 @@ def plain_cost(X: Array, k: int) -> float:
 def repays_filter(X: Array, k: int, sweeps: int) -> bool:
     work = X.size * k * min(sweeps, SWEEPS_FORESEEN)
     return len(X) >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
-
-
-def thread_count_for(resources: Resources, X: Matrix, k: int) -> int:
-    if X.size * (k + 16) < threads.WORTH_A_THREAD * 20:
-        return 1
-    return resources.threads or machine.usable_threads()
-
-
-def _budget(resources: Resources, X: Matrix) -> int:
-    if resources.memory is not None:
-        return resources.memory
-    wanted = max(
-        LEAST_DEFAULT_MEMORY, X.nbytes if is_dense(X) else X.data.nbytes + X.indices.nbytes
-    )
-    return wanted if X.size < CELLS_THAT_SURELY_FIT else min(wanted, machine.free_memory() * 3 // 4)
-
-
-def settled(resources: Resources, X: Matrix) -> Resources:
-    """With the defaults filled in, for a job that will make many datasets."""
-    return Resources(resources.threads or machine.usable_threads(), _budget(resources, X))
 
 
 def check_for_fit(X: Matrix, thread_count: int) -> "Magnitudes":
@@ -113,7 +85,7 @@ def cost_tracker_for(
     from truemeans.cpu.gains import ScreenedCosts
     from truemeans.cpu.screen import bytes_per_packed_row
 
-    room = max(0, _budget(resources, X) - thread_count * BYTES_PER_THREAD - 14 * len(X))
+    room = max(0, budget_for(resources, X) - thread_count * BYTES_PER_THREAD - 14 * len(X))
     resident = min(len(X), room // bytes_per_packed_row(X.shape[1]))
     return ScreenedCosts(DenseRows(X, thread_count), weights, trials, resident)
 
@@ -145,7 +117,7 @@ class Planner:
         known: "Magnitudes | Whole | None",
     ) -> None:
         self.X, self.weights, self.k, self.sweeps, self.known = X, weights, k, sweeps, known
-        self.budget = _budget(resources, X)
+        self.budget = budget_for(resources, X)
         self.plain: PlainEngine | None = None
         self.compiled: Engine | None = None
         self.bounds_policy: BoundsPolicy | None = None
@@ -208,7 +180,7 @@ class Planner:
         if d > WIDEST_FOR_BOXES and is_column_major and 2 * X.nbytes <= budget:
             X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
         room = None
-        if X.size > CELLS_THAT_SURELY_FIT and storage.is_mapped(X):
+        if X.size > CELLS_THAT_SURELY_FIT and paging.is_mapped(X):
             # The rest is for the pages of files that are in use.
             room = storage.Room(budget // 3 - self._bytes_beside_the_rows())
             budget += min(X.nbytes + 64 * n, storage.free_disk() // 2)

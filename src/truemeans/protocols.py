@@ -120,7 +120,7 @@ class Batch(NamedTuple):
 
 
 class Population(Protocol):
-    """Checked rows that may be too many, or too far away, to search."""
+    """Rows that may be too many, or too far away, to search."""
 
     n: int
     d: int
@@ -132,8 +132,14 @@ class Population(Protocol):
     def admissible(self, centers: Array) -> Array:
         """The nearest centres that the metric allows: the same array, if it allows all."""
 
+    def checked(self) -> "Population":
+        """The same rows, once their values have been checked, as they must be for a search."""
+
+    def digest(self) -> str:
+        """Of the rows and their weights."""
+
     def sample(self, count: int, random: "Generator") -> "Source":
-        """Up to `count` rows, drawn uniformly from those that have weight."""
+        """Up to `count` rows, drawn uniformly from those that have weight; or else all."""
 
     def weighted_rows(self, ids: Array) -> tuple[Array, Array]:
         """A few rows, dense and in float64, and their weights."""

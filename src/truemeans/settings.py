@@ -7,8 +7,8 @@ import numpy as np
 from truemeans import directions, inputs, limits, options
 from truemeans.algorithms.lloyd import Rules
 from truemeans.matrices import DeviceRows, is_dense
-from truemeans.plan import Resources
 from truemeans.protocols import Array, Matrix, Sizes
+from truemeans.resources import Resources, check_room_for_fit
 
 SEEDED_TOL = 1e-4
 
@@ -66,8 +66,11 @@ def settings_for(
     if seeded:
         options.one_of(init, "init", "auto", "k-means++", "random")
         k, seed = options.cluster_count(k, n), options.seed(seed)
+        check_room_for_fit(X, k)
     else:
-        init = inputs.as_centers(init, "init", d).copy()
+        given = inputs.as_stored_centers(init, "init", d)
+        check_room_for_fit(X, len(given))
+        init = inputs.widened(given, "init").copy()
         if k is not None and options.whole_number(k, "k", 1) != len(init):
             raise ValueError(f"k is {k}, but init has {len(init)} centres")
         k = len(init)

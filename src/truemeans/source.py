@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from truemeans import directions, passes, plan, storage
+from truemeans import directions, paging, passes, plan, storage
 from truemeans.datasets.blocks import copy_rows, dense_rows, digest
 from truemeans.matrices import is_dense
 from truemeans.protocols import Array, Batch, CostTracker, Dataset, Matrix, Sizes
+from truemeans.resources import Resources, settled, thread_count_for
 
 if TYPE_CHECKING:
     from truemeans.cpu.magnitudes import Magnitudes
@@ -21,7 +22,7 @@ class BaseSource:
     """What does not depend on where the rows are."""
 
     d: int
-    resources: plan.Resources
+    resources: Resources
     is_spherical: bool
     is_remote = False
 
@@ -35,21 +36,16 @@ class BaseSource:
         return passes.label(points, centers, self.resources, measure=True)[1]
 
     def _for_the_metric(self, dataset: Any) -> Dataset:
-        return cast(
-            Dataset,
-            (
-                directions.SphericalDataset(dataset, self.resources)
-                if self.is_spherical
-                else dataset
-            ),
-        )
+        if self.is_spherical:
+            dataset = directions.SphericalDataset(dataset, self.resources)
+        return cast(Dataset, dataset)
 
 
 @dataclass(eq=False)
 class LocalSource(BaseSource):
     X: Matrix
     weights: Array | None
-    resources: plan.Resources
+    resources: Resources
     is_spherical: bool = False
     known: "Magnitudes | None" = None
     labellers: dict[int, Callable[[Array, Array], Array]] = field(init=False, default_factory=dict)
@@ -62,7 +58,7 @@ class LocalSource(BaseSource):
 
     def checked(self) -> "LocalSource":
         """For work on samples: a fault that was met in one could not be given its row."""
-        resources = plan.settled(self.resources, self.X)
+        resources = settled(self.resources, self.X)
         return replace(
             self, resources=resources, known=plan.check_for_fit(self.X, resources.threads or 1)
         )
@@ -77,11 +73,11 @@ class LocalSource(BaseSource):
         """A copy, which comes out of the budget; or from a file, goes to disk if it is large."""
         weights = None if self.weights is None else self.weights[ids]
         threads, memory = self.resources
-        if memory is None or not storage.is_mapped(self.X):
+        if memory is None or not paging.is_mapped(self.X):
             return replace(self, X=copy_rows(self.X, ids, self.thread_count), weights=weights)
         room = storage.Room(memory // 3)
         X = copy_rows(self.X, ids, self.thread_count, room.zeros)
-        resources = plan.Resources(threads, memory - (memory // 3 - room.left))
+        resources = Resources(threads, memory - (memory // 3 - room.left))
         return replace(self, X=X, weights=weights, resources=resources)
 
     def sample(self, count: int, random: "np.random.Generator") -> "LocalSource":
@@ -106,7 +102,7 @@ class LocalSource(BaseSource):
         return self.take(ids), np.ones(len(ids)) if self.weights is None else self.weights[ids]
 
     def digest(self) -> str:
-        return digest(self.X, self.weights, plan.thread_count_for(self.resources, self.X, 16))
+        return digest(self.X, self.weights, thread_count_for(self.resources, self.X, 16))
 
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         from truemeans.cpu.blending import blend
@@ -143,7 +139,7 @@ class LocalSource(BaseSource):
 
 
 def source_for(
-    X: Matrix, weights: Array | None, metric: str, resources: plan.Resources
+    X: Matrix, weights: Array | None, metric: str, resources: Resources
 ) -> tuple[LocalSource, Array]:
     """The source, and the rows that take no part under this metric."""
     if metric == "euclidean":

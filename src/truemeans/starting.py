@@ -1,55 +1,78 @@
 """Where Lloyd's loop starts: from given centres, from drawn rows, or from a search."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from truemeans.algorithms.lloyd import Rules
-from truemeans.protocols import Array, Dataset, Report
+from truemeans.protocols import Array, Dataset, Population, Report
 from truemeans.settings import Settings
 
 # Cells times centres. Up to here, a search in NumPy takes less time than loading kernels.
 MOST_WORK_WITHOUT_KERNELS = 2**15
 
 
-def start_for(source: Any, settings: Settings, report: Report) -> tuple[Dataset, Array, Rules]:
-    """The dataset, the starting centres, and the rules for Lloyd from there."""
-    k, init, rules, sizes = settings.k, settings.init, settings.rules, settings.sizes
+class Beginning(NamedTuple):
+    dataset: Dataset
+    centers: Array
+    rules: Rules
+
+
+def start_for(source: Population, settings: Settings, report: Report) -> Beginning:
+    k, init, rules = settings.k, settings.init, settings.rules
     if not isinstance(init, str):
-        return source.dataset(k, rules.max_iter + 1, sizes), init, rules
+        return Beginning(source.dataset(k, rules.max_iter + 1, settings.sizes), init, rules)
     from truemeans.algorithms import seeding, trials
 
     random = np.random.default_rng(settings.seed)
-    is_tiny = source.stored_cells * k <= MOST_WORK_WITHOUT_KERNELS and source.d > 1
-    if (
-        settings.avoids_kernels
-        and source.known is None
-        and is_tiny
-        and init == "auto"
-        and settings.effort != "best"
-    ):
-        start = trials.tiny_search(source, k, sizes, settings.effort, random)
+    if _is_for_numpy(source, settings):
+        everyone = source.sample(source.n, random)
+        centers = trials.tiny_search(everyone, k, settings.sizes, settings.effort, random)
         rules = rules._replace(tol=0.0) if settings.picks_tol else rules
-        return source.dataset(k, rules.max_iter + 1, sizes), start, rules
-    from truemeans.algorithms import search
+    elif init == "auto":
+        return _searched(source.checked(), settings, random, report)
+    else:
+        from truemeans.algorithms import effort
 
-    source, level = source.checked(), search.EFFORTS[settings.effort]
-    sample = search.stand_in_for(source, k, level, random) or source
-    if init != "auto":
-        start = seeding.starting_rows(sample, k, init, random, report)
-        return source.dataset(k, rules.max_iter + 1, sizes), start, rules
-    if sizes is None:
+        source = source.checked()
+        sample = effort.rows_to_search(source, k, effort.EFFORTS[settings.effort], random)
+        centers = seeding.starting_rows(sample, k, init, random, report)
+    return Beginning(source.dataset(k, rules.max_iter + 1, settings.sizes), centers, rules)
+
+
+def _is_for_numpy(source: Population, settings: Settings) -> bool:
+    is_tiny = source.stored_cells * settings.k <= MOST_WORK_WITHOUT_KERNELS and source.d > 1
+    return (
+        is_tiny
+        and settings.avoids_kernels
+        and settings.init == "auto"
+        and settings.effort != "best"
+    )
+
+
+def _searched(
+    source: Population, settings: Settings, random: "np.random.Generator", report: Report
+) -> Beginning:
+    from truemeans.algorithms import effort, search
+
+    k, rules, sizes, level = (
+        settings.k,
+        settings.rules,
+        settings.sizes,
+        effort.EFFORTS[settings.effort],
+    )
+    sample = effort.rows_to_search(source, k, level, random)
+    sample_sizes = sizes and sizes.scaled(sample.n, source.n)
+    if sample_sizes is None:
         found = search.search(sample, k, level, random, report)
     else:
-        found = search.search_within(
-            sample, k, sizes.scaled(sample.n, source.n), level, random, report
-        )
+        found = search.search_within(sample, k, sample_sizes, level, random, report)
     if sample.n < source.n:
-        found = search.finished_on(
-            sample, found, level, sizes and sizes.scaled(sample.n, source.n), random
-        )
+        found = search.finished_on(sample, found, level, sample_sizes, random)
     del sample  # Its memory is needed.
-    dataset, start, most = search.prepare_lloyd(source, found, level, rules.max_iter, random, sizes)
+    dataset, centers, most = search.prepare_lloyd(
+        source, found, level, rules.max_iter, random, sizes
+    )
     if settings.picks_tol:
         rules = rules._replace(tol=0.0, small_shift=found.small_shift)
-    return dataset, start, rules._replace(max_iter=most)
+    return Beginning(dataset, centers, rules._replace(max_iter=most))

@@ -8,23 +8,17 @@ import contextlib
 import math
 import mmap
 import os
-import threading
 import weakref
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from truemeans.matrices import UnitRows
-from truemeans.protocols import Array, Matrix
+from truemeans import machine, paging
+from truemeans.protocols import Array
 
 # On many systems /tmp is itself in memory.
 DISK_FOLDER = "/var/tmp"
-SECONDS_BETWEEN_LOOKS = 0.004
-DROP_AT = 0.55  # Of the budget: a scan maps hundreds of megabytes between two looks.
-
-_droppable: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 
 
 def scratch_folder() -> str:
@@ -52,66 +46,12 @@ def _out_of_scratch(error: OSError) -> OSError:
     return OSError(error.errno, advice, str(Path(scratch_folder())))
 
 
-def _mapping_of(X: Matrix) -> mmap.mmap | None:
-    owner = X.stored if isinstance(X, UnitRows) else X
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.obj if isinstance(owner, memoryview) else owner.base
-    return owner if isinstance(owner, mmap.mmap) else None
-
-
-def is_mapped(X: Matrix) -> bool:
-    return _mapping_of(X) is not None
-
-
-def note_mapping(X: Matrix) -> None:
-    """Let `kept_within` drop X's pages, unless they may hold changes that its file does not."""
-    is_shared, owner = False, X
-    while isinstance(owner, np.ndarray):
-        is_shared, owner = is_shared or getattr(owner, "mode", None) in ("r+", "w+"), owner.base
-    if (mapping := _mapping_of(X)) is not None and (is_shared or memoryview(mapping).readonly):
-        _droppable.add(mapping)
-
-
-@contextlib.contextmanager
-def kept_within(budget: int | None) -> Iterator[None]:
-    """Hand mapped pages back to the system's cache whenever they take the process past a budget.
-
-    They cost nothing there, but job schedulers count them against a process that has them mapped.
-    """
-    if budget is None or not hasattr(mmap, "MADV_DONTNEED"):
-        yield
-        return
-    import psutil
-
-    process, done = psutil.Process(), threading.Event()
-    ceiling = process.memory_info().rss + budget * DROP_AT
-
-    def watch() -> None:
-        while not done.wait(SECONDS_BETWEEN_LOOKS):
-            if _droppable and process.memory_info().rss > ceiling:
-                for mapping in _droppable.copy():
-                    with contextlib.suppress(ValueError):  # Its owner has closed it.
-                        mapping.madvise(mmap.MADV_DONTNEED)
-
-    threading.Thread(target=watch, name="truemeans memory", daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
-
-
-def drop_pages(X: Matrix) -> None:
-    """At once, for a caller that touches pages faster than `kept_within` can follow."""
-    if (mapping := _mapping_of(X)) in _droppable and mapping and hasattr(mmap, "MADV_DONTNEED"):
-        mapping.madvise(mmap.MADV_DONTNEED)
-
-
 def _mapped(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> Array:
     mapping = mmap.mmap(file.fileno(), 0)
     # Where the file system has large pages, this makes writing many times faster.
     with contextlib.suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
-    _droppable.add(mapping)
+    paging.allow_dropping(mapping)
     return np.ndarray(shape, dtype, mapping)
 
 
@@ -183,3 +123,8 @@ class Spool:
         if self.file is None:
             return np.ndarray(shape, self.dtype, self.buffer)
         return _mapped(self.file, shape, self.dtype)
+
+
+def spool_within(memory: int | None) -> Spool:
+    """One that leaves nearly all of a budget for the work."""
+    return Spool(machine.free_memory() // 4 if memory is None else memory // 16)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.algorithms.annealing import Schedule, anneal
+from truemeans.algorithms.annealing import anneal
 from truemeans.algorithms.condensing import condense
+from truemeans.algorithms.effort import UNLIMITED, Effort
 from truemeans.algorithms.lloyd import Rules, lloyd
 from truemeans.algorithms.rescuing import rescue
 from truemeans.algorithms.seeding import filled_to, no_report, random_rows
@@ -16,63 +17,6 @@ from truemeans.algorithms.trials import swap_search
 from truemeans.cpu.line import optimal_centers
 from truemeans.protocols import Array, Dataset, Population, Report, Sizes, Source
 
-UNLIMITED = 2**62
-
-
-class Effort(NamedTuple):
-    """Amounts of work. The defaults are those of "balanced"."""
-
-    schedule: Schedule = Schedule(
-        passes=13, least_steps=90, large_cluster=120, rows_per_center=6, cooling=1.3
-    )
-    # After annealing, Lloyd may stop once centres move by this share of a row's distance.
-    settled: float = 1e-3
-    lloyd_work: int = UNLIMITED
-    most_rows: int = UNLIMITED  # That are condensed.
-    least_points: int = 1024  # In the condensed table.
-    points_per_center: int = 24
-    tables: int = 1  # Condensed afresh, each giving its own candidates.
-    swaps: Budget = Budget(chains=2, work=1.5e7, trials=40)  # For a tiny problem.
-    solves_one_column: bool = True
-    rescues_far_rows: bool = True
-    limited_rows: int = 400  # For each centre, in the sample that is searched under size limits.
-    limited_sweeps: int = 500
-    least_sample: int = 2**18  # That stands in for very many rows.
-    sampled_rows: int = 256  # For each centre, in that sample.
-    passes_after_sample: int = 8
-
-
-EFFORTS = {
-    "fast": Effort(
-        Schedule(passes=0.5, least_steps=10, large_cluster=250, rows_per_center=6, cooling=2),
-        settled=1e-2,
-        lloyd_work=2**24,
-        most_rows=2**15,
-        least_points=256,
-        points_per_center=6,
-        swaps=Budget(chains=1, work=1e6, trials=3),
-        solves_one_column=False,
-        rescues_far_rows=False,
-        limited_rows=50,
-        limited_sweeps=30,
-        least_sample=2**16,
-        sampled_rows=64,
-    ),
-    "balanced": Effort(),
-    "best": Effort(
-        Schedule(passes=80, least_steps=560, large_cluster=120, rows_per_center=6, cooling=1.3),
-        settled=0,
-        least_points=4096,
-        points_per_center=64,
-        tables=3,
-        swaps=Budget(chains=2, work=3.5e7, trials=120, leniency=0.1),
-        limited_rows=800,
-        limited_sweeps=2500,
-        least_sample=2**19,
-        sampled_rows=512,
-        passes_after_sample=30,
-    ),
-}
 # Swaps cost time in proportion to the centres' cells, and condensing loses much in many columns.
 WIDEST_TO_CONDENSE = 48
 MOST_CELLS_IN_CENTERS = 2048
@@ -80,7 +24,6 @@ MOST_WORK_UNCONDENSED = 2**25
 MOST_CELLS_MADE_DENSE = 2**17
 # Beyond this ratio, float64 sums lose the light rows, and the optimum is checked against swaps.
 WIDEST_WEIGHTS_TO_SOLVE = 1e9
-MOST_CELLS_SEARCHED = 2**28
 LEAST_LIMITED_SAMPLE = 4096
 TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
@@ -137,15 +80,6 @@ def search_within(
     centers, inertia = swap_search(sample, dataset, starts, effort.limited_sweeps, random, report)
     row_cost = inertia / dataset.totals.weights().sum()
     return Start(centers, (sample is not source) * k * row_cost * effort.settled**2)
-
-
-def stand_in_for(
-    whole: Population, k: int, effort: Effort, random: np.random.Generator
-) -> Source | None:
-    """A sample to seed from, if the rows are far away or very many."""
-    count = max(effort.least_sample, effort.sampled_rows * k)
-    is_vast = whole.stored_cells > MOST_CELLS_SEARCHED and whole.n > 4 * count
-    return whole.sample(count, random) if is_vast or whole.is_remote else None
 
 
 def finished_on(

@@ -2,16 +2,10 @@
 
 import argparse
 import csv
-import os
-from pathlib import Path
 from typing import Any
 
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}
-# The endings that each output's name may have; for a table, those that it may not.
-PICTURES = (".png", ".svg")
-SUFFIXES = {"plot": PICTURES, "steps": PICTURES, "report": (".html", ".htm")}
-NOT_TABLES = (".npz", ".xls", ".ods", ".json", ".gz", ".zip", ".html", *PICTURES)
 
 
 def at_least(least: int) -> Any:
@@ -114,34 +108,3 @@ def column_names(given: list[str] | None, known: list[str]) -> list[str] | None:
     if not (names := [name for listed in lists for name in listed if name]):
         raise ValueError("--columns names no column")
     return names
-
-
-def check_outputs(options: argparse.Namespace, inputs: list[str], outputs: list[str]) -> None:
-    """Refuse before any work. `inputs` are paths, and `outputs` the names of options."""
-    if inputs.count("-") > 1:
-        raise ValueError("only one file can come from standard input")
-    sources = [os.fstat(0) if path == "-" else Path(path).stat() for path in inputs]
-    taken: dict[Path, str] = {}
-    for name in outputs:
-        given = getattr(options, name)
-        if given is None or (name, given) == ("output", "-"):
-            continue
-        path, suffix = Path(given), Path(given).suffix.lower()
-        if suffix not in SUFFIXES.get(name, [suffix]):
-            raise ValueError(
-                f"--{name} {given}: the name must end in {' or '.join(SUFFIXES[name])}"
-            )
-        if name == "output" and suffix in NOT_TABLES:
-            raise ValueError(f"-o {given}: rows can be written as .csv, .tsv, .xlsx or .parquet")
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            fault = "that is a folder" if path.is_dir() else "its folder does not exist"
-            raise ValueError(f"--{name} {given}: {fault}")
-        if path.is_file() and any(os.path.samestat(path.stat(), source) for source in sources):
-            raise ValueError(f"--{name} {given} would replace the input: give it another name")
-        folders = [Path(each).resolve() for each in inputs if each != "-" and Path(each).is_dir()]
-        if suffix in (".npy", ".parquet", ".pq", ".parq") and any(
-            map(path.resolve().is_relative_to, folders)
-        ):
-            raise ValueError(f"--{name} {given} would become part of the input folder")
-        if taken.setdefault(path.resolve(), name) != name:
-            raise ValueError(f"--{name} and --{taken[path.resolve()]} both name {given}")

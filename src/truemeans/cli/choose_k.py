@@ -6,7 +6,7 @@ import math
 
 from truemeans.choosing import choose_k
 from truemeans.cli import summary, tabular
-from truemeans.cli.arguments import check_outputs
+from truemeans.cli.outputs import check_outputs
 from truemeans.tables.table import counted
 
 USUAL_RANGE = 8

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from truemeans.api import kmeans
-from truemeans.cli.arguments import check_outputs
+from truemeans.cli.outputs import check_outputs
 from truemeans.formats import contest
 
 T = TypeVar("T")

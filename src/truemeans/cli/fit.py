@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from truemeans import fitting, intake, labelling
+from truemeans import fitting, intake
 from truemeans.cli import summary, tabular
-from truemeans.cli.arguments import check_outputs
+from truemeans.cli.given_centers import read_with_centers
+from truemeans.cli.outputs import check_outputs
 from truemeans.cli.tabular import Scaling
+from truemeans.distances import own_distances
 from truemeans.formats.files import replacing
 from truemeans.progress import Monitor
 from truemeans.protocols import Array
 from truemeans.result import Result
 from truemeans.settings import settings_for
-from truemeans.tables.features import Features, Request
-from truemeans.tables.numerals import looks_numeric
-from truemeans.tables.picking import positions_of
-from truemeans.tables.table import Reading, Table, counted, quoted
+from truemeans.tables.features import Features
+from truemeans.tables.table import counted
 
 METHODS = ("auto", "k-means++", "random")
 PASSED_ON = (
@@ -49,7 +49,7 @@ def run(options: argparse.Namespace) -> str:
         if is_seeded:
             features, init = tabular.read(options.file, table, request), options.init
         else:
-            features, init = _read_with_centers(options, table, request, stack)
+            features, init = read_with_centers(options, table, request, stack)
         may_scale = is_seeded and options.metric == "euclidean"
         scaling = tabular.standardize(features, options, may_scale)
         monitor = Monitor(None, None, keeps_steps=options.steps is not None)
@@ -58,47 +58,6 @@ def run(options: argparse.Namespace) -> str:
         )
         _write_outputs(options, features, result, monitor.steps)
     return _summary(options, features, result, scaling)
-
-
-def _read_with_centers(
-    options: argparse.Namespace, table: Table, request: Request, stack: contextlib.ExitStack
-) -> tuple[Features, Array]:
-    """Columns are matched by name if both tables have names, and otherwise in order."""
-    given, shared = tabular.opened(options.init, Reading(), stack), None
-    if given.header is not None and table.header is not None:
-        shared = [name for name in given.names if _has_column(table, name)] or None
-        _refuse_strangers(options.init, given, shared or given.names)
-    request = request._replace(expected_count=given.width)
-    if shared is not None and request.columns is None:
-        request = request._replace(offered=shared)
-    features = tabular.read(options.file, table, request)
-    d = len(features.used)
-    if shared is None and given.width != d:
-        raise ValueError(
-            f"{options.init} has {counted(given.width, 'column')}, but {d} are clustered"
-            f" ({', '.join(features.names[:9])}): pick them with --columns"
-        )
-    names = given.names if shared is None else features.names
-    centers = tabular.read(
-        options.init, given, Request(names, decimal=options.decimal, is_strict=True)
-    )
-    return features, np.array(centers.X, np.float64)
-
-
-def _refuse_strangers(path: str, centers: Table, shared: list[str]) -> None:
-    """A column of numbers that the data lacks is more likely misspelt than meant to be ignored."""
-    first = next((piece.cells.row(0) for piece in centers.pieces() if len(piece.lines)), ())
-    for name, cell in zip(centers.names, first, strict=False):
-        is_label = name.lower() in ("cluster", "rows", "size", "id", "column 1")
-        if name not in shared and not is_label and looks_numeric(str(cell)):
-            raise ValueError(f"{path} has the column {quoted(name)}, which the data lacks")
-
-
-def _has_column(table: Table, name: str) -> bool:
-    try:
-        return bool(positions_of([name], table, matches_numbers=False))
-    except ValueError:
-        return False
 
 
 def _fit(
@@ -113,7 +72,8 @@ def _fit(
         raise ValueError(f"-k is {options.k}, but only {counted(len(X), 'row')} can be clustered")
     passed = {name: getattr(options, name) for name in PASSED_ON}
     with intake.opened(X, features.weights, None, options.device) as (rows, weights):
-        settings = settings_for(rows, options.k, init=init, **passed)._replace(avoids_kernels=True)
+        settings = settings_for(rows, options.k, init=init, **passed)
+        settings = settings._replace(avoids_kernels=isinstance(rows, np.ndarray))
         result = intake.answered_like(X, rows, fitting.fit(rows, weights, settings, monitor))
     fitting.warn_if_unfilled(result, weights)
     return dataclasses.replace(
@@ -131,9 +91,7 @@ def _write_outputs(
 ) -> None:
     distances = np.empty(0)
     if options.report or (options.output and not options.output.lower().endswith(".npy")):
-        distances = labelling.own_distances(
-            features.X, result.centers, result.labels, result.metric
-        )
+        distances = own_distances(features.X, result.centers, result.labels, result.metric)
     if options.output:
         tabular.write_rows(options.output, features, result.labels, distances)
     if options.model:

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from truemeans.cli import summary, tabular
-from truemeans.cli.arguments import check_outputs
+from truemeans.cli.outputs import check_outputs
 from truemeans.labelling import assign
 from truemeans.model import Model, load
 from truemeans.tables.features import Request

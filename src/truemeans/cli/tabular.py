@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from truemeans import storage
+from truemeans import paging
 from truemeans.cli.arguments import column_names
 from truemeans.formats.files import replacing
-from truemeans.options import resources
+from truemeans.options import memory as parsed_memory
 from truemeans.progress import Monitor
 from truemeans.protocols import Array
 from truemeans.tables import scaling, writing
@@ -58,12 +58,12 @@ def opened(
 
 
 def budget(options: argparse.Namespace) -> int | None:
-    return resources(None, options.memory).memory
+    return parsed_memory(options.memory)
 
 
 def opened_input(options: argparse.Namespace, stack: contextlib.ExitStack) -> Table:
     reading = Reading(**{name: getattr(options, name) for name in Reading._fields})
-    stack.enter_context(storage.kept_within(budget(options)))
+    stack.enter_context(paging.kept_within(budget(options)))
     return opened(options.file, reading, stack, budget(options))
 
 

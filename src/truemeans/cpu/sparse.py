@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from truemeans import machine
 from truemeans.cpu import threads
 from truemeans.cpu.limbs import NO_CLUSTER, Grid
 from truemeans.cpu.means import Sums
@@ -49,6 +50,7 @@ class SparseLabeller:
     def __init__(self, X: Matrix, k: int, thread_count: int, keeps_bounds: bool = False) -> None:
         self.X, self.thread_count = X, thread_count
         (n, d), groups = X.shape, -(-k // GROUP)
+        machine.check_room(4 * groups * GROUP * d, f"labelling by {k:,} centres of {d:,} columns")
         self.rows = sparse_rows_of(X)
         self.table = Table(
             aligned((round_up(d, GROUP), groups, GROUP), np.float32, np.zeros),

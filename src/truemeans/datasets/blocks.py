@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from truemeans import storage
+from truemeans import paging
 from truemeans.cpu import threads
 from truemeans.matrices import UnitRows, is_dense
 from truemeans.protocols import Array, Matrix, Span
@@ -52,12 +52,12 @@ def copy_rows(X: Matrix, ids: Array, thread_count: int, allocate: Any = np.empty
         return X[ids]
     copy = allocate((len(ids), X.shape[1]), X.dtype)
     # A few rows from all over a vast file would otherwise map all of it within milliseconds.
-    parts = X.nbytes // BYTES_MAPPED_AT_ONCE if X.nbytes > VAST and storage.is_mapped(X) else 0
+    parts = X.nbytes // BYTES_MAPPED_AT_ONCE if X.nbytes > VAST and paging.is_mapped(X) else 0
 
     def take(_: int, start: int, stop: int) -> None:
         X.take(ids[start:stop], 0, copy[start:stop], "clip")
         if parts:
-            storage.drop_pages(X)
+            paging.drop_pages(X)
 
     threads.run(take, len(ids), 0.1 * copy.nbytes, thread_count, most=len(ids) // max(1, parts) + 1)
     return copy

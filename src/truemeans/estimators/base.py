@@ -1,8 +1,6 @@
-"""What the three estimators share: validation, starting centres, and the use of fitted centres."""
+"""What the three estimators share: the use of fitted centres."""
 
 import os
-import warnings
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,52 +10,25 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from truemeans import directions, inputs, labelling, options, plan
-from truemeans.algorithms.seeding import no_report, starting_rows
+from truemeans import inputs, labelling, options
 from truemeans.api import kmeans
-from truemeans.formats.arrays import is_dask
-from truemeans.matrices import RemoteRows
+from truemeans.distances import distance_table, nearest
+from truemeans.estimators.checks import (
+    AS_GIVEN,
+    NOT_NEGATIVE,
+    POSITIVE,
+    RANDOM_STATE,
+    center_dtype,
+    weights_for,
+)
+from truemeans.formats.dask_chunks import is_dask
 from truemeans.model import Model
 from truemeans.on_dask import lazy
 from truemeans.protocols import Array, Matrix
-from truemeans.source import LocalSource
-
-POSITIVE = Interval(Integral, 1, None, closed="left")
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-RANDOM_STATE = ["random_state", np.random.Generator]
-# Engines check values as they read them, and read any real dtype in place.
-AS_GIVEN = {
-    "accept_sparse": "csr",
-    "dtype": [np.dtype(code) for code in "d" + inputs.READABLE],
-    "ensure_all_finite": False,
-}
-
-
-def generator_for(random_state: Any) -> np.random.Generator:
-    """An integer is the `seed` of `kmeans`. None draws on NumPy's global state."""
-    if not isinstance(random_state, Integral | np.random.Generator):
-        random_state = check_random_state(random_state).randint(2**32, size=4, dtype=np.uint32)
-    return np.random.default_rng(random_state)
-
-
-def weights_for(sample_weight: Any, X: Matrix) -> Array | None:
-    if sample_weight is None:
-        return None
-    return inputs.as_weights(_check_sample_weight(sample_weight, X, dtype=np.float64), X.shape[0])
-
-
-def center_dtype(X: Matrix) -> type:
-    dtypes = set(X.dtypes) if hasattr(X, "dtypes") else {X.dtype}
-    return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
-
-
-def check_row_count(X: Matrix, n_clusters: int) -> None:
-    if X.shape[0] < n_clusters:
-        raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}.")
+from truemeans.resources import Resources
 
 
 class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -96,13 +67,11 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         is_narrow = center_dtype(rows) == self.cluster_centers_.dtype == np.float32
         dtype = np.float32 if is_narrow else np.float64
         if not is_dask(X):
-            return labelling.distance_table(
-                rows, self._centers(), self.metric, dtype, self._resources()
-            )
-        arguments = (self._centers().copy(), self.metric, dtype, plan.Resources(self.threads or 1))
+            return distance_table(rows, self._centers(), self.metric, dtype, self._resources())
+        arguments = (self._centers().copy(), self.metric, dtype, Resources(self.threads or 1))
         return lazy.for_each_chunk(
             X,
-            lambda chunk: labelling.distance_table(inputs.as_rows(chunk), *arguments),
+            lambda chunk: distance_table(inputs.as_rows(chunk), *arguments),
             dtype,
             len(self.cluster_centers_),
         )
@@ -145,7 +114,7 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             self, X._meta if hasattr(X, "columns") else X, reset=reset, skip_check_array=True
         )
 
-    def _resources(self) -> plan.Resources:
+    def _resources(self) -> Resources:
         return options.resources(self.threads)
 
     def _centers(self) -> Array:
@@ -155,57 +124,11 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _nearest(self, X: Matrix, measure: bool) -> tuple[Array, Array]:
         centers = inputs.as_stored_centers(self.cluster_centers_, "cluster_centers_", X.shape[1])
-        return labelling.nearest(X, centers, self.metric, self._resources(), measure)
+        return nearest(X, centers, self.metric, self._resources(), measure)
 
     def _labels_and_inertia(self, X: Matrix, weights: Array | None) -> tuple[Array, float]:
         labels, squares = self._nearest(X, measure=True)
         return labels, float((squares if weights is None else squares * weights).sum())
-
-    def _count_starts(self, usual: int) -> int:
-        """What `n_init` comes to, where "auto" means `usual` for the less reliable methods."""
-        is_named = isinstance(self.init, str)
-        if not is_named and not callable(self.init):
-            if self.n_init not in ("auto", 1):
-                warnings.warn(
-                    f"init gives the centres, so {type(self).__name__} starts once, not"
-                    f" n_init={self.n_init} times",
-                    RuntimeWarning,
-                    stacklevel=4,
-                )
-            return 1
-        if self.n_init != "auto":
-            return int(self.n_init)
-        return usual if not is_named or self.init == "random" else 1
-
-    def _given_start(self, X: Matrix, k: int, random: np.random.Generator) -> Array:
-        """The centres that `init` is, or returns."""
-        given = self.init
-        if callable(given):
-            legacy = np.random.RandomState(random.integers(2**32))
-            rows = (
-                X.collection
-                if isinstance(X, RemoteRows)
-                else X[:].astype(center_dtype(X[:1]), copy=False)
-            )
-            given = given(rows, k, random_state=legacy)
-        centers = check_array(given, accept_sparse=True, input_name="init")
-        for axis, (wanted, name) in enumerate(
-            [(k, "clusters"), (X.shape[1], "features of the data")]
-        ):
-            if centers.shape[axis] != wanted:
-                raise ValueError(
-                    f"The shape of the initial centers {centers.shape} does not match the number"
-                    f" of {name} {wanted}."
-                )
-        return inputs.as_centers(centers, "init", X.shape[1])
-
-    def _start(self, source: LocalSource, k: int, random: np.random.Generator) -> Array:
-        if isinstance(self.init, str):
-            return starting_rows(source, k, self.init, random, no_report)
-        centers = self._given_start(source.X, k, random)
-        if source.is_spherical:
-            return directions.given_centers(centers, "init", source.resources)
-        return centers
 
 
 class Savable:

@@ -5,17 +5,20 @@ from typing import Any, ClassVar, Self
 from sklearn.base import _fit_context
 from sklearn.utils._param_validation import StrOptions
 
-from truemeans import labelling, limits, plan
+from truemeans import limits
 from truemeans.algorithms.bisecting import Halves, bisect
 from truemeans.algorithms.lloyd import Rules, lloyd, swept_as
 from truemeans.algorithms.seeding import random_rows
 from truemeans.datasets.blocks import copy_rows
-from truemeans.estimators import base
+from truemeans.distances import nearest
+from truemeans.estimators import base, checks
+from truemeans.estimators.starts import Starts
 from truemeans.protocols import Array
+from truemeans.resources import thread_count_for
 from truemeans.source import source_for
 
 
-class BisectingKMeans(base.Centroids):
+class BisectingKMeans(Starts, base.Centroids):
     """Bisecting k-means, with the interface of `sklearn.cluster.BisectingKMeans`.
 
     A row's cluster is found by walking down the tree of splits, so it need not be the nearest.
@@ -29,7 +32,7 @@ class BisectingKMeans(base.Centroids):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **base.Centroids._parameter_constraints,
         "init": [StrOptions({"k-means++", "random"}), callable],
-        "n_init": [base.POSITIVE],
+        "n_init": [checks.POSITIVE],
         "copy_x": ["boolean"],
         "algorithm": [StrOptions({"lloyd", "elkan"})],
         "bisecting_strategy": [StrOptions({"biggest_inertia", "largest_cluster"})],
@@ -60,10 +63,10 @@ class BisectingKMeans(base.Centroids):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Split the rows of X until there are `n_clusters`. `y` is ignored."""
         rows = self._rows(X, reset=True)
-        base.check_row_count(rows, self.n_clusters)
-        weights, dtype = base.weights_for(sample_weight, rows), base.center_dtype(rows)
+        checks.check_size(rows, self.n_clusters)
+        weights, dtype = checks.weights_for(sample_weight, rows), checks.center_dtype(rows)
         source, zero_rows = source_for(rows, weights, self.metric, self._resources())
-        random = base.generator_for(self.random_state)
+        random = checks.generator_for(self.random_state)
 
         def attempt(part: Any, count: int, rules: Rules) -> Halves:
             dataset = part.dataset(count, self.max_iter + 1)
@@ -97,7 +100,7 @@ class BisectingKMeans(base.Centroids):
 
         def nearer(ids: Array, pair: Array) -> Array:
             some = rows if len(ids) == n else copy_rows(rows, ids, thread_count)
-            return labelling.nearest(some, pair, self.metric, resources, measure=False)[0]
+            return nearest(some, pair, self.metric, resources, measure=False)[0]
 
-        thread_count = plan.thread_count_for(resources, rows, 2)
+        thread_count = thread_count_for(resources, rows, 2)
         return self._tree.labels(n, nearer)

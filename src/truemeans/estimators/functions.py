@@ -5,11 +5,12 @@ from typing import Any
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import validate_params
 
-from truemeans import inputs, plan
+from truemeans import inputs
 from truemeans.algorithms.seeding import greedy_plus_plus, no_report
-from truemeans.estimators import base
+from truemeans.estimators import checks
 from truemeans.estimators.kmeans import KMeans
 from truemeans.protocols import Array
+from truemeans.resources import Resources
 from truemeans.source import LocalSource
 
 
@@ -29,9 +30,9 @@ def k_means(
 
 @validate_params(  # type: ignore[untyped-decorator]
     {
-        "n_clusters": [base.POSITIVE],
-        "random_state": base.RANDOM_STATE,
-        "n_local_trials": [base.POSITIVE, None],
+        "n_clusters": [checks.POSITIVE],
+        "random_state": checks.RANDOM_STATE,
+        "n_local_trials": [checks.POSITIVE, None],
     },
     prefer_skip_nested_validation=True,
 )
@@ -48,13 +49,13 @@ def kmeans_plusplus(
 
     `x_squared_norms` is only checked for its length: distances here do not come from norms.
     """
-    rows = inputs.as_rows(check_array(X, **base.AS_GIVEN))
-    base.check_row_count(rows, n_clusters)
+    rows = inputs.as_rows(check_array(X, **checks.AS_GIVEN))
+    checks.check_size(rows, n_clusters)
     if x_squared_norms is not None and len(x_squared_norms) != rows.shape[0]:
         raise ValueError(
             f"x_squared_norms has {len(x_squared_norms)} entries, but X has {rows.shape[0]} rows"
         )
-    source = LocalSource(rows, base.weights_for(sample_weight, rows), plan.Resources()).checked()
-    random = base.generator_for(random_state)
+    source = LocalSource(rows, checks.weights_for(sample_weight, rows), Resources()).checked()
+    random = checks.generator_for(random_state)
     ids = greedy_plus_plus(source, n_clusters, random, no_report, n_local_trials)
-    return source.take(ids).astype(base.center_dtype(rows)), ids
+    return source.take(ids).astype(checks.center_dtype(rows)), ids

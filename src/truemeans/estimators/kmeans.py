@@ -11,8 +11,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from truemeans import fitting, intake, options
 from truemeans.algorithms.lloyd import Step
-from truemeans.estimators import base
-from truemeans.formats.arrays import is_dask
+from truemeans.estimators import base, checks
+from truemeans.estimators.starts import Starts
+from truemeans.formats.dask_chunks import is_dask
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Matrix
 from truemeans.result import Result
@@ -21,7 +22,7 @@ from truemeans.settings import SEEDED_TOL, settings_for
 RANDOM_STARTS = 10
 
 
-class KMeans(base.Savable, base.Centroids):
+class KMeans(base.Savable, Starts, base.Centroids):
     """k-means, with the parameters, attributes and methods of `sklearn.cluster.KMeans`.
 
     Args:
@@ -41,13 +42,13 @@ class KMeans(base.Savable, base.Centroids):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **base.Centroids._parameter_constraints,
         "init": [StrOptions({"auto", "k-means++", "random"}), callable, "array-like"],
-        "tol": [base.NOT_NEGATIVE, None],
+        "tol": [checks.NOT_NEGATIVE, None],
         "copy_x": ["boolean"],
         "algorithm": [StrOptions({"lloyd", "elkan"})],
         "effort": [StrOptions({"fast", "balanced", "best"})],
         "min_size": [Interval(Integral, 0, None, closed="left"), None],
-        "max_size": [base.POSITIVE, None],
-        "memory": [base.NOT_NEGATIVE, str, None],
+        "max_size": [checks.POSITIVE, None],
+        "memory": [checks.NOT_NEGATIVE, str, None],
     }
 
     def __init__(
@@ -83,12 +84,12 @@ class KMeans(base.Savable, base.Centroids):
             self._check_columns(X, reset=True)
         else:
             given = self._rows(X, reset=True)
-            sample_weight = base.weights_for(sample_weight, given)
-        random, dtype = base.generator_for(self.random_state), base.center_dtype(given)
+            sample_weight = checks.weights_for(sample_weight, given)
+        random, dtype = checks.generator_for(self.random_state), checks.center_dtype(given)
         self._n_init = self._count_starts(RANDOM_STARTS)
-        memory = options.resources(self.threads, self.memory).memory
+        memory = options.memory(self.memory)
         with intake.opened(given, sample_weight, memory) as (rows, weights):
-            base.check_row_count(rows, self.n_clusters)
+            checks.check_size(rows, self.n_clusters)
             runs = (self._run(rows, weights, random, dtype) for _ in range(self._n_init))
             best = intake.answered_like(X, rows, min(runs, key=lambda run: run.inertia))
         if (filled := np.count_nonzero(best.sizes)) < self.n_clusters:

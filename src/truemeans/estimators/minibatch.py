@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.base import _fit_context
 from sklearn.utils._param_validation import Interval
 
-from truemeans import limits, plan
+from truemeans import limits
 from truemeans.algorithms import minibatch
 from truemeans.algorithms.lloyd import Rules, lloyd
-from truemeans.estimators import base
+from truemeans.estimators import base, checks
+from truemeans.estimators.starts import Starts
 from truemeans.protocols import Array, Matrix
+from truemeans.resources import LEAST_DEFAULT_MEMORY
 from truemeans.source import LocalSource, source_for
 
 RANDOM_STARTS = 3
@@ -20,7 +22,7 @@ RANDOM_STARTS = 3
 FIRST_STEPS = Rules(max_iter=1)
 
 
-class MiniBatchKMeans(base.Savable, base.Centroids):
+class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
     """Mini-batch k-means, with the interface of `sklearn.cluster.MiniBatchKMeans`.
 
     It is for rows that arrive in pieces, through `partial_fit`. On rows that are all at hand,
@@ -32,11 +34,11 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **base.Centroids._parameter_constraints,
-        "batch_size": [base.POSITIVE],
+        "batch_size": [checks.POSITIVE],
         "compute_labels": ["boolean"],
         "max_no_improvement": [Interval(Integral, 0, None, closed="left"), None],
-        "init_size": [base.POSITIVE, None],
-        "reassignment_ratio": [base.NOT_NEGATIVE],
+        "init_size": [checks.POSITIVE, None],
+        "reassignment_ratio": [checks.NOT_NEGATIVE],
     }
     _stream: minibatch.Stream
     _published: Array
@@ -81,7 +83,7 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
         self.n_steps_, self.n_iter_ = ending.steps, -(-ending.steps * size // source.n)
         weight = source.n if source.weights is None else source.weights.sum()
         self.inertia_ = ending.row_cost * float(weight)
-        self._publish(rows, source, base.center_dtype(rows))
+        self._publish(rows, source, checks.center_dtype(rows))
         return self
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
@@ -96,19 +98,21 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
         if is_first:
             self._begin(source, starts=1)
         elif np.shape(getattr(self, "_published", 0)) != np.shape(self.cluster_centers_):
-            self._stream = self._stream_from(self._centers(), base.generator_for(self.random_state))
+            self._stream = self._stream_from(
+                self._centers(), checks.generator_for(self.random_state)
+            )
         elif not np.array_equal(self._published, self.cluster_centers_):  # The caller set them.
             self._stream.means = self._centers().copy()
         self._stream.starved_below = self.reassignment_ratio
         self._stream.step(source, np.arange(source.n), weighted=True)
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
-        dtype = base.center_dtype(rows if is_first else self.cluster_centers_)
+        dtype = checks.center_dtype(rows if is_first else self.cluster_centers_)
         self._publish(rows, source, dtype)
         return self
 
     def _source(self, X: Matrix, sample_weight: Any) -> LocalSource:
-        weights = base.weights_for(sample_weight, X)
-        resources = self._resources()._replace(memory=plan.LEAST_DEFAULT_MEMORY)
+        weights = checks.weights_for(sample_weight, X)
+        resources = self._resources()._replace(memory=LEAST_DEFAULT_MEMORY)
         return source_for(X, weights, self.metric, resources)[0].checked()
 
     def _stream_from(self, centers: Array, random: np.random.Generator) -> minibatch.Stream:
@@ -116,8 +120,8 @@ class MiniBatchKMeans(base.Savable, base.Centroids):
 
     def _begin(self, source: LocalSource, starts: int) -> None:
         """Start the stream from the best of a few starts, each taken from a sample."""
-        k, random = self.n_clusters, base.generator_for(self.random_state)
-        base.check_row_count(source.X, k)
+        k, random = self.n_clusters, checks.generator_for(self.random_state)
+        checks.check_size(source.X, k)
         size = self.init_size or 3 * self.batch_size
         if size < k and self.init_size:
             warnings.warn(

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from truemeans import limits
+from truemeans import limits, machine
 from truemeans.formats.files import replacing
 from truemeans.protocols import Array
 
 T = TypeVar("T")
 CENTERS = "centers.f64"
+LARGEST_HEADER = 2**28
 
 
 class _NewerError(ValueError):
@@ -36,6 +37,7 @@ class Format(NamedTuple):
         text = json.dumps(
             header | entries, indent=1, allow_nan=False, default=lambda array: array.tolist()
         )
+        _check_header_size(len(text))
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
             # A ZipInfo carries no date, so the same contents give the same bytes.
             archive.writestr(zipfile.ZipInfo(f"{self.kind}.json"), text)
@@ -48,6 +50,8 @@ class Format(NamedTuple):
         with Path(path).open("rb") as file:
             try:
                 return parse(*self._contents(zipfile.ZipFile(file)))
+            except MemoryError:
+                raise
             except _NewerError as error:
                 raise ValueError(f"{path} {error}") from None
             except Exception as error:  # Each layer of the file has its own kinds of error.
@@ -56,6 +60,7 @@ class Format(NamedTuple):
                 ) from error
 
     def _contents(self, archive: zipfile.ZipFile) -> tuple[dict[str, Any], Array]:
+        _check_header_size(archive.getinfo(f"{self.kind}.json").file_size)
         header = json.loads(_member(archive, f"{self.kind}.json"))
         if header["format"] != f"truemeans {self.kind}" or header["version"] < 1:
             raise ValueError("its header names another format")
@@ -65,10 +70,18 @@ class Format(NamedTuple):
                 f" {self.version}: upgrade truemeans"
             )
         k, d = header["shape"]
+        if archive.getinfo(CENTERS).file_size != 8 * int(k) * int(d):
+            raise ValueError("its centres do not have the shape that its header gives")
+        machine.check_room(2 * 8 * k * d, f"reading the {self.kind}")
         centers = np.frombuffer(_member(archive, CENTERS), "<f8").reshape(k, d).astype(np.float64)
         if min(k, d) < 1 or not limits.largest_magnitude(centers) <= limits.LARGEST_VALUE:
             raise ValueError("its centres are not valid")
         return header, centers
+
+
+def _check_header_size(size: int) -> None:
+    if size > LARGEST_HEADER:
+        raise ValueError(f"a header may have {LARGEST_HEADER:,} bytes, not {size:,}")
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -2,16 +2,14 @@
 
 import os
 import re
-import sys
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans import storage
-from truemeans.formats.files import replacing
+from truemeans import paging
+from truemeans.formats.dask_chunks import computed_chunks, is_dask
 from truemeans.protocols import Array
 
 BYTES_IN_A_BLOCK = 2**25
@@ -35,21 +33,6 @@ def column_names_at(path: "str | os.PathLike[str]") -> list[str]:
     from truemeans.formats import parquet
 
     return parquet.data_columns(files[0])
-
-
-def is_dask(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__") and hasattr(X, "to_delayed")
-
-
-def client_for(X: Any) -> Any:
-    """The client that would compute X, if it is a Dask collection and there is one."""
-    if "distributed" not in sys.modules or not is_dask(X):
-        return None
-    import dask.base
-    import distributed
-
-    client = getattr(dask.base.get_scheduler(collections=[X]), "__self__", None)
-    return client if isinstance(client, distributed.Client) else None
 
 
 def is_stored(X: Any) -> bool:
@@ -92,7 +75,7 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
 
 def mapped_npy(path: Path) -> Array:
     try:
-        storage.note_mapping(array := np.lib.format.open_memmap(path, "r"))
+        paging.note_mapping(array := np.lib.format.open_memmap(path, "r"))
         return np.asarray(array)
     except (ValueError, EOFError) as error:
         raise ValueError(f"{path} is damaged, or does not hold numbers ({error})") from None
@@ -121,7 +104,7 @@ def blocks_of(X: Any, block_bytes: int) -> Iterator[Any]:
 
 def _blocks_of(X: Any, size: int) -> Iterator[Any]:
     if is_dask(X):
-        return _computed_chunks(X, size)
+        return computed_chunks(X, size)
     if not isinstance(X, str | os.PathLike):
         return _slices(X, size)
     kind, files = files_at(X)
@@ -131,59 +114,6 @@ def _blocks_of(X: Any, size: int) -> Iterator[Any]:
 
     names = list(X.names) if isinstance(X, SomeColumns) else parquet.data_columns(files[0])
     return parquet.blocks(files, names, size)
-
-
-def _computed_chunks(X: Any, size: int) -> Iterator[Any]:
-    """All in one computation, lest what the chunks share, such as a mean, be redone for each."""
-    import dask
-
-    if client_for(X) is not None:
-        yield from (chunk.compute() for chunk in row_chunks(X.persist()))
-        return
-    parked, lock = storage.Spool(size), threading.Lock()
-    parked.append(np.empty(0, np.uint8))
-
-    def park(chunk: Any) -> Any:
-        rows = np.asarray(chunk) if _is_plain(chunk) else None
-        if rows is None or not rows.size:
-            return chunk
-        with lock:
-            parked.append(np.zeros(-parked.count % 16, np.uint8))
-            place = _Parked(rows.shape, rows.dtype, parked.count)
-            parked.append(np.ascontiguousarray(rows).reshape(-1).view(np.uint8))
-        return place
-
-    places = dask.compute(*map(dask.delayed(park), row_chunks(X)), scheduler="threads")
-    cells = parked.array()
-    for place in places:
-        yield np.ndarray(*place[:2], cells, place.offset) if isinstance(place, _Parked) else place
-
-
-class _Parked(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: Any
-    offset: int
-
-
-def _is_plain(chunk: Any) -> bool:
-    """Whether it is nothing but real numbers, in an array or a frame."""
-    if hasattr(chunk, "columns"):
-        return {dtype.kind for dtype in chunk.dtypes} <= set("iuf") and all(
-            isinstance(dtype, np.dtype) for dtype in chunk.dtypes
-        )
-    return type(chunk) is np.ndarray and chunk.dtype.kind in "biuf"
-
-
-def whole_rows(X: Any) -> Any:
-    """A Dask array or frame whose chunks have all the columns."""
-    if X.ndim > 2 or X.ndim == 0:
-        raise ValueError(f"X must have one row per point, but its shape is {X.shape}")
-    return X.rechunk({1: -1}) if hasattr(X, "rechunk") and X.ndim == 2 and X.numblocks[1] > 1 else X
-
-
-def row_chunks(X: Any) -> list[Any]:
-    chunks = whole_rows(X).to_delayed()
-    return list(chunks.ravel() if isinstance(chunks, np.ndarray) else chunks)
 
 
 def _slices(X: Any, size: int) -> Iterator[Array]:
@@ -204,37 +134,3 @@ def _npy_blocks(files: list[Path], size: int) -> Iterator[Array]:
             raise ValueError(f"{file} has shape {shape}, but {files[0]} has {forms[0][1]}")
     dtype = np.result_type(*{dtype for dtype, _ in forms})
     return (block.astype(dtype) for file in files for block in _slices(mapped_npy(file), size))
-
-
-def write_labels(path: "str | os.PathLike[str]", labels: Array) -> Array:
-    """Save them as .npy, and give them back from that file."""
-    with replacing(path) as file:
-        np.save(file, labels)
-    return mapped_npy(Path(path))
-
-
-def check_apart(output: Any, name: str, *inputs: Any) -> None:
-    """Refuse, before any work, an output that has no folder or would spoil an input."""
-    if output is None:
-        return
-    path = Path(output).resolve()
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"{name} must name a file in a folder that exists, not {output}")
-    for given in inputs:
-        if (origin := _file_behind(given)) is not None:
-            exist = path.exists() and Path(origin).exists()
-            is_same = path.samefile(origin) if exist else path == Path(origin).resolve()
-            is_among = path.suffix.lower() in SUFFIXES and path.is_relative_to(
-                Path(origin).resolve()
-            )
-            if is_same or is_among:
-                raise ValueError(f"{name} would write over, or into, {origin}")
-
-
-def _file_behind(given: Any) -> Any:
-    """The path that something is, or that a memory map or an HDF5 array reads from."""
-    while isinstance(given, np.ndarray) and not getattr(given, "filename", None):
-        given = given.base
-    owner = given.file if hasattr(given, "id") and hasattr(given, "chunks") else given
-    origin = getattr(owner, "filename", owner)
-    return origin if isinstance(origin, str | os.PathLike) else None

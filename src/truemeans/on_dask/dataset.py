@@ -15,6 +15,7 @@ from truemeans.datasets.base import BaseDataset, merged_draws
 from truemeans.on_dask.calling import Crew
 from truemeans.on_dask.part import Job, Part, added
 from truemeans.protocols import Array, Summary, Sweep, Totals
+from truemeans.resources import Resources
 
 
 class DaskDataset(BaseDataset):
@@ -69,7 +70,7 @@ class DaskDataset(BaseDataset):
         if not len(rows):
             return rows
         finalists = plan.dataset_for(
-            rows, None, len(self.centers), 1, plan.Resources(), checked_magnitudes(rows, 1)
+            rows, None, len(self.centers), 1, Resources(), checked_magnitudes(rows, 1)
         )
         finalists.sweep(self.centers)
         return finalists.farthest_rows(count)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from truemeans.formats.arrays import row_chunks
+from truemeans.formats.dask_chunks import row_chunks
 from truemeans.protocols import Array
 
 

@@ -16,6 +16,7 @@ from truemeans.cpu.means import Sums
 from truemeans.datasets import blocks
 from truemeans.datasets.local import LocalDataset
 from truemeans.protocols import Array, Sweep
+from truemeans.resources import Resources
 
 
 class Job(NamedTuple):
@@ -23,7 +24,7 @@ class Job(NamedTuple):
 
     whole: Whole
     sweeps: int
-    resources: plan.Resources
+    resources: Resources
 
 
 class Swept(NamedTuple):
@@ -41,7 +42,7 @@ class Part:
         )
         with limits.rows_counted_from(first_row):
             if metric == "cosine":
-                self.X, self.zero_rows = directions.unit_rows(self.X, plan.Resources(threads=1))
+                self.X, self.zero_rows = directions.unit_rows(self.X, Resources(threads=1))
                 self.weights = directions.without_rows(
                     self.weights, self.zero_rows, self.X.shape[0]
                 )

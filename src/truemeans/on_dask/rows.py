@@ -8,7 +8,7 @@ import distributed
 import numpy as np
 
 from truemeans import inputs
-from truemeans.formats.arrays import is_dask, row_chunks, whole_rows
+from truemeans.formats.dask_chunks import is_dask, row_chunks, whole_rows
 from truemeans.matrices import RemoteRows
 from truemeans.on_dask import calling, lazy
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from truemeans import directions, inputs, limits, plan
+from truemeans import directions, inputs, limits
 from truemeans.cpu.limbs import Whole
 from truemeans.cpu.magnitudes import Magnitudes, joined
 from truemeans.datasets.blocks import dense_rows
@@ -13,12 +13,13 @@ from truemeans.on_dask.calling import Crew, release, results
 from truemeans.on_dask.dataset import DaskDataset
 from truemeans.on_dask.part import Job, Part
 from truemeans.protocols import Array, Dataset, Sizes
+from truemeans.resources import Resources, settled
 from truemeans.source import BaseSource, LocalSource
 
 UNIT_WEIGHTS = Magnitudes(1.0, 1.0)
 
 
-def source_on_workers(rows: Any, metric: str, resources: plan.Resources) -> "DaskSource":
+def source_on_workers(rows: Any, metric: str, resources: Resources) -> "DaskSource":
     """Made once for all the starts of a fit, since it takes the chunks over from `rows`."""
     rows.source = rows.source or DaskSource(rows, metric, resources)
     return rows.source  # type: ignore[no-any-return]
@@ -27,7 +28,7 @@ def source_on_workers(rows: Any, metric: str, resources: plan.Resources) -> "Das
 class DaskSource(BaseSource):
     is_remote = True
 
-    def __init__(self, rows: Any, metric: str, resources: plan.Resources) -> None:
+    def __init__(self, rows: Any, metric: str, resources: Resources) -> None:
         self.rows, self.resources, self.is_spherical = rows, resources, metric == "cosine"
         (self.n, self.d), self.stored_cells = rows.shape, rows.size
         starts = np.cumsum([0, *rows.lengths]).tolist()
@@ -55,7 +56,7 @@ class DaskSource(BaseSource):
         return self
 
     def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> Dataset:
-        resources = plan.Resources(
+        resources = Resources(
             self.resources.threads or self.rows.worker_threads, self.resources.memory
         )
         return self._for_the_metric(
@@ -69,7 +70,7 @@ class DaskSource(BaseSource):
         return LocalSource(
             X,
             None if self.whole.weights is None else weights,
-            plan.settled(self.resources, X),
+            settled(self.resources, X),
             self.is_spherical,
             self.whole.cells,
         )

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from truemeans import directions, limits, machine, plan
+from truemeans import directions, limits, machine
 from truemeans.cpu.limbs import grid_for
 from truemeans.datasets.local import LocalDataset
 from truemeans.gpu.engine import GpuEngine
 from truemeans.gpu.rows import GpuRows
 from truemeans.on_gpu.tensors import unit_rows
-from truemeans.protocols import Array, Batch, Dataset, Sizes, Summary
+from truemeans.protocols import Array, Batch, Dataset, Matrix, Sizes, Summary
+from truemeans.resources import LEAST_DEFAULT_MEMORY, Resources
 from truemeans.source import LocalSource
 
 
@@ -100,7 +101,7 @@ class GpuSource(LocalSource):
 
 
 def source_on_card(
-    rows: GpuRows, weights: Array | None, metric: str, resources: plan.Resources
+    rows: Matrix, weights: Array | None, metric: str, resources: Resources
 ) -> tuple[GpuSource, Array]:
     """The source, and the rows that take no part under this metric."""
     zeros = np.empty(0, np.intp)
@@ -110,7 +111,5 @@ def source_on_card(
         directions.check_some_weight(weights)
     known = rows.magnitudes()
     limits.check_scale(known.largest)
-    resources = plan.Resources(
-        resources.threads or machine.usable_threads(), plan.LEAST_DEFAULT_MEMORY
-    )
+    resources = Resources(resources.threads or machine.usable_threads(), LEAST_DEFAULT_MEMORY)
     return GpuSource(rows, weights, resources, metric == "cosine", known), zeros

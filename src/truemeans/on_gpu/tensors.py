@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from truemeans import directions, inputs, limits
-from truemeans.formats import arrays
+from truemeans.formats.dask_chunks import is_dask
 from truemeans.gpu.engine import Labeller
 from truemeans.gpu.launching import device_for, working_on
 from truemeans.gpu.packing import width_for
@@ -35,7 +35,7 @@ def _is_foreign(X: Any) -> bool:
 
 
 def _as_tensor(X: Any) -> torch.Tensor:
-    if arrays.is_dask(X):
+    if is_dask(X):
         raise ValueError("a GPU does not take Dask input: pass X.compute()")
     if _is_foreign(X):
         tensor = inputs.as_tensor(X)

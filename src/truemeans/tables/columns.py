@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from truemeans import limits
-from truemeans.inputs import spool_within
 from truemeans.protocols import Array
+from truemeans.storage import spool_within
 from truemeans.tables import numerals
 from truemeans.tables.numerals import Hints, Style
 from truemeans.tables.table import FILLER, Piece, Table

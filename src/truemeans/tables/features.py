@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans import limits, plan
+from truemeans import limits
 from truemeans.datasets.blocks import over_blocks
 from truemeans.protocols import Array
+from truemeans.resources import Resources, thread_count_for
 from truemeans.tables import judging, remarks
 from truemeans.tables.columns import (
     Column,
@@ -116,7 +117,7 @@ def _is_clean(X: Array, markers: Markers) -> bool:
         has_markers = any((block == number).any() for number in markers.numbers)
         return not has_markers and limits.largest_magnitude(block) <= limits.LARGEST_VALUE
 
-    return all(over_blocks(is_clean, X, plan.thread_count_for(plan.Resources(), X, 1)))
+    return all(over_blocks(is_clean, X, thread_count_for(Resources(), X, 1)))
 
 
 def _complete_rows(numbers: Numbers, count: int, needed: list[Column], table: Table) -> Array:

@@ -2,21 +2,15 @@
 
 import itertools
 import re
-import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from truemeans.tables.numerals import looks_missing, looks_numeric
-from truemeans.tables.table import Piece, Reading, counted, is_blank, piece_of, quoted
+from truemeans.tables.records import Record, too_long, usual_width
+from truemeans.tables.table import Reading, counted, is_blank, quoted
 
-RECORDS_SAMPLED = 200
 MOST_RECORDS_ABOVE = 60
 MOST_DETAILS = 10
-
-
-class Record(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 class Layout(NamedTuple):
@@ -24,11 +18,6 @@ class Layout(NamedTuple):
     width: int
     first_line: int  # Records that start before this are not data.
     skipped: int  # Records above the table, other than blank ones and the header.
-
-
-def usual_width(records: Sequence[Record]) -> int:
-    """Of the later half, which is clear of any title. A tie goes to the wider."""
-    return max(statistics.multimode(len(record.cells) for record in records[len(records) // 2 :]))
 
 
 def layout_of(
@@ -195,34 +184,7 @@ def _aligned(
     # R names no column of row names. With commas, a decimal comma would look the same.
     if len(header) == width - 1 and separator != "," and are_names:
         return ["", *header]
-    raise _too_long(unnamed[0], len(header), unit)
-
-
-def _too_long(record: Record, width: int, unit: str) -> ValueError:
-    return ValueError(
-        f"{unit} {record.line} has {len(record.cells)} cells, but the table has"
-        f" {counted(width, 'column')}: put quotes around cells that hold the separator, or name"
-        " the right one with --separator"
-    )
-
-
-def piece_from(records: Iterable[Record], width: int, short_lines: list[int]) -> Piece:
-    """Without blank records. Short ones are filled out, and added to `short_lines`."""
-    kept = [record for record in records if not is_blank(record.cells)]
-    for record in kept:
-        if len(record.cells) < width:
-            short_lines.append(record.line)
-            record.cells.extend([""] * (width - len(record.cells)))
-        elif len(record.cells) > width:
-            if not is_blank(record.cells[width:]):
-                raise _too_long(record, width, "line")
-            del record.cells[width:]
-    return piece_of([record.cells for record in kept], [record.line for record in kept], width)
-
-
-def first_few(records: Iterator[Record], skip: int) -> list[Record]:
-    wanted = (record for record in records if record.line > skip and not is_blank(record.cells))
-    return list(itertools.islice(wanted, RECORDS_SAMPLED))
+    raise too_long(unnamed[0], len(header), unit)
 
 
 def notes_on(layout: Layout, unit: str) -> list[str]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.inputs import spool_within
 from truemeans.protocols import Array
+from truemeans.storage import spool_within
 
 WIDEST_RATIO_UNSCALED = 10
 CELLS_AT_ONCE = 2**16

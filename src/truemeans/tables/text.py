@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from truemeans.tables import layout
-from truemeans.tables.layout import Record
 from truemeans.tables.numerals import looks_numeric
+from truemeans.tables.records import Record, first_few, piece_from, usual_width
 from truemeans.tables.table import FILLER, Piece, Reading, Table, counted
 
 BYTES_IN_A_BLOCK = 2**22
@@ -130,7 +130,7 @@ def read(file: BinaryIO, reading: Reading) -> Table:
                 yield piece
             else:
                 records = (r for r in lines.records(block, dialect) if r.line >= found.first_line)
-                yield layout.piece_from(records, found.width, short_lines)
+                yield piece_from(records, found.width, short_lines)
         if short_lines and len(notes) == bool(found.skipped):
             notes.append(
                 f"{counted(len(short_lines), 'line')} had fewer than {found.width} cells, from line"
@@ -154,7 +154,7 @@ def _sample(file: BinaryIO, separator: str, skip: int) -> tuple[_Dialect, list[R
     enough = itertools.takewhile(
         lambda r: r.line < skip + 20 or file.tell() < 2**20 or skip, records
     )
-    return dialect, layout.first_few(enough, skip)
+    return dialect, first_few(enough, skip)
 
 
 def _dialect_of(file: BinaryIO, reading: Reading) -> tuple[_Dialect, list[Record]]:
@@ -186,7 +186,7 @@ def _has_a_header(records: list[Record]) -> bool:
 
 
 def _merit(records: list[Record], separator: str) -> float:
-    if not records or ((width := layout.usual_width(records)) == 1 and separator != ONE_COLUMN):
+    if not records or ((width := usual_width(records)) == 1 and separator != ONE_COLUMN):
         return 0.0
     cells = [cell for record in records[len(records) // 2 :][:20] for cell in record.cells[:200]]
     evenness = _share(len(record.cells) == width for record in records)

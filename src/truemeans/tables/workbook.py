@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import python_calamine
 
 from truemeans.tables import layout
-from truemeans.tables.layout import Record
 from truemeans.tables.numerals import looks_numeric
+from truemeans.tables.records import Record, first_few, piece_from
 from truemeans.tables.table import Piece, Reading, Table, quoted
 
 MOST_BYTES_UNPACKED = 2 * 10**9
@@ -31,7 +31,7 @@ def read(file: BinaryIO, reading: Reading) -> Table:
         )
     except (zipfile.BadZipFile, python_calamine.CalamineError) as error:
         raise ValueError(f"it is not an Excel workbook, or is damaged ({error})") from None
-    found = layout.layout_of(layout.first_few(_records(rows), reading.skip), reading, "row")
+    found = layout.layout_of(first_few(_records(rows), reading.skip), reading, "row")
     notes = layout.notes_on(found, "row")
     if len(book.sheet_names) > 1 and reading.sheet is None:
         notes.append(f"Read the sheet {quoted(name)}; --sheet picks another.")
@@ -39,7 +39,7 @@ def read(file: BinaryIO, reading: Reading) -> Table:
     def pieces() -> Iterator[Piece]:
         for start in range(found.first_line - 1, len(rows), ROWS_IN_A_PIECE):
             records = _records(rows[start : start + ROWS_IN_A_PIECE], start)
-            yield layout.piece_from(records, found.width, [])
+            yield piece_from(records, found.width, [])
 
     return Table(found.header, found.width, pieces, "row", typed_rows=rows, notes=notes)
 

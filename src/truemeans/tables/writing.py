@@ -2,11 +2,8 @@
 
 import codecs
 import csv
-import datetime
-import decimal
 import io
 import json
-import math
 import re
 import tempfile
 from collections.abc import Iterator
@@ -23,8 +20,6 @@ from truemeans.tables.features import Features
 from truemeans.tables.table import Piece, Table, distinct
 
 ADDED = ["cluster", "distance"]
-MOST_SHEET_ROWS, MOST_SHEET_COLUMNS, LONGEST_SHEET_CELL = 2**20 - 1, 2**14 - 2, 32_767
-LARGEST_EXACT = 10**15  # A spreadsheet keeps 15 digits.
 _FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -34,7 +29,10 @@ def write(file: BinaryIO, suffix: str, features: Features, labels: Array, distan
     if suffix == ".npy":
         np.save(file, labels if features.is_used.all() else _with_gaps(labels, features.is_used))
     elif suffix == ".xlsx":
-        _write_workbook(file, features, pieces)
+        from truemeans.tables.sheet_writing import write_workbook
+
+        rows = _sheet_rows(features, pieces)
+        write_workbook(file, rows, len(features.is_used), features.table.width)
     elif suffix == ".parquet":
         _write_parquet(file, features, pieces)
     else:
@@ -135,55 +133,6 @@ def _with_numbers(cells: pl.DataFrame, features: Features) -> pl.DataFrame:
         for column in features.used
         if column.style and not (column.bad or column.style.prefix or column.style.suffix)
     )
-
-
-def _write_workbook(file: BinaryIO, features: Features, pieces: Iterator[Piece]) -> None:
-    import xlsxwriter
-
-    table = features.table
-    if len(features.is_used) > MOST_SHEET_ROWS or table.width > MOST_SHEET_COLUMNS:
-        raise ValueError(
-            f"a worksheet holds up to {MOST_SHEET_ROWS:,} rows and {MOST_SHEET_COLUMNS:,} columns:"
-            " write .csv or .parquet instead"
-        )
-    with xlsxwriter.Workbook(
-        file, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
-    ) as book:
-        sheet = book.add_worksheet("clusters")
-        formats = {
-            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.time: book.add_format({"num_format": "hh:mm:ss"}),
-            datetime.timedelta: book.add_format({"num_format": "[h]:mm:ss"}),
-        }
-        for row, cells in enumerate(_sheet_rows(features, pieces)):
-            for column, cell in enumerate(cells):
-                if isinstance(cell, bool):
-                    sheet.write_boolean(row, column, cell)
-                elif _is_number(cell):
-                    sheet.write_number(row, column, cell)
-                elif type(cell) in formats:
-                    sheet.write_datetime(row, column, cell, formats[type(cell)])
-                elif cell is not None and cell != "":
-                    _write_string(sheet, row, column, str(cell))
-
-
-def _is_number(cell: Any) -> bool:
-    if isinstance(cell, int | decimal.Decimal):
-        return -LARGEST_EXACT < cell < LARGEST_EXACT
-    return isinstance(cell, float) and math.isfinite(cell)
-
-
-def _write_string(sheet: Any, row: int, column: int, text: str) -> None:
-    if len(text) > LONGEST_SHEET_CELL:
-        raise ValueError(
-            f"a worksheet's cell holds up to {LONGEST_SHEET_CELL:,} characters, and row {row + 1}"
-            f" has {len(text):,}: write .csv or .parquet instead"
-        )
-    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take this for markup.
-        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
-    else:
-        sheet.write_string(row, column, text)
 
 
 def _number_if_plain(cell: Any) -> Any:

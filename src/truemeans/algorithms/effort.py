@@ -1,0 +1,78 @@
+"""How much work each level of effort buys."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.algorithms.annealing import Schedule
+from truemeans.algorithms.swapping import Budget
+from truemeans.protocols import Population, Source
+
+UNLIMITED = 2**62
+
+
+class Effort(NamedTuple):
+    """Amounts of work. The defaults are those of "balanced"."""
+
+    schedule: Schedule = Schedule(
+        passes=13, least_steps=90, large_cluster=120, rows_per_center=6, cooling=1.3
+    )
+    # After annealing, Lloyd may stop once centres move by this share of a row's distance.
+    settled: float = 1e-3
+    lloyd_work: int = UNLIMITED
+    most_rows: int = UNLIMITED  # That are condensed.
+    least_points: int = 1024  # In the condensed table.
+    points_per_center: int = 24
+    tables: int = 1  # Condensed afresh, each giving its own candidates.
+    swaps: Budget = Budget(chains=2, work=1.5e7, trials=40)  # For a tiny problem.
+    solves_one_column: bool = True
+    rescues_far_rows: bool = True
+    limited_rows: int = 400  # For each centre, in the sample that is searched under size limits.
+    limited_sweeps: int = 500
+    least_sample: int = 2**18  # That stands in for very many rows.
+    sampled_rows: int = 256  # For each centre, in that sample.
+    passes_after_sample: int = 8
+
+
+EFFORTS = {
+    "fast": Effort(
+        Schedule(passes=0.5, least_steps=10, large_cluster=250, rows_per_center=6, cooling=2),
+        settled=1e-2,
+        lloyd_work=2**24,
+        most_rows=2**15,
+        least_points=256,
+        points_per_center=6,
+        swaps=Budget(chains=1, work=1e6, trials=3),
+        solves_one_column=False,
+        rescues_far_rows=False,
+        limited_rows=50,
+        limited_sweeps=30,
+        least_sample=2**16,
+        sampled_rows=64,
+    ),
+    "balanced": Effort(),
+    "best": Effort(
+        Schedule(passes=80, least_steps=560, large_cluster=120, rows_per_center=6, cooling=1.3),
+        settled=0,
+        least_points=4096,
+        points_per_center=64,
+        tables=3,
+        swaps=Budget(chains=2, work=3.5e7, trials=120, leniency=0.1),
+        limited_rows=800,
+        limited_sweeps=2500,
+        least_sample=2**19,
+        sampled_rows=512,
+        passes_after_sample=30,
+    ),
+}
+
+MOST_CELLS_SEARCHED = 2**28
+
+
+def rows_to_search(
+    whole: Population, k: int, effort: Effort, random: np.random.Generator
+) -> Source:
+    """All, or a sample if they are far away or very many."""
+    count = max(effort.least_sample, effort.sampled_rows * k)
+    is_vast = whole.stored_cells > MOST_CELLS_SEARCHED and whole.n > 4 * count
+    return whole.sample(count if is_vast or whole.is_remote else whole.n, random)
