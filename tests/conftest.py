@@ -1,8 +1,8 @@
 import hypothesis
 import pytest
+from helpers import EAGER_PLANNING
 
 from truemeans import plan
-from truemeans.cpu import threads
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -16,13 +16,8 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture
 def compiled(monkeypatch):
-    """Use kernels, threads and bounds on inputs that would be too small for them."""
-    monkeypatch.setattr(plan, "plain_serves", lambda *_: False)
-    monkeypatch.setattr(plan, "FEWEST_PAIRS_FOR_BOUNDS", 0)
-    monkeypatch.setattr(plan, "MOST_WORK_UNFILTERED", 0)
-    monkeypatch.setattr(plan, "BYTES_PER_THREAD", 0)
-    monkeypatch.setattr(threads, "WORTH_A_THREAD", 100)
-    monkeypatch.setattr(threads, "SHORTEST_TASK", 100)
+    for setting in EAGER_PLANNING:
+        monkeypatch.setattr(*setting)
 
 
 @pytest.fixture

@@ -11,6 +11,18 @@ import pytest
 import reference
 
 import truemeans
+from truemeans import plan
+from truemeans.cpu import threads
+
+# Kernels, threads and bounds then serve inputs that would be too small for them.
+EAGER_PLANNING = [
+    (plan, "plain_serves", lambda *_: False),
+    (plan, "FEWEST_PAIRS_FOR_BOUNDS", 0),
+    (plan, "MOST_WORK_UNFILTERED", 0),
+    (plan, "BYTES_PER_THREAD", 0),
+    (threads, "WORTH_A_THREAD", 100),
+    (threads, "SHORTEST_TASK", 100),
+]
 
 
 def near_ties(random, centers, n):

@@ -1,0 +1,1 @@
+"""Long random trials, which are too slow for the tests."""
