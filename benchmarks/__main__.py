@@ -5,11 +5,13 @@ import statistics
 from pathlib import Path
 
 from benchmarks import (
+    chart,
     classic,
     cluster,
     command_line,
     estimators,
     features,
+    interfaces,
     large,
     seeded,
     startup,
@@ -17,14 +19,13 @@ from benchmarks import (
 )
 from benchmarks.contenders import CONTENDERS, INEXACT
 from benchmarks.measure import measure
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import USUAL, WORKLOADS
 
 ASSIGN_TARGET = 1.5
-USUAL = [name for name in WORKLOADS if name != "huge"]
 
 
 def compare(job, name, peers):
-    """Print each contender's figures, and give our ratio to the fastest exact peer."""
+    """Print each contender's figures, and give our ratio to each exact peer."""
     X, start = WORKLOADS[name].load()
     print(f"\n{name}: {X.shape[0]:,} x {X.shape[1]:,} {X.dtype}, k={len(start)}")
     ours, ratios = None, {}
@@ -47,7 +48,7 @@ def compare(job, name, peers):
     target = WORKLOADS[name].target if job == "lloyd" else ASSIGN_TARGET
     verdict = "met" if ratios[fastest] >= target else "MISSED"
     print(f"  {ratios[fastest]:.2f}x the fastest exact peer, {fastest}; target {target}x {verdict}")
-    return ratios[fastest]
+    return ratios
 
 
 def scaling(name):
@@ -60,8 +61,12 @@ def scaling(name):
 
 def side_by_side(options):
     names = options.names or USUAL
-    if ratios := [ratio for name in names if (ratio := compare(options.job, name, options.peers))]:
-        print(f"\ngeometric mean {statistics.geometric_mean(ratios):.1f}x")
+    table = {name: found for name in names if (found := compare(options.job, name, options.peers))}
+    if table:
+        least = [min(ratios.values()) for ratios in table.values()]
+        print(f"\ngeometric mean {statistics.geometric_mean(least):.1f}x")
+    if options.chart:
+        chart.draw_ratios(table, options.chart)
 
 
 JOBS = {
@@ -76,6 +81,7 @@ JOBS = {
     "optimum": lambda options: classic.report_optimum(options.data),
     "planted": lambda options: classic.report_planted(options.data),
     "estimators": lambda options: estimators.report(options.names),
+    "interfaces": lambda options: interfaces.report(options.names),
     "cosine": lambda options: features.report_cosine(options.names),
     "batch": lambda _: features.report_batch(),
     "sizes": lambda options: features.report_sizes(options.data),
@@ -93,7 +99,7 @@ def main():
         "names", nargs="*", help=f"{', '.join(WORKLOADS)}; for sweep, words to match"
     )
     parser.add_argument("--peers", nargs="*", default=list(CONTENDERS["lloyd"])[1:])
-    parser.add_argument("--chart", help="for search: a picture to write")
+    parser.add_argument("--chart", help="for lloyd and search: a picture to write")
     parser.add_argument(
         "--data", type=Path, help="for optimum, planted and sizes: the classic sets' folder"
     )

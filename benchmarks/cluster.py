@@ -11,6 +11,7 @@ from benchmarks.measure import best_time, in_new_process
 from benchmarks.workloads import WORKLOADS
 
 WORKERS = 2
+WIDEST_FOR_THE_PEER = 32
 
 
 def _loopback_bytes():
@@ -49,7 +50,7 @@ def _report(names):
         for name in names
         for X, _, fit in [fit_for(name)]
     }
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=WORKERS, **options) as client:
         for name in names:
             (X, start, fit), (threaded, expected) = fit_for(name), alone[name]
@@ -65,7 +66,7 @@ def _report(names):
                     f" {seconds / threaded:.2f} times our threads;"
                     f" {sent / 1e6:.2f} MB a sweep"
                 )
-            if name == "table" and importlib.util.find_spec("dask_ml"):
+            if X.shape[1] <= WIDEST_FOR_THE_PEER and importlib.util.find_spec("dask_ml"):
                 from dask_ml.cluster import KMeans
 
                 peer = KMeans(len(start), init=start, max_iter=25, tol=0)

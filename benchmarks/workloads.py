@@ -65,6 +65,41 @@ def huge():
     return blobs(2_000_000, 128, 1000, spread=0.7).astype(np.float32)
 
 
+def survey():
+    random = np.random.default_rng(3)
+    return np.exp(0.3 * blobs(2500, 6, 4, spread=2, seed=3) @ random.normal(size=(6, 6)) / 2)
+
+
+def customers():
+    """Clusters of very unequal size and spread, in cents."""
+    random = np.random.default_rng(4)
+    labels = random.zipf(1.4, 400_000) % 60
+    spreads = random.lognormal(0, 0.4, (60, 30))
+    offsets = spreads[labels] * random.standard_t(6, (len(labels), 30))
+    return (random.normal(size=(60, 30))[labels] + offsets).round(2)
+
+
+def embeddings():
+    random = np.random.default_rng(5)
+    mixing = random.normal(size=(48, 256)) / np.arange(1, 49)[:, None] ** 0.5
+    X = blobs(100_000, 48, 3000, spread=1, seed=5) @ mixing
+    return (X + 0.5 * random.normal(size=X.shape)).astype(np.float32)
+
+
+def hashed():
+    """Documents on 50 topics, as from a hashing vectoriser: most columns are never used."""
+    random, (n, d, words) = np.random.default_rng(6), (60_000, 2**18, 60)
+    ranks = random.zipf(1.2, (n, words)) % 30_000
+    shifts = 300 * random.integers(50, size=(n, 1)) * (random.random((n, words)) < 0.5)
+    places = np.repeat(np.arange(n), words), random.permutation(d)[ranks + shifts].ravel()
+    X = scipy.sparse.csr_matrix((np.ones(n * words, np.float32), places), (n, d)).log1p()
+    return X.multiply(1 / np.sqrt(X.power(2).sum(axis=1))).tocsr()
+
+
+def tenfold():
+    return blobs(10_000_000, 12, 70, spread=1.2, seed=7).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Workload:
     build: Callable
@@ -97,5 +132,14 @@ WORKLOADS = {
     "sift": Workload(public_data.sift, 1024, target=6),
     "glosses": Workload(public_data.glosses, 1024, target=6),
     "news": Workload(public_data.news, 100, target=5),
-    "huge": Workload(huge, 4096, target=6),
 }
+USUAL = list(WORKLOADS)
+# No threshold or schedule was chosen on these.
+UNTUNED = {
+    "survey": Workload(survey, 5, target=2),
+    "customers": Workload(customers, 20, target=2),
+    "embeddings": Workload(embeddings, 400, target=2),
+    "hashed": Workload(hashed, 30, target=2),
+    "tenfold": Workload(tenfold, 12, target=2),
+}
+WORKLOADS |= {**UNTUNED, "huge": Workload(huge, 4096, target=6)}
