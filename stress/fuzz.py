@@ -26,8 +26,8 @@ INPUT = FOLDER / f"input-{os.getpid()}"
 # Numba cannot compile instrumented code, so the parsers are named one by one.
 PARSERS = """
     tables.opening tables.text tables.layout tables.numerals tables.columns tables.picking
-    tables.judging tables.features tables.remarks tables.table tables.writing formats.contest
-    formats.archive formats.models checkpoints olympiad options cli.arguments
+    tables.judging tables.features tables.remarks tables.table tables.writing tables.records
+    formats.contest formats.archive formats.models checkpoints olympiad options cli.arguments
 """.split()  # noqa: SIM905
 
 with atheris.instrument_imports(include=[f"truemeans.{name}" for name in PARSERS]):
@@ -35,7 +35,7 @@ with atheris.instrument_imports(include=[f"truemeans.{name}" for name in PARSERS
     from truemeans.checkpoints import FORMAT
     from truemeans.cli import arguments
     from truemeans.formats import contest, models
-    from truemeans.tables import layout, text, writing
+    from truemeans.tables import records, text, writing
     from truemeans.tables.features import Request, features_of
     from truemeans.tables.opening import open_table
     from truemeans.tables.table import Reading
@@ -77,7 +77,7 @@ def splitting(data):
     separator, width = ",;\t| "[sum(data[:1]) % 5], sum(data[:1]) % 3 + 1
     block, dialect = data[1:], text._Dialect(separator, separator == text.WHITE_SPACE)
     if quick := text._split_quickly(block, text._Lines(io.BytesIO()), dialect, width):
-        slow = layout.piece_from(text._Lines(io.BytesIO()).records(block, dialect), width, [])
+        slow = records.piece_from(text._Lines(io.BytesIO()).records(block, dialect), width, [])
         assert quick.lines.tolist() == slow.lines.tolist()
         assert quick.cells.fill_null("").rows() == slow.cells.rows()
 
@@ -127,7 +127,7 @@ def checkpoints(data):
 def texts(data):
     given = data.decode(errors="surrogateescape")  # As in sys.argv.
     with refusing():
-        assert options.resources(None, given).memory >= 0
+        assert options.memory(given) >= 0
     with refusing():
         assert arguments.at_least(1)(given) >= 1
     with refusing():

@@ -99,3 +99,22 @@ def test_a_file_of_each_version_resumes(path, version):
 def test_a_resumed_fit_equals_the_oracle(path):
     kmeans(X, init=X[:9], max_iter=8, checkpoint=path, callback=lambda step: step.n_iter == 4)
     assert_same(kmeans(X, init=X[:9], max_iter=8, checkpoint=path), reference.lloyd(X, X[:9], 8))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"shape": [1, 3]},
+        {"n_iter": -1},
+        {"n_iter": 301},
+        {"rules": {"max_iter": []}},
+        {"rules": {"max_iter": 9, "tol": -1}},
+    ],
+    ids=str,
+)
+def test_an_edited_checkpoint_is_refused(path, changes):
+    header, centers = checkpoints.FORMAT.read(KEPT / "v1.checkpoint", lambda *contents: contents)
+    checkpoints.FORMAT.write(path, centers, header | changes)
+    rows = np.arange(40.0)[:, None] ** 2
+    with pytest.raises(ValueError, match="is damaged"):
+        kmeans(rows, init=rows[:3], checkpoint=path)

@@ -346,3 +346,27 @@ def test_public_tables(read, name, shape, left_out):
     features = read((SHARED / f"{name}.csv").read_bytes())
     assert (features.X.shape, list(features.left_out)) == (shape, left_out)
     assert ["-200" in warning for warning in features.warnings] == [True] * (shape[0] == 9357)
+
+
+@pytest.mark.parametrize("block", [b" 77\n1 2\n", b"1 2\n77 \r\n", "1 2\u00a0\n\x0c3 4\n".encode()])
+def test_white_space_is_split_alike_either_way(block):
+    dialect = text._Dialect(" ", True)
+    expected = text.piece_from(text._Lines(io.BytesIO()).records(block, dialect), 2, [])
+    piece = text._split_quickly(block, text._Lines(io.BytesIO()), dialect, 2)
+    assert piece is None or piece.cells.rows() == expected.cells.rows()
+
+
+def test_a_short_first_line_with_one_word(read):
+    with pytest.raises(ValueError, match="line 2 has 4 cells"):
+        read("1,a,2\n1,2,3,x\n5,6,7,y\n9,1,2,z\n")
+
+
+def test_a_small_file_cannot_imply_a_vast_table(read):
+    with pytest.raises(ValueError, match="nearly all its cells are left out: line 2 has 2"):
+        read(",".join(f"c{i}" for i in range(2000)) + "\n" + "1,2\n" * 5000)
+    for row, message in ((5000, "out to row 5,000 and column 1,000"), (10**6, "stray ones")):
+        book = openpyxl.Workbook()
+        book.active["A1"] = book.active.cell(row, 1000).value = 1
+        book.save(content := io.BytesIO())
+        with pytest.raises(ValueError, match=message):
+            read(content.getvalue())

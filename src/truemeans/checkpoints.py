@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from truemeans import options
 from truemeans.algorithms.lloyd import Rules, Stop
 from truemeans.formats.archive import Format
-from truemeans.protocols import Array
+from truemeans.protocols import Array, Population
 from truemeans.settings import Settings
 
 FORMAT = Format("checkpoint", 1)
@@ -28,10 +29,11 @@ class State(NamedTuple):
 
 class Checkpoint:
     def __init__(
-        self, path: "str | os.PathLike[str]", data_digest: str, settings: Settings
+        self, path: "str | os.PathLike[str]", source: Population, settings: Settings
     ) -> None:
         self.path, self.due = Path(path), 0.0
-        self.identity = {"data": data_digest, "settings": _what_decides(settings)}
+        self.shape = (settings.k, source.d)
+        self.identity = {"data": source.digest(), "settings": _what_decides(settings)}
 
     def read(self) -> State | None:
         if not self.path.exists():
@@ -46,6 +48,8 @@ class Checkpoint:
             )
         if identity["data"] != self.identity["data"]:
             raise ValueError(f"the checkpoint {self.path} is from other data or weights: {advice}")
+        if state.centers.shape != self.shape:
+            raise ValueError(f"the checkpoint {self.path} is damaged, in its shape: {advice}")
         return state
 
     def write(self, state: State) -> None:
@@ -67,9 +71,16 @@ def _parse(header: dict[str, Any], centers: Array) -> tuple[dict[str, Any], Stat
     if header["stopped_by"] not in (None, *get_args(Stop)):
         raise ValueError("its stopped_by is not valid")
     identity = {"data": header["data"], "settings": dict(header["settings"])}
-    return identity, State(
-        centers, int(header["n_iter"]), Rules(**header["rules"]), header["stopped_by"]
+    given = Rules(**header["rules"])
+    rules = Rules(
+        options.whole_number(given.max_iter, "max_iter", 0),
+        options.non_negative(given.tol, "tol"),
+        bool(given.relocate),
+        options.non_negative(given.small_shift, "small_shift"),
     )
+    if (n_iter := options.whole_number(header["n_iter"], "n_iter", 0)) > rules.max_iter:
+        raise ValueError("its n_iter is beyond its max_iter")
+    return identity, State(centers, n_iter, rules, header["stopped_by"])
 
 
 def _what_decides(settings: Settings) -> dict[str, Any]:

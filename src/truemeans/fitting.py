@@ -60,7 +60,7 @@ def _resume(source: Population, settings: Settings, monitor: Monitor) -> tuple[D
     """As `_run`, from the checkpoint if there is one, and keeping it up to date."""
     from truemeans.checkpoints import Checkpoint, State
 
-    checkpoint = Checkpoint(settings.checkpoint, source.digest(), settings)
+    checkpoint = Checkpoint(settings.checkpoint, source, settings)
     if (state := checkpoint.read()) is None:
         dataset, start, rules = start_for(source, settings, monitor.searched)
         checkpoint.write(state := State(start, 0, rules))

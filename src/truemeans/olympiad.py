@@ -80,9 +80,9 @@ def nearest_centroids(rows: Array, centroids: Array) -> Array:
 def solve_problem_d(text: str) -> str:
     """Read n, n points, k and k centres. Give the converged centres, with exact means."""
     lines = [line.split() for line in text.splitlines() if line.strip()]
-    n = int(lines[0][0])
+    n = int(float(lines[0][0]))
     rows, centers = _table(lines[1 : n + 1], "points"), _table(lines[n + 2 :], "centres")
-    if len(centers) != int(lines[n + 1][0]) or centers.shape[1] != rows.shape[1]:
+    if len(centers) != float(lines[n + 1][0]) or centers.shape[1] != rows.shape[1]:
         raise ValueError("the centres do not match their count, or the points' dimension")
     for _ in range(MOST_ITERATIONS):
         before = centers

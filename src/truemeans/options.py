@@ -11,7 +11,7 @@ import numpy as np
 from truemeans import inputs
 from truemeans.resources import Resources
 
-_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_SIZE = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*+(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
@@ -74,7 +74,8 @@ def gpu_wanted(X: Any, device: Any) -> bool:
     if not (inputs.is_on_gpu(X) if device is None else str(device) != "cpu"):
         return False
     if absent := [name for name in ("torch", "triton") if importlib.util.find_spec(name) is None]:
-        raise ImportError(f"a GPU needs {' and '.join(absent)}: pip install 'truemeans[gpu]'")
+        advice = "run pip install '.[gpu]' in the clone of truemeans"
+        raise ImportError(f"a GPU needs {' and '.join(absent)}: {advice}")
     return True
 
 

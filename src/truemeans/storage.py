@@ -9,7 +9,7 @@ import math
 import mmap
 import os
 import weakref
-from pathlib import Path
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -41,9 +41,20 @@ def scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile(dir=scratch_folder())
 
 
-def _out_of_scratch(error: OSError) -> OSError:
-    advice = f"{error.strerror} for scratch files: set TMPDIR to a folder with more room"
-    return OSError(error.errno, advice, str(Path(scratch_folder())))
+def scratch_subfolder() -> contextlib.AbstractContextManager[str]:
+    """For libraries that want paths. Unlike a scratch file, it outlasts a SIGKILL."""
+    import tempfile
+
+    return tempfile.TemporaryDirectory(dir=scratch_folder())
+
+
+@contextlib.contextmanager
+def blaming_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = f"{error.strerror} for scratch files: set TMPDIR to a folder with more room"
+        raise OSError(error.errno, advice, scratch_folder()) from None
 
 
 def _mapped(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> Array:
@@ -58,13 +69,11 @@ def _mapped(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> Array:
 def on_disk(shape: tuple[int, ...], dtype: Any) -> Array:
     size = max(1, math.prod(shape) * np.dtype(dtype).itemsize)
     with scratch_file() as file:
-        try:
+        with blaming_scratch():
             file.truncate(size)
             # Otherwise a full disk would kill the process at some later write.
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, size)
-        except OSError as error:
-            raise _out_of_scratch(error) from None
         return _mapped(file, shape, dtype)
 
 
@@ -107,7 +116,7 @@ class Spool:
         if self.file is None and len(self.buffer) + len(cells) <= max(self.budget, 2**16):
             self.buffer += cells
             return
-        try:
+        with blaming_scratch():
             if self.file is None:
                 self.file = scratch_file()
                 weakref.finalize(self, self.file.close)
@@ -115,8 +124,6 @@ class Spool:
                 self.buffer = bytearray()
             self.file.write(cells)
             self.file.flush()
-        except OSError as error:
-            raise _out_of_scratch(error) from None
 
     def array(self) -> Array:
         shape = (self.count, *self.row_shape)

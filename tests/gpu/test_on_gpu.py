@@ -9,9 +9,10 @@ import reference
 import scipy.sparse
 import torch
 from helpers import KINDS, WEIGHTS, assert_same, blobs, near_ties
+from test_docs import run_page
 
 from truemeans import Result, assign, kmeans, kmeans_batch, load
-from truemeans.algorithms import search
+from truemeans.algorithms.effort import EFFORTS, Effort
 from truemeans.cli import main
 from truemeans.gpu import engine, launching, packing
 from truemeans.gpu.rows import GpuRows
@@ -129,8 +130,8 @@ def test_cosine(kind):
 )
 def test_seeding_finds_planted_clusters(d, options, monkeypatch):
     monkeypatch.setattr("truemeans.algorithms.search.MOST_WORK_UNCONDENSED", 0)
-    brief = search.Effort().schedule._replace(passes=0, least_steps=30)
-    monkeypatch.setitem(search.EFFORTS, "balanced", search.Effort(brief))
+    brief = Effort().schedule._replace(passes=0, least_steps=30)
+    monkeypatch.setitem(EFFORTS, "balanced", Effort(brief))
     X = np.repeat(90.0 * np.arange(3), 200)[:, None] + np.random.default_rng(0).normal(
         size=(600, d)
     )
@@ -208,3 +209,7 @@ def test_no_gpu_is_an_error(monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET")
     with pytest.raises(RuntimeError, match="needs a GPU"):
         kmeans(np.eye(9), 2, device="cuda")
+
+
+def test_the_manuals_example():
+    assert run_page("gpu.md") == 1

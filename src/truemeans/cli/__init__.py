@@ -1,16 +1,15 @@
 """The command line. A command's `run` gives the text to print."""
 
 import argparse
+import contextlib
 import importlib
-import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from truemeans import __version__
-from truemeans.cli import commands
+from truemeans.cli import commands, process
 from truemeans.cli.terminal import printable
 
 BAD_USAGE = 2
@@ -26,33 +25,39 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="truemeans", description="Exact, fast k-means.")
-    parser.add_argument("--version", action="version", version=f"truemeans {__version__}")
-    commands.add_all(parser.add_subparsers(required=True, metavar="COMMAND", prog="truemeans"))
-    options = parser.parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Without `arguments`, the command has the process to itself."""
+    if arguments is None:
+        process.set_up()
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            text = importlib.import_module(f"{__name__}.{options.module}").run(options)
-        # Standard output may be taken by the rows.
-        print(
-            text, file=sys.stderr if vars(options).get("output") == "-" else sys.stdout, flush=True
-        )
-        for message in list(dict.fromkeys(str(each.message) for each in caught))[:MOST_WARNINGS]:
-            _say(f"warning: {message}")
+        try:
+            _run(arguments)
+        finally:
+            sys.stdout.flush()  # Also after --help.
     except BrokenPipeError:
-        _drop_output()
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:  # Readers and writers each have their own kinds.
         _say(f"error: {_explained(error)}")
-        if isinstance(error, OSError) and error.filename is None:
-            _drop_output()
         return 1
+    finally:
+        process.drop_what_cannot_be_written()
     return 0
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    parser = _Parser(prog="truemeans", description="Exact, fast k-means.")
+    parser.add_argument("--version", action="version", version=f"truemeans {__version__}")
+    commands.add_all(parser.add_subparsers(required=True, metavar="COMMAND", prog="truemeans"))
+    options = parser.parse_args(arguments)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # Those are for libraries' authors.
+        text = importlib.import_module(f"{__name__}.{options.module}").run(options)
+    # Standard output may be taken by the rows.
+    print(text, file=sys.stderr if vars(options).get("output") == "-" else sys.stdout, flush=True)
+    for message in list(dict.fromkeys(str(each.message) for each in caught))[:MOST_WARNINGS]:
+        _say(f"warning: {message}")
 
 
 def _explained(error: Exception) -> str:
@@ -69,10 +74,5 @@ def _explained(error: Exception) -> str:
 
 
 def _say(message: str) -> None:
-    print(f"truemeans: {printable(message)}", file=sys.stderr)
-
-
-def _drop_output() -> None:
-    """Python would otherwise meet the same fault again when it flushes at exit."""
-    if sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    with contextlib.suppress(OSError):
+        print(f"truemeans: {printable(message)}", file=sys.stderr)

@@ -102,7 +102,9 @@ def column_names(given: list[str] | None, known: list[str]) -> list[str] | None:
     if given is None:
         return None
     lists = (
-        [text] if text in known else next(csv.reader([text], skipinitialspace=True), [])
+        [text]
+        if text in known
+        else next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
         for text in given
     )
     if not (names := [name for listed in lists for name in listed if name]):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from truemeans import paging
+from truemeans.cli import process
 from truemeans.cli.arguments import column_names
 from truemeans.formats.files import replacing
 from truemeans.options import memory as parsed_memory
@@ -53,6 +54,7 @@ def opened(
 ) -> Table:
     if path == "-" and sys.stdin.isatty():
         raise ValueError("name a FILE, or pipe one in")
+    process.let_ctrl_c_end_a_read()
     with blaming(path):
         return stack.enter_context(open_table(path, reading, memory))
 

@@ -151,7 +151,7 @@ class ScreenedCosts(Screen):
 
         totals = self._over_blocks((0, len(candidates)), mark, self.cost())
         self.tiles_are_packed = True
-        return totals.sum(axis=1)  # type: ignore[no-any-return]
+        return np.asarray(totals.sum(axis=1))
 
     def commit(self, index: int) -> Array:
         return self._over_blocks((index, index + 1), None, self.dense.rows.n)[0]  # type: ignore[no-any-return]

@@ -143,7 +143,7 @@ class Sums:
     def exported(self) -> Array:
         """(levels in use, k, width): limbs that add to those of other sums on the same grid."""
         sums = self.limbs.sums[:, : max(1, self.limbs.headers[..., DEPTH].max())]
-        return sums.sum(axis=0)  # type: ignore[no-any-return]
+        return np.asarray(sums.sum(axis=0))
 
     @classmethod
     def imported(cls, limbs: Array, grid: Grid, d: int) -> "Sums":

@@ -1,5 +1,6 @@
 """Rows that are stored elsewhere, read block by block: files, folders, HDF5, Zarr and Dask."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -73,12 +74,18 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
     )
 
 
-def mapped_npy(path: Path) -> Array:
+@contextlib.contextmanager
+def blaming_npy(name: object) -> Iterator[None]:
     try:
+        yield
+    except (ValueError, EOFError, OverflowError) as error:
+        raise ValueError(f"{name} is damaged, or does not hold numbers ({error})") from None
+
+
+def mapped_npy(path: Path) -> Array:
+    with blaming_npy(path):
         paging.note_mapping(array := np.lib.format.open_memmap(path, "r"))
-        return np.asarray(array)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is damaged, or does not hold numbers ({error})") from None
+    return np.asarray(array)
 
 
 def whole_file(X: Any) -> Array | None:

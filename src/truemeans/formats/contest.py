@@ -9,8 +9,9 @@ import numpy as np
 from truemeans import limits
 from truemeans.protocols import Array
 
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _COUNT = re.compile(r"\+?[0-9]{1,18}(\.0*)?")
+MOST_POINTS = 10**8
 LONGEST_QUOTE = 40
 
 
@@ -71,6 +72,8 @@ def _counted_block(lines: list[_Line], name: str, d: int | None, after: str) -> 
     if len(head.words) != 1 or not _COUNT.fullmatch(head.words[0]) or not float(head.words[0]):
         raise head.fault(f"the number of {name} (1 or more){after}")
     count = int(head.words[0].partition(".")[0])
+    if count > MOST_POINTS:
+        raise head.fault(f"at most {MOST_POINTS:,} {name}")
     body = lines[1 : count + 1]
     one_of = f"one of the {count} {name} that line {head.number} announces"
     rows = [_coordinates(line, d or len(body[0].words), one_of) for line in body]

@@ -10,13 +10,13 @@ from typing import BinaryIO
 @contextlib.contextmanager
 def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
-    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device cannot be replaced.
-        with Path(path).open("wb") as file:
-            yield file
-        return
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
     try:
+        if Path(path).exists() and not Path(path).is_file():  # A pipe or a device.
+            with Path(path).open("wb") as file:
+                yield file
+            return
         with draft.open("xb") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
@@ -25,8 +25,9 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.filename in (None, str(draft)):
             error.filename = os.fspath(path)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -11,10 +11,16 @@ from truemeans.formats.files import replacing
 from truemeans.protocols import Array
 
 
+def write_npy(file: BinaryIO, labels: Array) -> None:
+    """`np.save` goes round Python's file, and can miss that the disk is full."""
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(labels))
+    file.write(np.ascontiguousarray(labels).data)
+
+
 def write_labels(path: "str | os.PathLike[str]", labels: Array) -> Array:
     """Save them as .npy, and give them back from that file."""
     with replacing(path) as file:
-        np.save(file, labels)
+        write_npy(file, labels)
     return mapped_npy(Path(path))
 
 

@@ -151,6 +151,8 @@ def _may_be_numbers(sample: pl.DataFrame, column: Column, markers: Markers) -> b
 
 def _parse_slowly(cells: pl.Series, style: Style, markers: Markers) -> tuple[Array, Array]:
     """Numbers or NaN, and which cells are missing."""
+    if not cells.str.len_bytes().sum():  # There may be thousands of empty columns.
+        return np.full(len(cells), np.nan), np.ones(len(cells), bool)
     found = cells.to_frame().select(tidy=numerals.tidied(pl.first()))
     found = found.select(
         numbers=numerals.parsed(pl.col("tidy"), style),

@@ -59,7 +59,7 @@ def _first_of_the_table(
             i
             for i in range(min(end, data + MOST_DETAILS))
             if _is_heading(records[i], numeric, width)
-            and (i < data or _filled(records[i]) > max(map(_filled, records[:i])))
+            and (i < data or _filled(records[i]) > max(map(_filled, records[:i]), default=0))
         ]
         if headings:
             return max(headings, key=lambda i: _merit_as_header(records, i, width))

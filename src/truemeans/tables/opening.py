@@ -4,7 +4,6 @@ import contextlib
 import io
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -22,6 +21,9 @@ CELLS_IN_A_PIECE = 2**21
 UNREAD_KINDS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file: save it as plain xlsx",
     b"\x1f\x8b": "compressed: unpack it, as in `zcat FILE | truemeans fit -`",
+    b"BZh91AY&": "compressed: unpack it, as in `bzcat FILE | truemeans fit -`",
+    b"\xfd7zXZ": "compressed: unpack it, as in `xzcat FILE | truemeans fit -`",
+    b"\x28\xb5\x2f\xfd": "compressed: unpack it, as in `zstdcat FILE | truemeans fit -`",
 }
 
 
@@ -41,7 +43,9 @@ def open_table(path: str, reading: Reading, memory: int | None = None) -> Iterat
         file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
         if path == "-" or not file.seekable():
             file, given = cast(BinaryIO, stack.enter_context(storage.scratch_file())), file
-            shutil.copyfileobj(given, file)
+            with storage.blaming_scratch():
+                shutil.copyfileobj(given, file)
+                file.flush()
         file.seek(0)
         start = file.read(8)
         file.seek(0)
@@ -73,13 +77,14 @@ def _refuse_all_but(reading: Reading, kind: str, *allowed: str) -> None:
 
 
 def _as_utf8(file: BinaryIO, encoding: str, stack: contextlib.ExitStack) -> BinaryIO:
-    copy = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8-sig", newline=""))  # noqa: SIM115
+    copy = io.TextIOWrapper(storage.scratch_file(), "utf-8-sig", newline="")
+    stack.enter_context(copy)
     try:
-        with io.TextIOWrapper(file, encoding, newline="") as decoded:
+        with io.TextIOWrapper(file, encoding, newline="") as decoded, storage.blaming_scratch():
             shutil.copyfileobj(decoded, copy)
+            copy.flush()
     except (LookupError, UnicodeError) as error:
         raise ValueError(f"it cannot be read with --encoding {encoding} ({error})") from None
-    copy.flush()
     return cast(BinaryIO, copy.buffer)
 
 
@@ -96,14 +101,17 @@ def _parquet(files: list[Any], memory: int | None) -> Table:
 
 
 def _mapped(file: BinaryIO) -> Array:
-    formats = np.lib.format
-    is_first = formats.read_magic(file) == (1, 0)
-    read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-    shape, is_fortran, dtype = read_header(file)
+    formats: Any = np.lib.format
+    with arrays.blaming_npy("it"):
+        is_first = formats.read_magic(file) == (1, 0)
+        read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(file)
     if dtype.kind not in "biuf" or len(shape) not in (1, 2) or 0 in shape:
         raise ValueError(f"it holds {dtype} in the shape {shape}, not rows of real numbers")
-    order = "F" if is_fortran else "C"
-    return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, order))  # type: ignore[call-overload]
+    with arrays.blaming_npy("it"):
+        return np.asarray(
+            np.memmap(file, dtype, "r", file.tell(), shape, "F" if is_fortran else "C")
+        )
 
 
 def _array(given: Array) -> Table:

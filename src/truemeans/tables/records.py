@@ -5,9 +5,10 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from truemeans.tables.table import Piece, counted, is_blank, piece_of
+from truemeans.tables.table import MOST_IMPLIED_CELLS, Piece, counted, is_blank, piece_of
 
 RECORDS_SAMPLED = 200
+CELLS_IMPLIED_BY_A_CELL = 20
 
 
 class Record(NamedTuple):
@@ -31,6 +32,13 @@ def too_long(record: Record, width: int, unit: str) -> ValueError:
 def piece_from(records: Iterable[Record], width: int, short_lines: list[int]) -> Piece:
     """Without blank records. Short ones are filled out, and added to `short_lines`."""
     kept = [record for record in records if not is_blank(record.cells)]
+    present = sum(len(record.cells) for record in kept)
+    if len(kept) * width > MOST_IMPLIED_CELLS + CELLS_IMPLIED_BY_A_CELL * present:
+        short = next(record for record in kept if len(record.cells) < width)
+        raise ValueError(
+            f"the table has {width:,} columns, but nearly all its cells are left out: line"
+            f" {short.line} has {len(short.cells):,}. Check its header, or pass --skip"
+        )
     for record in kept:
         if len(record.cells) < width:
             short_lines.append(record.line)

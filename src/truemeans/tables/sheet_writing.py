@@ -2,11 +2,14 @@
 
 import datetime
 import decimal
+import io
 import math
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import xlsxwriter
+
+from truemeans import storage
 
 MOST_SHEET_ROWS, MOST_SHEET_COLUMNS, LONGEST_SHEET_CELL = 2**20 - 1, 2**14 - 2, 32_767
 LARGEST_EXACT = 10**15  # A spreadsheet keeps 15 digits.
@@ -19,26 +22,38 @@ def write_workbook(file: BinaryIO, rows: Iterator[Any], count: int, width: int) 
             f"a worksheet holds up to {MOST_SHEET_ROWS:,} rows and {MOST_SHEET_COLUMNS:,} columns:"
             " write .csv or .parquet instead"
         )
-    with xlsxwriter.Workbook(
-        file, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
-    ) as book:
-        sheet = book.add_worksheet("clusters")
-        formats = {
-            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.time: book.add_format({"num_format": "hh:mm:ss"}),
-            datetime.timedelta: book.add_format({"num_format": "[h]:mm:ss"}),
-        }
-        for row, cells in enumerate(rows):
-            for column, cell in enumerate(cells):
-                if isinstance(cell, bool):
-                    sheet.write_boolean(row, column, cell)
-                elif _is_number(cell):
-                    sheet.write_number(row, column, cell)
-                elif type(cell) in formats:
-                    sheet.write_datetime(row, column, cell, formats[type(cell)])
-                elif cell is not None and cell != "":
-                    _write_string(sheet, row, column, str(cell))
+    # XlsxWriter leaves an archive that it could not write open, so it writes to memory.
+    packed, options = (
+        io.BytesIO(),
+        {"constant_memory": True, "remove_timezone": True, "use_zip64": True},
+    )
+    with storage.scratch_subfolder() as folder, storage.blaming_scratch():
+        try:
+            with xlsxwriter.Workbook(packed, options | {"tmpdir": folder}) as book:
+                _fill(book, rows)
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+    file.write(packed.getbuffer())
+
+
+def _fill(book: Any, rows: Iterator[Any]) -> None:
+    sheet = book.add_worksheet("clusters")
+    formats = {
+        datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+        datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
+        datetime.time: book.add_format({"num_format": "hh:mm:ss"}),
+        datetime.timedelta: book.add_format({"num_format": "[h]:mm:ss"}),
+    }
+    for row, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            if isinstance(cell, bool):
+                sheet.write_boolean(row, column, cell)
+            elif _is_number(cell):
+                sheet.write_number(row, column, cell)
+            elif type(cell) in formats:
+                sheet.write_datetime(row, column, cell, formats[type(cell)])
+            elif cell is not None and cell != "":
+                _write_string(sheet, row, column, str(cell))
 
 
 def _is_number(cell: Any) -> bool:

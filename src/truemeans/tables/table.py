@@ -10,6 +10,8 @@ import polars as pl
 from truemeans.protocols import Array
 
 MOST_COLUMNS = 100_000
+# Empty cells that take no room in a file, and that are allowed however small it is.
+MOST_IMPLIED_CELLS = 2**22
 LONGEST_QUOTE = 40
 # Also the commas that a spreadsheet adds to each line when it misreads a file and saves it again.
 FILLER = " \t\u00a0,;"
@@ -46,11 +48,15 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.width > MOST_COLUMNS:
-            raise ValueError(f"it has {self.width:,} columns, and the limit is {MOST_COLUMNS:,}")
+        check_width(self.width)
         cells = self.header or [""] * self.width
         names = [cell.strip().rstrip(FILLER) or f"column {i + 1}" for i, cell in enumerate(cells)]
         self.names = distinct(names)
+
+
+def check_width(width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise ValueError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}")
 
 
 def distinct(names: Sequence[str]) -> list[str]:

@@ -16,12 +16,13 @@ import polars as pl
 from truemeans.tables import layout
 from truemeans.tables.numerals import looks_numeric
 from truemeans.tables.records import Record, first_few, piece_from, usual_width
-from truemeans.tables.table import FILLER, Piece, Reading, Table, counted
+from truemeans.tables.table import FILLER, Piece, Reading, Table, check_width, counted
 
 BYTES_IN_A_BLOCK = 2**22
 BYTES_IN_THE_FIRST = 2**16  # The csv module reads this one, as the table starts in it.
 LONGEST_RECORD = 2**24
 WHITE_SPACE = " "
+PADDING = (b"  ", b"\t", b"\n ", b" \n", b" \r")
 SEPARATORS = "\t;|,"
 ONE_COLUMN = "\x1f"  # A separator that no file uses.
 
@@ -78,7 +79,7 @@ class _Lines:
                     break
                 line, self.count = waiting.pop(), self.count + 1
                 if dialect.separator == WHITE_SPACE:
-                    line = line.replace("\t", " ").strip() + "\n"
+                    line = line.replace("\t", " ").strip(" \r\n") + "\n"
                 taken.append(line)
                 yield line
             taken.append("")
@@ -154,7 +155,10 @@ def _sample(file: BinaryIO, separator: str, skip: int) -> tuple[_Dialect, list[R
     enough = itertools.takewhile(
         lambda r: r.line < skip + 20 or file.tell() < 2**20 or skip, records
     )
-    return dialect, first_few(enough, skip)
+    sample = first_few(enough, skip)
+    if sample and separator != WHITE_SPACE:
+        check_width(usual_width(sample))
+    return dialect, sample
 
 
 def _dialect_of(file: BinaryIO, reading: Reading) -> tuple[_Dialect, list[Record]]:
@@ -206,7 +210,7 @@ def _split_quickly(block: bytes, lines: _Lines, dialect: _Dialect, width: int) -
         return None
     if b"\r" in block and np.count_nonzero(codes == ord("\r")) != block.count(b"\r\n"):
         return None
-    if separator == WHITE_SPACE and any(run in block for run in (b"  ", b"\t", b"\n ", b" \n")):
+    if separator == WHITE_SPACE and (block[:1] == b" " or any(run in block for run in PADDING)):
         return None
     try:
         if b'"' in block:

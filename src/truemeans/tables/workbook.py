@@ -10,26 +10,29 @@ import python_calamine
 from truemeans.tables import layout
 from truemeans.tables.numerals import looks_numeric
 from truemeans.tables.records import Record, first_few, piece_from
-from truemeans.tables.table import Piece, Reading, Table, quoted
+from truemeans.tables.table import MOST_IMPLIED_CELLS, Piece, Reading, Table, quoted
 
 MOST_BYTES_UNPACKED = 2 * 10**9
+STRAY_CELLS = "its sheet spans too many cells: delete the stray ones far from the table"
 ROWS_IN_A_PIECE = 20_000
 
 
 def read(file: BinaryIO, reading: Reading) -> Table:
     try:
-        if (
-            sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-            > MOST_BYTES_UNPACKED
-        ):
+        unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        if unpacked > MOST_BYTES_UNPACKED:
             raise ValueError(f"it unpacks to over {MOST_BYTES_UNPACKED:,} bytes: save it as CSV")
         file.seek(0)
         book = python_calamine.CalamineWorkbook.from_filelike(file)
         name = _sheet_name(book, reading)
-        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False
-        )
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        height, width = (last + 1 for last in sheet.end or (0, 0))
+        if height * width > MOST_IMPLIED_CELLS + unpacked:
+            raise ValueError(f"{STRAY_CELLS}, out to row {height:,} and column {width:,}")
+        rows = sheet.to_python(skip_empty_area=False)
     except (zipfile.BadZipFile, python_calamine.CalamineError) as error:
+        if "Cell limit" in str(error):
+            raise ValueError(f"{STRAY_CELLS}, or save it as CSV ({error})") from None
         raise ValueError(f"it is not an Excel workbook, or is damaged ({error})") from None
     found = layout.layout_of(first_few(_records(rows), reading.skip), reading, "row")
     notes = layout.notes_on(found, "row")

@@ -5,7 +5,6 @@ import csv
 import io
 import json
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from truemeans import storage
+from truemeans.formats.outputs import write_npy
 from truemeans.protocols import Array
 from truemeans.tables import numerals
 from truemeans.tables.features import Features
@@ -27,7 +27,7 @@ def write(file: BinaryIO, suffix: str, features: Features, labels: Array, distan
     """In the format that `suffix` names; by default, as text with the input's separator."""
     pieces = _extended(features, labels, distances)
     if suffix == ".npy":
-        np.save(file, labels if features.is_used.all() else _with_gaps(labels, features.is_used))
+        write_npy(file, labels if features.is_used.all() else _with_gaps(labels, features.is_used))
     elif suffix == ".xlsx":
         from truemeans.tables.sheet_writing import write_workbook
 
@@ -45,16 +45,36 @@ def _with_gaps(labels: Array, is_used: Array) -> Array:
     return every
 
 
+class _Witness(io.RawIOBase):
+    """Keeps a file's error, which Polars would report as one of Parquet's."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        try:
+            return self.file.write(content)
+        except OSError as error:
+            self.error = error
+            raise
+
+
 def _write_parquet(file: BinaryIO, features: Features, pieces: Iterator[Piece]) -> None:
     """By way of a file for each piece, as Polars cannot append."""
     names, paths = distinct([*features.table.names, *ADDED]), list[Path]()
-    with tempfile.TemporaryDirectory(dir=storage.scratch_folder()) as folder:
+    with storage.scratch_subfolder() as folder:
         for piece in pieces:
             frame = _with_numbers(piece.cells, features)
             frame.columns = names
             paths.append(Path(folder, f"{len(paths)}.arrow"))
-            frame.write_ipc(paths[-1])
-        pl.scan_ipc(paths, glob=False).sink_parquet(file)
+            with storage.blaming_scratch():
+                paths[-1].write_bytes(frame.write_ipc(None).getbuffer())
+        witness: Any = _Witness(file)
+        try:
+            pl.scan_ipc(paths, glob=False).sink_parquet(witness)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise witness.error or error from None
 
 
 def _extended(features: Features, labels: Array, distances: Array) -> Iterator[Piece]:
