@@ -11,6 +11,7 @@ from benchmarks.workloads import WORKLOADS
 USUAL = ["contest", "small", "pixels", "table", "pq", "fashion", "sift", "news"]
 ROWS_IN_A_PIECE = 100_000
 MOST_CELLS_TRANSFORMED = 2**26
+MOST_CELLS_IN_MINIBATCH_CENTERS = 5 * 10**6
 
 
 def _times(library, name):
@@ -35,6 +36,8 @@ def _times(library, name):
         "Bisecting": lambda: module.BisectingKMeans(k, random_state=0).fit(X),
         "KMeans(k)": lambda: module.KMeans(k, random_state=0).fit(X),
     }
+    if start.size > MOST_CELLS_IN_MINIBATCH_CENTERS:
+        del calls["MiniBatch"]  # scikit-learn takes minutes.
     if X.size * k > 10**9 and not scipy.sparse.issparse(X):
         del calls["KMeans(k)"]  # scikit-learn seeds for a minute; see the job `seeding`.
     found = {method: best_time(call, 0.5, least_runs=4) for method, call in calls.items()}

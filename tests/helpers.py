@@ -19,6 +19,8 @@ EAGER_PLANNING = [
     (plan, "plain_serves", lambda *_: False),
     (plan, "FEWEST_PAIRS_FOR_BOUNDS", 0),
     (plan, "MOST_WORK_UNFILTERED", 0),
+    (plan, "PACKING_FOR_A_CELL", 0),
+    (plan, "PACKING_FOR_A_ROW", 0),
     (plan, "BYTES_PER_THREAD", 0),
     (threads, "WORTH_A_THREAD", 100),
     (threads, "SHORTEST_TASK", 100),

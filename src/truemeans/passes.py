@@ -1,5 +1,6 @@
 """Picks the kernels for a single pass over the rows, which keeps nothing for a next one."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -53,7 +54,7 @@ def label(
         from truemeans.cpu.unfiltered import label_without_filter
 
         dense = DenseRows(X, thread_count)
-        if k > 1 and d > plan.WIDEST_FOR_BOXES and plan.repays_filter(X, k, 1):
+        if k > 1 and d > plan.WIDEST_FOR_BOXES and plan.repays_filter(n, d, k, 1):
             from truemeans.cpu.screen import label_by_screen
 
             labels, largest = label_by_screen(dense, centers, squares)
@@ -118,15 +119,18 @@ def batch_labeller_for(
     (n, d), thread_count = X.shape, thread_count_for(resources, X, k)
     if not is_dense(X):
         return SparseBatches(X, k, thread_count).nearest_to
-    if d > plan.WIDEST_FOR_BOXES and n < plan.MOST_ROWS_TO_SORT:
-        return BatchScreen(DenseRows(X, thread_count), k, resident=0).nearest
+    screen = functools.cache(lambda: BatchScreen(DenseRows(X, thread_count), k, resident=0))
+    may_screen = d > plan.WIDEST_FOR_BOXES and n < plan.MOST_ROWS_TO_SORT
 
-    def label_a_copy(ids: Array, centers: Array) -> Array:
-        rows = copy_rows(X, ids, thread_count)
+    def label_batch(ids: Array, centers: Array) -> Array:
+        if may_screen and plan.repays_filter(len(ids), d, k, 1):
+            return screen().nearest(ids, centers)
+        is_whole = len(ids) == n and np.array_equal(ids, np.arange(n))
+        rows = X if is_whole else copy_rows(X, ids, thread_count)
         if k < FEWEST_CENTERS_FOR_BOXES_IN_A_BATCH:
             return label(rows, centers, resources, measure=False)[0]
         dataset = plan.dataset_for(rows, None, k, 1, resources, known)
         dataset.sweep(centers)
         return dataset.labels()
 
-    return label_a_copy
+    return label_batch

@@ -33,6 +33,8 @@ MOST_LEVELS_FOR_BOXES = 8
 MOST_ROWS_TO_SORT = 2**32 - 2**16  # Row numbers are kept in 32 bits.
 FEWEST_ROWS_TO_FILTER = 64
 MOST_WORK_UNFILTERED = 2**20  # Cells times centres times sweeps.
+# In units of rule 1 on one cell and one centre.
+CENTERS_FOR_A_READ, PACKING_FOR_A_CELL, PACKING_FOR_A_ROW = 2, 10, 300
 
 FEWEST_CENTERS_FOR_BOUNDS = 24
 FEWEST_SWEEPS_FOR_BOUNDS = 5
@@ -60,9 +62,11 @@ def plain_cost(X: Array, k: int) -> float:
     return 20_000 + len(X) * (20 + k) + 2.0 * k * X.size
 
 
-def repays_filter(X: Array, k: int, sweeps: int) -> bool:
-    work = X.size * k * min(sweeps, SWEEPS_FORESEEN)
-    return len(X) >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
+def repays_filter(n: int, d: int, k: int, sweeps: int) -> bool:
+    scored = (k + CENTERS_FOR_A_READ) * min(sweeps, SWEEPS_FORESEEN)
+    outweighs_packing = scored * d > PACKING_FOR_A_ROW + PACKING_FOR_A_CELL * d
+    work = n * d * k * min(sweeps, SWEEPS_FORESEEN)
+    return outweighs_packing and n >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
 
 
 def check_for_fit(X: Matrix, thread_count: int) -> "Magnitudes":
@@ -185,7 +189,7 @@ class Planner:
             room = storage.Room(budget // 3 - self._bytes_beside_the_rows())
             budget += min(X.nbytes + 64 * n, storage.free_disk() // 2)
         dense, grid = DenseRows(X, self.thread_count, room), self._grid(X)
-        if not repays_filter(X, self.k, self.sweeps):
+        if not repays_filter(n, d, self.k, self.sweeps):
             return ExactEngine(dense, grid, self.k)
         sortable = n < MOST_ROWS_TO_SORT
         narrow = d <= WIDEST_FOR_BOXES and len(grid.units) <= MOST_LEVELS_FOR_BOXES

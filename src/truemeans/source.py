@@ -90,6 +90,17 @@ class LocalSource(BaseSource):
             np.sort(random.choice(weighted, min(count, len(weighted)), replace=False))
         )
 
+    def narrowed(self) -> tuple["LocalSource", Array]:
+        """For sparse rows: without the columns that none of them uses; and the columns kept."""
+        X, is_used = self.X, np.zeros(self.d, bool)
+        indices = X.indices[: X.nnz]
+        is_used[indices] = is_used[0] = True
+        columns = np.flatnonzero(is_used)
+        places = np.empty(self.d, indices.dtype)
+        places[columns] = np.arange(len(columns))
+        parts = (X.data[: X.nnz], places.take(indices), X.indptr)
+        return replace(self, X=type(X)(parts, shape=(self.n, len(columns)))), columns
+
     def mean_variance(self) -> float:
         dataset = self.dataset(1, 1)
         dataset.sweep(self.take(np.zeros(1, np.intp)))

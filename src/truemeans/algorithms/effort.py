@@ -25,6 +25,7 @@ class Effort(NamedTuple):
     points_per_center: int = 24
     tables: int = 1  # Condensed afresh, each giving its own candidates.
     swaps: Budget = Budget(chains=2, work=1.5e7, trials=40)  # For a tiny problem.
+    trials_per_pair: int = 2  # Of centres. Few centres allow few swaps that truly differ.
     solves_one_column: bool = True
     rescues_far_rows: bool = True
     limited_rows: int = 400  # For each centre, in the sample that is searched under size limits.
@@ -58,6 +59,7 @@ EFFORTS = {
         points_per_center=64,
         tables=3,
         swaps=Budget(chains=2, work=3.5e7, trials=120, leniency=0.1),
+        trials_per_pair=20,
         limited_rows=800,
         limited_sweeps=2500,
         least_sample=2**19,

@@ -185,7 +185,8 @@ def _swapper_for(source: Source, k: int, effort: Effort, random: np.random.Gener
 def _budget_for(source: Source, k: int, effort: Effort) -> Budget:
     growth = 1 + min(source.n, 50_000) * (source.d + 8) * math.sqrt(k) / 1e6
     swaps = effort.swaps
-    return swaps._replace(work=swaps.work * growth, trials=swaps.trials * (k + 4))
+    trials = min(swaps.trials * (k + 4), effort.trials_per_pair * k**2)
+    return swaps._replace(work=swaps.work * growth, trials=trials)
 
 
 def _polished(source: Source, centers: Array) -> tuple[float, Array]:

@@ -16,6 +16,8 @@ MOST_STRIDES = 20
 # A trial is given up once this many strides like its last would still not make it pay.
 STRIDES_OF_HOPE = 8
 LEAST_GAIN = 1e-9
+# Once so many trials in a row come back this close to the best, there is nothing else to find.
+MOST_RETURNS, SAME_INERTIA = 5, 1e-4
 TINY_SWEEPS = {"fast": 60, "balanced": 400}
 
 
@@ -29,7 +31,8 @@ def swap_search(
 ) -> tuple[Array, float]:
     """The best centres, and their inertia, once the dataset has made about `sweeps` sweeps."""
     best, least, waiting = starts[0], math.inf, list(starts)
-    while least and (least == math.inf or len(dataset.history) < sweeps):
+    returns = 0
+    while least and returns < MOST_RETURNS and (least == math.inf or len(dataset.history) < sweeps):
         if waiting:
             centers = waiting.pop(0)
         elif len(row := dataset.draw_costly(1, random)) and len(best) > 1:
@@ -43,6 +46,7 @@ def swap_search(
             earlier, inertia = inertia, float(dataset.cluster_costs().sum())
             if stopped_by != "max_iter" or inertia - STRIDES_OF_HOPE * (earlier - inertia) > least:
                 break
+        returns = returns + 1 if abs(inertia - least) <= SAME_INERTIA * inertia else 0
         if inertia < least * (1 - LEAST_GAIN):
             best, least = centers, inertia
         report(min(len(dataset.history), sweeps), sweeps, best)

@@ -18,22 +18,26 @@ from truemeans.protocols import Array, Batch, Matrix, Span
 
 
 class Arrivals(NamedTuple):
-    """Cluster c gets the rows from `starts[c]` up to `starts[c + 1]`."""
+    """Cluster c gets the rows at the places `order[starts[c] : starts[c + 1]]`."""
 
     ids: Array
     weights: Array
+    order: Array
     starts: Array
 
 
 @kernel
-def _blend(rows: Rows, new: Arrivals, span: Span, means: Array, mass: Array, costs: Array) -> None:
+def _blend(rows: Rows, new: Arrivals, span: Span, means: Array, mass: Array, batch: Batch) -> None:
     d, old = rows.d, matrix_rows(means)
     for cluster in range(span[0], span[1]):
+        # In registers, as other threads write to the same cache lines.
+        held, arrived, cost = mass[cluster], 0.0, 0.0
         for i in range(new.starts[cluster], new.starts[cluster + 1]):
-            row, weight = new.ids[i], new.weights[i]
-            ahead = rows.first + new.ids[min(i + 1 + 64 // d, len(new.ids) - 1)] * rows.row_step
-            mass[cluster] += weight
-            share, squares = weight / mass[cluster] if weight else 0.0, splat(0.0, LANES)
+            row, weight = new.ids[new.order[i]], new.weights[new.order[i]]
+            upcoming = new.order[min(i + 1 + 256 // d, len(new.ids) - 1)]
+            ahead = rows.first + new.ids[upcoming] * rows.row_step
+            held, arrived = held + weight, arrived + weight
+            share, squares = weight / held if weight else 0.0, splat(0.0, LANES)
             for column in range(0, d, LANES):
                 prefetch(rows.cells, ahead + column)
                 mean = cells_at(old, cluster * d, column)
@@ -45,19 +49,20 @@ def _blend(rows: Rows, new: Arrivals, span: Span, means: Array, mass: Array, cos
                 else:
                     for j in range(d - column):
                         means[cluster, column + j] = lane(mean, j)
-            costs[cluster] += weight * lane_sum(squares)
+            cost += weight * lane_sum(squares)
+        mass[cluster], batch.weights[cluster], batch.costs[cluster] = held, arrived, cost
 
 
 @kernel
 def _blend_sparse(
-    rows: SparseRows, new: Arrivals, span: Span, means: Array, mass: Array, costs: Array
+    rows: SparseRows, new: Arrivals, span: Span, means: Array, mass: Array, batch: Batch
 ) -> None:
     """Each mean is shrunk once for all its rows, since that visits every column."""
     d, old = means.shape[1], matrix_rows(means)
     for cluster in range(span[0], span[1]):
         mean, first, last = means[cluster], new.starts[cluster], new.starts[cluster + 1]
         arrived = cost = 0.0
-        for i in range(first, last):
+        for i in new.order[first:last]:
             arrived += new.weights[i]
             for at in range(rows.starts[new.ids[i]], rows.starts[new.ids[i] + 1]):
                 value = value_at(rows, at)
@@ -73,8 +78,9 @@ def _blend_sparse(
                 store(mean, column, cells * kept)
         for column in range(d - d % LANES, d):
             mean[column] *= kept
-        costs[cluster] = max(0.0, cost + arrived * lane_sum(squares))
-        for i in range(first, last):
+        batch.weights[cluster] = arrived
+        batch.costs[cluster] = max(0.0, cost + arrived * lane_sum(squares))
+        for i in new.order[first:last]:
             share = new.weights[i] / mass[cluster]
             for at in range(rows.starts[new.ids[i]], rows.starts[new.ids[i] + 1]):
                 mean[as_int(rows.columns[at])] += share * value_at(rows, at)
@@ -92,17 +98,15 @@ def blend(
     """Move `means`, which stand for `mass`, towards the rows `ids`. Both change in place."""
     (k, d), count = means.shape, len(ids)
     order = np.empty(count + TILE, np.uint32)
-    ordering.sort_rows(labels, k, 0, order, 1)
-    starts = np.zeros(k + 1, np.int64)
-    np.cumsum(np.bincount(labels, minlength=k), out=starts[1:])
-    new = Arrivals(ids.take(order[:count]), weights.take(order[:count]), starts)
-    costs = np.zeros(k)
+    ends = ordering.sort_rows(labels, k, 0, order, 1)
+    new = Arrivals(ids, weights, order, np.append(0, ends))
+    batch = Batch(labels, np.zeros(k), np.zeros(k))
     rows: Any
     if is_dense(X):
         rows, blend_span, cost = rows_of(X), _blend, count * (3 + 0.25 * d)
     else:
         rows, blend_span, cost = sparse_rows_of(X), _blend_sparse, 0.5 * k * d + 100 * count  # type: ignore[assignment]
     threads.run(
-        lambda _, *span: blend_span(rows, new, span, means, mass, costs), k, cost, thread_count
+        lambda _, *span: blend_span(rows, new, span, means, mass, batch), k, cost, thread_count
     )
-    return Batch(labels, np.bincount(labels, weights, k), costs)
+    return batch

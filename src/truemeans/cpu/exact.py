@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truemeans.cpu.jit import ACCUMULATORS, inline, kernel
+from truemeans.cpu.jit import ACCUMULATORS, frequent, inline, kernel
 from truemeans.cpu.rows import LANES, TILE, Rows, gather_tile
 from truemeans.cpu.simd import (
     Vector,
@@ -16,6 +16,7 @@ from truemeans.cpu.simd import (
     load_each,
     maximum,
     minimum,
+    prefetch,
     reinterpret,
     splat,
     splat_each,
@@ -98,7 +99,7 @@ def measure(rows: Rows, start: int, centers: Array, labels: Array, distances: Ar
         store(distances, whole, pair_distances(rows, ids + start, centers, own))
 
 
-@kernel
+@frequent
 def label_exactly(
     rows: Rows,
     span: Span,
@@ -114,7 +115,10 @@ def label_exactly(
     largest = splat(0, TILE)
     for at in range(span[0], span[1], TILE):
         gather_tile(rows, shortlist[:0], at // TILE, columns, 0)
+        ahead = rows.first + (at + 2 * TILE) * rows.row_step
         for column in range(rows.d):
+            prefetch(rows.cells, ahead + column * TILE)
+            prefetch(rows.cells, ahead + column * TILE + LANES)
             largest = maximum(
                 largest, reinterpret(abs(load(columns, column * TILE, TILE)), np.int64)
             )

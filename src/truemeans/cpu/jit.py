@@ -70,6 +70,30 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def frequent(function: Function) -> Function:
+    """A kernel that runs in every sweep, however small.
+
+    Finding the types of named tuples takes Numba longer than such a sweep, so that is done once.
+    Only the dtype of the first argument's `cells` may vary, which bounds checking verifies.
+    """
+    dispatcher: Any = kernel(function)
+    entries: dict[Any, Any] = {}
+
+    def entry_for(arguments: tuple[Any, ...]) -> Any:
+        return dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments)))
+
+    def call(*arguments: Any) -> Any:
+        key = arguments[0].cells.dtype if hasattr(arguments[0], "cells") else None
+        if (entry := entries.get(key)) is None:
+            entry = entries[key] = entry_for(arguments)
+        if is_checking and entry != entry_for(arguments):
+            raise TypeError(f"{function.__name__} was called with other types than before")
+        return entry(*arguments)
+
+    is_checking = config.BOUNDSCHECK
+    return cast(Function, call)
+
+
 def inline(function: Function) -> Function:
     """Make `function` callable from kernels, at no cost."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.cpu.jit import as_index, inline, kernel
+from truemeans.cpu.jit import as_index, frequent, inline
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes
 from truemeans.cpu.rows import LANES, TILE, Rows, read_only, row_at, row_cells, rows_of
 from truemeans.cpu.shortlists import append_set_bits
@@ -163,7 +163,7 @@ def _move_row(
     return depth
 
 
-@kernel
+@frequent
 def move_rows(
     rows: Rows,
     order: Array,

@@ -66,8 +66,7 @@ class LimitedLabeller:
     def _survey(self, problem: Problem) -> Array:
         """Gives the rows that moved."""
         before, k = self.labels().copy(), self.k
-        ordering.sort_rows(before, k, 0, self.order, self.dense.thread_count)
-        starts = np.append(0, np.cumsum(np.bincount(before, minlength=k)))
+        starts = np.append(0, ordering.sort_rows(before, k, 0, self.order, self.dense.thread_count))
         # With no prices, rule 2 holds. With them, many rows tie, and moving those is only work.
         keeps_ties = bool(self.prices.any())
 

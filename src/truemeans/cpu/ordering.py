@@ -43,10 +43,12 @@ def _scatter(values: Array, order: Array, target: Array) -> None:
         target[order[i]] = values[i]
 
 
-def sort_rows(keys: Array, key_count: int, first_row: int, order: Array, thread_count: int) -> None:
+def sort_rows(
+    keys: Array, key_count: int, first_row: int, order: Array, thread_count: int
+) -> Array:
     """Put the rows from `first_row` in stable order of their keys, in their own part of `order`.
 
-    The last is repeated to fill its tile.
+    The last is repeated to fill its tile. Gives the place at which each key ends.
     """
     n, cost = len(keys), NANOSECONDS_PER_ROW * len(keys)
     # The counters are summed by one thread, so there must be far fewer of them than rows.
@@ -65,6 +67,7 @@ def sort_rows(keys: Array, key_count: int, first_row: int, order: Array, thread_
     threads.run(place, parts, cost, parts, most=1)
     end = first_row + n
     order[end : round_up(end, TILE)] = order[end - 1]
+    return counts[-1, :key_count].astype(np.int64)
 
 
 def in_row_order(values: Array, order: Array, dense: DenseRows) -> Array:

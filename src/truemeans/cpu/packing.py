@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import frequent, inline, kernel
 from truemeans.cpu.rows import LANES, TILE, Rows, aligned, matrix_rows, round_up, row_at, row_cells
 from truemeans.cpu.simd import (
     cast,
@@ -145,7 +145,7 @@ def pack(
         _round_tile(space, packed, tile - first_tile)
 
 
-@kernel
+@frequent
 def pack_centers(
     centers: Array, span: Span, frame: Frame, space: Array, tile: Packed, packed: PackedCenters
 ) -> float:

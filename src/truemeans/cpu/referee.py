@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu.exact import nearest_in_tile, pair_distances
-from truemeans.cpu.jit import as_int, inline, kernel
+from truemeans.cpu.jit import as_int, frequent, inline
 from truemeans.cpu.rows import LANES, TILE, Rows, aligned, gather_tile, row_at
 from truemeans.cpu.simd import count_bits, load, lowest_bit, mask_of, prefetch, store, where
 from truemeans.protocols import Array
@@ -57,7 +57,7 @@ def _settle_pairs(rows: Rows, centers: Array, court: Court, count: int, labels: 
         labels[pairs[0, i]] = pairs[2, best]
 
 
-@kernel
+@frequent
 def settle(
     rows: Rows, order: Array, centers: Array, court: Court, disputes: int, labels: Array
 ) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.cpu.bounds import GAPS_AT_ONCE, Bounds, keep_gaps, list_survivors, measure_gaps
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import frequent, inline
 from truemeans.cpu.packing import Packed, PackedCenters
 from truemeans.cpu.referee import CENTER_OF, LANES_OF, TILE_OF
 from truemeans.cpu.rows import TILE, aligned, round_up
@@ -39,7 +39,7 @@ def _decide(desk: Desk, count: int, threshold: Vector) -> tuple[Vector, int]:
     return labels, bits(rivals > 1)
 
 
-@kernel
+@frequent
 def screen(
     tiles: Packed,
     first_tile: int,

@@ -20,6 +20,7 @@ import numpy as np
 from truemeans.cpu.jit import ACCUMULATORS, inline, kernel
 from truemeans.cpu.rows import LANES, cells_at, matrix_rows
 from truemeans.cpu.simd import (
+    Vector,
     bank_sum,
     bits,
     cast,
@@ -52,7 +53,7 @@ from truemeans.cpu.sparse_rows import (
 from truemeans.protocols import Array, Span
 
 GROUP = 16
-GROUPS_AT_ONCE = ACCUMULATORS
+FEW_GROUPS, GROUPS_AT_ONCE = 2, ACCUMULATORS
 BLOCK_WIDTH = 15 * GROUP
 ROUNDING = 2.0**-23
 UNDERFLOW = 2.0**-100
@@ -132,22 +133,35 @@ def _list_due(bounds: SparseBounds, row: int, table: Table, label: int, due: Arr
 
 
 @inline
+def _keep_dots(
+    rows: SparseRows, row: int, table: Table, groups: Vector, dots: Vector, kept: Array
+) -> float:
+    """Add the row's products with some groups to `dots`, and give its squared norm."""
+    step, norm = table.cells.shape[1] * GROUP, 0.0
+    for at in range(rows.starts[row], rows.starts[row + 1]):
+        value, column = value_at(rows, at) * table.scale, rows.columns[np.uint64(at)]
+        norm += value * value
+        cells = load_each(table.cells, groups, GROUP, column * step, GROUP)
+        dots = multiply_add(cells, value, dots)
+    store(kept, 0, dots)
+    return norm
+
+
+@inline
 def _score_groups(
     rows: SparseRows, row: int, centers: Centers, table: Table, desk: SparseDesk, count: int
 ) -> float:
     """Fill `desk.lows`, and give an upper bound on the least distance."""
     start, end, norm = rows.starts[row], rows.starts[row + 1], 0.0
-    step = table.cells.shape[1] * GROUP
     store(desk.due, count, splat(desk.due[count - 1], GROUPS_AT_ONCE))
+    zero = splat(np.float32(0), GROUP)
     for place in range(0, count, GROUPS_AT_ONCE):
-        groups, norm = load(desk.due, place, GROUPS_AT_ONCE), 0.0
-        dots = repeat(splat(np.float32(0), GROUP), GROUPS_AT_ONCE)
-        for at in range(start, end):
-            value, column = value_at(rows, at) * table.scale, rows.columns[np.uint64(at)]
-            norm += value * value
-            cells = load_each(table.cells, groups, GROUP, column * step, GROUP)
-            dots = multiply_add(cells, value, dots)
-        store(desk.dots, place * GROUP, dots)
+        if count - place <= FEW_GROUPS:
+            groups, dots = load(desk.due, place, FEW_GROUPS), repeat(zero, FEW_GROUPS)
+            norm = _keep_dots(rows, row, table, groups, dots, desk.dots[place * GROUP :])
+        else:
+            more, sums = load(desk.due, place, GROUPS_AT_ONCE), repeat(zero, GROUPS_AT_ONCE)
+            norm = _keep_dots(rows, row, table, more, sums, desk.dots[place * GROUP :])
     relative = (end - start + 4) * ROUNDING + centers.cells.shape[1] * 2.0**-50
     is_usable, threshold = norm < FARTHEST_ROW**2 and relative < 0.5, np.inf
     for i in range(count):

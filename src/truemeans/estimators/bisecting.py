@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import _fit_context
 from sklearn.utils._param_validation import StrOptions
 
@@ -13,9 +14,10 @@ from truemeans.datasets.blocks import copy_rows
 from truemeans.distances import nearest
 from truemeans.estimators import base, checks
 from truemeans.estimators.starts import Starts
+from truemeans.matrices import is_dense
 from truemeans.protocols import Array
 from truemeans.resources import thread_count_for
-from truemeans.source import source_for
+from truemeans.source import LocalSource, source_for
 
 
 class BisectingKMeans(Starts, base.Centroids):
@@ -68,7 +70,7 @@ class BisectingKMeans(Starts, base.Centroids):
         source, zero_rows = source_for(rows, weights, self.metric, self._resources())
         random = checks.generator_for(self.random_state)
 
-        def attempt(part: Any, count: int, rules: Rules) -> Halves:
+        def attempt(part: LocalSource, count: int, rules: Rules) -> Halves:
             dataset = part.dataset(count, self.max_iter + 1)
             start = self._start(part, 2, random) if count == 2 else random_rows(part, 1, random)
             centers = lloyd(dataset, start, rules).centers
@@ -77,11 +79,18 @@ class BisectingKMeans(Starts, base.Centroids):
 
         def split(part: Any, count: int, row_cost: float) -> Halves:
             rules = Rules(self.max_iter, relocate=True, small_shift=self.tol * row_cost)
-            attempts = (attempt(part, count, rules) for _ in range(self.n_init))
-            best = min(attempts, key=lambda halves: halves.costs.sum())
+            # A sweep visits every column of the centres, and a small cluster uses few.
+            narrows = not (is_dense(rows) or callable(self.init) or part.is_spherical)
+            narrow, columns = part.narrowed() if narrows else (part, slice(None))
+            attempts = (attempt(narrow, count, rules) for _ in range(self.n_init))
+            best, centers = (
+                min(attempts, key=lambda halves: halves.costs.sum()),
+                np.zeros((count, part.d)),
+            )
+            centers[:, columns] = best.centers
             if self.verbose:
                 print(f"Split {part.n} rows, with inertias {best.costs}.")
-            return best
+            return best._replace(centers=centers)
 
         by_size = self.bisecting_strategy == "largest_cluster"
         self._tree, self.labels_, self.inertia_ = bisect(
