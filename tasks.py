@@ -15,6 +15,8 @@ TASKS = {
     "demo": (".", ["-m truemeans fit examples/penguins.csv -k 3 --report penguins.html"]),
     "test": (".[test]", ["-m pytest -n auto --maxprocesses 4 --dist loadgroup"]),
     "lint": (".[lint]", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
+    "stress": (".[test]", ["-m stress.differential"]),
+    "fuzz": (".[fuzz]", ["-m stress.fuzz"]),
     "gpu-check": (".[test,gpu]", ["-m pytest tests/gpu -n 2"]),
     "gpu": (".[test,gpu,gpu-benchmarks]", ["-m pytest tests/gpu", "-m benchmarks.gpu"]),
     "benchmark": (".[benchmarks]", ["-m benchmarks"]),

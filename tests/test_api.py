@@ -124,7 +124,7 @@ def test_every_public_name_loads():
 
 def test_a_gpu_is_never_silently_done_without(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
-    with pytest.raises(ImportError, match=r"truemeans\[gpu\]"):
+    with pytest.raises(ImportError, match=r"\.\[gpu\]"):
         kmeans(POINTS, 2, device="cuda")
     with pytest.raises(ValueError, match="device must be"):
         assign(POINTS, START, device="tpu")

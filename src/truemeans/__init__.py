@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from truemeans.pictures.plots import plot_steps as plot_steps
     from truemeans.result import Result as Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "BatchResult": "batching",

@@ -1,15 +1,21 @@
 """The signals and standard streams of a process that runs a command."""
 
+import atexit
+import gc
 import io
 import os
 import signal
 import sys
 from typing import NoReturn
 
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 KILLED = 128  # Plus the signal's number.
 
 
 def set_up() -> None:
+    # Imports make many objects and no garbage, and the last collection could free nothing of use.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     # Python leaves a closed stream as None, and the next file to be opened would take its number.
     for name, mode, access in (
         ("stdin", "r", os.O_RDONLY),

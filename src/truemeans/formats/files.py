@@ -25,7 +25,7 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.filename in (None, str(draft)):
+        if error.errno and error.filename in (None, str(draft)):
             error.filename = os.fspath(path)
         raise
     finally:

@@ -89,7 +89,7 @@ def _as_utf8(file: BinaryIO, encoding: str, stack: contextlib.ExitStack) -> Bina
 
 
 def _parquet(files: list[Any], memory: int | None) -> Table:
-    header = next(parquet.frames(files, 1)).columns
+    header = parquet.schema_of(files[0]).names()
 
     def pieces() -> Iterator[Piece]:
         start, size = 1, min(8 * CELLS_IN_A_PIECE, memory // 32 if memory else 2**62)
