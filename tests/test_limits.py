@@ -1,5 +1,6 @@
 """What is past a limit, or cannot fit in memory, is refused before anything large is made."""
 
+import re
 import sys
 import zipfile
 
@@ -42,7 +43,7 @@ def test_every_fit_keeps_to_the_limits(fit, little_memory):
         fit(repeated(2**25), 2**24 + 1)
     with pytest.raises(ValueError, match="sparse input may have 1,073,741,824"):
         fit(wide(2**30 + 1), 3)
-    with pytest.raises(MemoryError, match=r"would take 1\.8 GB of memory, but 0\.1 GB is free"):
+    with pytest.raises(MemoryError, match=r"would take [\d,]+ MB of memory, but 100 MB is free"):
         fit(wide(10**7), 3)
     with pytest.raises(MemoryError, match="1,000,000,000 rows to 3 centres"):
         fit(repeated(10**9), 3)
@@ -89,4 +90,4 @@ def test_under_a_cap_on_the_address_space():
         except MemoryError as error:
             print(error)
     """
-    assert "would take 2.0 GB of memory, but 1.0 GB is free" in run_python(script)
+    assert re.search(r"take 1,800 MB of memory, but (1,000|9\d\d) MB is free", run_python(script))

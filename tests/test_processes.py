@@ -129,6 +129,7 @@ for d, form in ((3, np.asarray), (21, np.asarray), (21, scipy.sparse.csr_array))
         result = helpers.check(X, X[:61], given=form(X), max_iter=6, weights=weights)
         print(*helpers.methods(result))
 X = helpers.blobs(random, 5003, 21)
+truemeans.assign(X, np.broadcast_to(X[:61], (61, 21)))  # Read-only centres.
 for rows, init in ((X[:301], "auto"), (X[:, :1].copy(), "auto"), (X, "k-means++")):
     print(*helpers.methods(truemeans.kmeans(rows, 9, init=init, max_iter=1)) - {"exact"})
 """
@@ -155,7 +156,7 @@ def test_threads_honour_omp_num_threads(monkeypatch):
 def test_free_memory_honours_a_container(monkeypatch, tmp_path):
     monkeypatch.setattr(machine, "CGROUPS", tmp_path)
     (tmp_path / "memory.current").write_text("700\n")
-    (tmp_path / "memory.stat").write_text("anon 500\ninactive_file 200\n")
+    (tmp_path / "memory.stat").write_text("anon 500\nactive_file 150\ninactive_file 50\n")
     (tmp_path / "memory.max").write_text("1000\n")
     assert machine.free_memory() == 500
     (tmp_path / "memory.max").write_text("max\n")

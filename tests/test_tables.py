@@ -370,3 +370,7 @@ def test_a_small_file_cannot_imply_a_vast_table(read):
         book.save(content := io.BytesIO())
         with pytest.raises(ValueError, match=message):
             read(content.getvalue())
+
+
+def test_a_quoted_cell_before_white_space(read):
+    assert read('a b\n"1.5" 2\n"3.5" 4\n"5" 7\n').X.tolist() == [[1.5, 2], [3.5, 4], [5, 7]]

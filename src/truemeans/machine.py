@@ -10,6 +10,7 @@ CONTAINER_MEMORY_FILES = (
     ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
 )
 CGROUPS = Path("/sys/fs/cgroup")
+PAGE_CACHE = ("active_file", "inactive_file")  # It counts as used, but gives way.
 BYTES_THAT_SURELY_FIT = 2**27
 
 
@@ -31,13 +32,16 @@ def free_memory(with_swap: bool = False) -> int:
     """The bytes that the machine, or the container, can still give."""
     import psutil
 
-    free = psutil.virtual_memory().available + (psutil.swap_memory().free if with_swap else 0)
+    swap = psutil.swap_memory().free if with_swap else 0
+    free = psutil.virtual_memory().available + swap
     for names in CONTAINER_MEMORY_FILES:
         limit, used = (CGROUPS / name for name in names)
         if limit.exists() and (allowed := limit.read_text().strip()).isdecimal():
-            fields = (limit.parent / "memory.stat").read_text().split()
-            reclaimable = int(fields[fields.index("inactive_file") + 1])
-            free = min(free, int(allowed) - int(used.read_text()) + reclaimable)
+            counts = dict(map(str.split, (limit.parent / "memory.stat").read_text().splitlines()))
+            cached = sum(
+                int(counts.get(f"total_{name}", counts.get(name, 0))) for name in PAGE_CACHE
+            )
+            free = min(free, int(allowed) - int(used.read_text()) + cached + swap)
     if hasattr(psutil, "RLIMIT_AS"):  # As `ulimit -v` and job schedulers set it.
         process = psutil.Process()
         if (allowed_space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
@@ -49,6 +53,6 @@ def check_room(needed: int, what: str, advice: str = "") -> None:
     """The system would promise the memory, and kill the process once it was used."""
     if needed > BYTES_THAT_SURELY_FIT and needed > (free := free_memory(with_swap=True)):
         raise MemoryError(
-            f"{what} would take {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB is"
+            f"{what} would take {needed / 1e6:,.0f} MB of memory, but {free / 1e6:,.0f} MB is"
             f" free{advice and ': '}{advice}"
         )

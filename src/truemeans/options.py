@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from truemeans import inputs
+from truemeans.names import METRICS
 from truemeans.resources import Resources
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*+(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -64,7 +65,7 @@ def cluster_count(k: Any, n: int) -> int:
 
 
 def metric(value: Any) -> str:
-    return one_of(value, "metric", "euclidean", "cosine")
+    return one_of(value, "metric", *METRICS)
 
 
 def gpu_wanted(X: Any, device: Any) -> bool:

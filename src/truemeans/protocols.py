@@ -156,6 +156,9 @@ class Source(Population, Protocol):
 
     def subset(self, ids: Array) -> "Source": ...
 
+    def narrowed(self) -> tuple["Source", Array]:
+        """For sparse rows: without the columns that none of them uses; and the columns kept."""
+
     def take(self, ids: Array) -> Array:
         """A few rows, dense and in float64."""
 

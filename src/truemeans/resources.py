@@ -1,19 +1,18 @@
 """The threads and the memory that a job gets."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from truemeans import limits, machine, paging
 from truemeans.cpu import threads
 from truemeans.matrices import is_dense
 from truemeans.protocols import Matrix
 
-if TYPE_CHECKING:
-    pass
-
 LEAST_DEFAULT_MEMORY = 512 * 10**6
 # Smaller jobs do not ask how much memory is free.
 CELLS_THAT_SURELY_FIT = 2**18
-BYTES_PER_CELL_OF_CENTERS, BYTES_PER_SPARSE_COLUMN, BYTES_FOR_LABELS = 40, 64, 8
+# The least for each cell of the centres, by measurement.
+BYTES_FOR_LLOYD, BYTES_WITHOUT_LLOYD, BYTES_FOR_SEEDING = 36, 16, 8
+BYTES_PER_SPARSE_COLUMN, BYTES_FOR_LABELS = 64, 8
 
 
 class Resources(NamedTuple):
@@ -41,12 +40,12 @@ def settled(resources: Resources, X: Matrix) -> Resources:
     return Resources(resources.threads or machine.usable_threads(), budget_for(resources, X))
 
 
-def check_room_for_fit(X: Matrix, k: int) -> None:
+def check_room_for_fit(X: Matrix, k: int, cell_bytes: int = BYTES_FOR_LLOYD) -> None:
     """For what no budget can shrink: the centres with their sums, and the labels."""
     limits.check_cluster_count(k)
     (n, d), is_sparse = X.shape, hasattr(X, "nnz")
-    needed = BYTES_PER_CELL_OF_CENTERS * k * d + is_sparse * BYTES_PER_SPARSE_COLUMN * d
-    if n > CELLS_THAT_SURELY_FIT and (is_sparse or (is_dense(X) and not paging.is_mapped(X))):
+    needed = cell_bytes * k * d + is_sparse * BYTES_PER_SPARSE_COLUMN * d
+    if is_sparse or (is_dense(X) and X.size > CELLS_THAT_SURELY_FIT and not paging.is_mapped(X)):
         needed += BYTES_FOR_LABELS * n
     if needed > machine.BYTES_THAT_SURELY_FIT:
         what = f"a fit of {n:,} rows to {k:,} centres of {d:,} columns"

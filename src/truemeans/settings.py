@@ -7,8 +7,9 @@ import numpy as np
 from truemeans import directions, inputs, limits, options
 from truemeans.algorithms.lloyd import Rules
 from truemeans.matrices import DeviceRows, is_dense
+from truemeans.names import EFFORTS, EMPTY_RULES, SEEDINGS
 from truemeans.protocols import Array, Matrix, Sizes
-from truemeans.resources import Resources, check_room_for_fit
+from truemeans.resources import BYTES_FOR_LLOYD, BYTES_WITHOUT_LLOYD, Resources, check_room_for_fit
 
 SEEDED_TOL = 1e-4
 
@@ -50,26 +51,27 @@ def settings_for(
     if n == 0:
         raise ValueError("X has no rows")
     options.metric(metric)
-    options.one_of(effort, "effort", "fast", "balanced", "best")
+    options.one_of(effort, "effort", *EFFORTS)
     seeded = init is None or isinstance(init, str)
     empty = ("relocate" if seeded else "keep") if empty is None else empty
     rules = Rules(
         options.whole_number(max_iter, "max_iter", 0),
         SEEDED_TOL * seeded if tol is None else options.non_negative(tol, "tol"),
-        options.one_of(empty, "empty", "keep", "relocate") == "relocate",
+        options.one_of(empty, "empty", *EMPTY_RULES) == "relocate",
     )
     resources = options.resources(threads, memory)
     if effort != "balanced" and not (seeded and init == "auto"):
         raise ValueError(
             f"effort={effort!r} sets how hard init='auto' searches, so leave out one of them"
         )
+    cell_bytes = BYTES_FOR_LLOYD if rules.max_iter and effort != "fast" else BYTES_WITHOUT_LLOYD
     if seeded:
-        options.one_of(init, "init", "auto", "k-means++", "random")
+        options.one_of(init, "init", *SEEDINGS)
         k, seed = options.cluster_count(k, n), options.seed(seed)
-        check_room_for_fit(X, k)
+        check_room_for_fit(X, k, cell_bytes)
     else:
         given = inputs.as_stored_centers(init, "init", d)
-        check_room_for_fit(X, len(given))
+        check_room_for_fit(X, len(given), cell_bytes)
         init = inputs.widened(given, "init").copy()
         if k is not None and options.whole_number(k, "k", 1) != len(init):
             raise ValueError(f"k is {k}, but init has {len(init)} centres")

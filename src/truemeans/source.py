@@ -91,7 +91,6 @@ class LocalSource(BaseSource):
         )
 
     def narrowed(self) -> tuple["LocalSource", Array]:
-        """For sparse rows: without the columns that none of them uses; and the columns kept."""
         X, is_used = self.X, np.zeros(self.d, bool)
         indices = X.indices[: X.nnz]
         is_used[indices] = is_used[0] = True

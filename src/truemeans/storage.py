@@ -5,6 +5,7 @@ no name, so they vanish with the process, however it ends.
 """
 
 import contextlib
+import errno
 import math
 import mmap
 import os
@@ -19,6 +20,7 @@ from truemeans.protocols import Array
 
 # On many systems /tmp is itself in memory.
 DISK_FOLDER = "/var/tmp"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def scratch_folder() -> str:
@@ -53,6 +55,8 @@ def blaming_scratch() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
         advice = f"{error.strerror} for scratch files: set TMPDIR to a folder with more room"
         raise OSError(error.errno, advice, scratch_folder()) from None
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truemeans.algorithms.lloyd import Rules, lloyd, swept_as
+from truemeans.algorithms.seeding import random_rows
 from truemeans.protocols import Array, Source
 
 
@@ -54,14 +56,37 @@ def _parted(ids: Array, sides: Array) -> tuple[Array, Array]:
     return ids.compress(sides == 0), ids.compress(sides != 0)
 
 
-def bisect(
-    source: Source, k: int, split: Callable[[Source, int, float], Halves], by_size: bool
-) -> tuple[Tree, Array, float]:
-    """The tree, the labels and the inertia.
+class Splitter(NamedTuple):
+    start: Callable[[Source], Array]  # Gives two centres.
+    random: np.random.Generator
+    attempts: int
+    max_iter: int
+    tol: float  # Of a row's mean cost before the split.
+    dtype: type  # The centres are rounded to this.
+    narrows: bool  # Whether to drop unused columns, of which a small sparse cluster has many.
 
-    `split(rows, count, row_cost)` makes one or two clusters of rows that cost so much each as one.
-    """
-    whole = split(source, 1, 0.0)
+    def split(self, part: Source, count: int, row_cost: float) -> Halves:
+        """One or two clusters, from rows that cost so much each as one."""
+        rules = Rules(self.max_iter, relocate=True, small_shift=self.tol * row_cost)
+        narrow, columns = part.narrowed() if self.narrows else (part, slice(None))
+        found = (self._attempt(narrow, count, rules) for _ in range(self.attempts))
+        best = min(found, key=lambda halves: halves.costs.sum())
+        centers = np.zeros((count, part.d))
+        centers[:, columns] = best.centers
+        return best._replace(centers=centers)
+
+    def _attempt(self, part: Source, count: int, rules: Rules) -> Halves:
+        dataset = part.dataset(count, self.max_iter + 1)
+        start = self.start(part) if count == 2 else random_rows(part, 1, self.random)
+        centers = swept_as(self.dtype, lloyd(dataset, start, rules).centers, part, dataset)
+        return Halves(centers, dataset.labels(), dataset.cluster_costs())
+
+
+def bisect(
+    source: Source, k: int, splitter: Splitter, by_size: bool, watch: Callable[[Halves], None]
+) -> tuple[Tree, Array, float]:
+    """The tree, the labels and the inertia."""
+    whole = splitter.split(source, 1, 0.0)
     centers, split_nodes = [whole.centers[0]], []
     members, costs = {0: np.arange(source.n)}, {0: whole.costs[0]}
     # Clusters that cannot be split, as when their rows are all equal, come last.
@@ -73,7 +98,8 @@ def bisect(
             halves = Halves(np.array([centers[node]] * 2), np.zeros_like(ids), np.array([cost, 0]))
         else:
             part = source.subset(ids) if node else source
-            halves = split(part, 2, cost / (part.n if part.weights is None else part.weights.sum()))
+            weight = part.n if part.weights is None else part.weights.sum()
+            watch(halves := splitter.split(part, 2, cost / weight))
             if not np.bincount(halves.labels, part.weights, 2).all():
                 heapq.heappush(queue, (True, rank, node))
                 continue

@@ -4,6 +4,8 @@ import argparse
 import csv
 from typing import Any
 
+from truemeans.names import EFFORTS, METRICS
+
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
@@ -71,10 +73,10 @@ def add_clustering(parser: argparse.ArgumentParser) -> Any:
         action=argparse.BooleanOptionalAction,
         help="give all columns the same spread; by default, if named columns differ over tenfold",
     )
-    add("--metric", choices=["euclidean", "cosine"], default="euclidean")
+    add("--metric", choices=METRICS, default="euclidean")
     add(
         "--effort",
-        choices=["fast", "balanced", "best"],
+        choices=EFFORTS,
         default="balanced",
         help="how hard to search",
     )

@@ -7,6 +7,7 @@ import math
 from truemeans.choosing import choose_k
 from truemeans.cli import summary, tabular
 from truemeans.cli.outputs import check_outputs
+from truemeans.tables.features import Features
 from truemeans.tables.table import counted
 
 USUAL_RANGE = 8
@@ -17,7 +18,12 @@ def run(options: argparse.Namespace) -> str:
     check_outputs(options, [options.file], ["plot"])
     with contextlib.ExitStack() as stack:
         table = tabular.opened_input(options, stack)
-        features = tabular.read(options.file, table, tabular.request_for(options, table))
+        return _choose(
+            options, tabular.read(options.file, table, tabular.request_for(options, table))
+        )
+
+
+def _choose(options: argparse.Namespace, features: Features) -> str:
     tabular.standardize(features, options, options.metric == "euclidean")
     most = min(options.max_k or options.min_k + USUAL_RANGE, len(features.X) - 1)
     if most < max(2, options.min_k):

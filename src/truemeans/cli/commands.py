@@ -4,6 +4,7 @@ from typing import Any
 
 from truemeans.cli import arguments
 from truemeans.cli.arguments import at_least
+from truemeans.names import EMPTY_RULES
 
 
 def add_all(commands: Any) -> None:
@@ -37,7 +38,7 @@ def _fit(commands: Any) -> None:
     add("--tol", type=float, help="stop once the centres move by this share of the variance")
     add("--device", help="cuda, to fit on a GPU")
     add("--checkpoint", metavar="FILE", help="keep the state here, and resume from it")
-    add("--empty", choices=["keep", "relocate"], help="what becomes of an empty cluster's centre")
+    add("--empty", choices=EMPTY_RULES, help="what becomes of an empty cluster's centre")
     arguments.add_table(parser)
     parser.set_defaults(module="fit")
 

@@ -17,8 +17,7 @@ PASS_MARK = 0.95
 
 
 def run(options: argparse.Namespace) -> str:
-    if options.file == options.judge == "-":
-        raise ValueError("the problem and the answer cannot both come from standard input")
+    check_outputs(options, [path for path in (options.file, options.judge) if path], ["steps"])
     problem = _read(options.file, contest.read_problem)
     steps = [problem.centers]
     reference = kmeans(
@@ -30,7 +29,6 @@ def run(options: argparse.Namespace) -> str:
     if options.steps:
         from truemeans.pictures.plots import plot_steps
 
-        check_outputs(options, [path for path in (options.file, options.judge) if path], ["steps"])
         plot_steps(problem.points, steps, options.steps)
     if options.judge is None:
         return contest.write_answer(reference.centers)

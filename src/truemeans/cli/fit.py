@@ -14,6 +14,7 @@ from truemeans.cli.outputs import check_outputs
 from truemeans.cli.tabular import Scaling
 from truemeans.distances import own_distances
 from truemeans.formats.files import replacing
+from truemeans.names import SEEDINGS
 from truemeans.progress import Monitor
 from truemeans.protocols import Array
 from truemeans.result import Result
@@ -21,7 +22,6 @@ from truemeans.settings import settings_for
 from truemeans.tables.features import Features
 from truemeans.tables.table import counted
 
-METHODS = ("auto", "k-means++", "random")
 PASSED_ON = (
     "max_iter",
     "tol",
@@ -38,7 +38,7 @@ PASSED_ON = (
 
 
 def run(options: argparse.Namespace) -> str:
-    is_seeded = options.init in METHODS
+    is_seeded = options.init in SEEDINGS
     if is_seeded and options.k is None:
         raise ValueError("pass -k, the number of clusters; `truemeans choose-k` can suggest one")
     paths = [options.file] if is_seeded else [options.file, options.init]

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 from truemeans.formats.outputs import check_apart
+from truemeans.names import PICTURES
 
 STANDARD_INPUT = 0
 # The endings that each output's name may have; for a table, those that it may not.
-PICTURES = (".png", ".svg")
 SUFFIXES = {"plot": PICTURES, "steps": PICTURES, "report": (".html", ".htm")}
 NOT_TABLES = (".npz", ".xls", ".ods", ".json", ".gz", ".zip", ".html", *PICTURES)
 

@@ -14,9 +14,9 @@ from truemeans.pictures import canvas
 from truemeans.pictures.plots import plot_clusters
 from truemeans.protocols import Array
 from truemeans.result import Result
-from truemeans.tables import scaling, writing
+from truemeans.tables import scaling
 from truemeans.tables.features import Features
-from truemeans.tables.table import counted
+from truemeans.tables.table import counted, rows_at
 
 MOST_CLUSTERS = 100
 MOST_COLUMNS = 30
@@ -110,7 +110,7 @@ class _Profile:
             self.ranked[cluster] = ids[:EXAMPLES], ids[EXAMPLES:][::-1][:EXAMPLES]
         self.places = np.flatnonzero(features.is_used)
         wanted = np.concatenate([ids for pair in self.ranked.values() for ids in pair])
-        self.rows = writing.rows_at(features.table, self.places[wanted])
+        self.rows = rows_at(features.table, self.places[wanted])
 
     def _badge(self, cluster: int) -> str:
         return f'<span class="dot" style="background:{self.colours[cluster]}"></span>'

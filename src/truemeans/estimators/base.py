@@ -26,6 +26,7 @@ from truemeans.estimators.checks import (
 )
 from truemeans.formats.dask_chunks import is_dask
 from truemeans.model import Model
+from truemeans.names import METRICS
 from truemeans.on_dask import lazy
 from truemeans.protocols import Array, Matrix
 from truemeans.resources import Resources
@@ -40,7 +41,7 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         "tol": [NOT_NEGATIVE],
         "verbose": ["verbose"],
         "random_state": RANDOM_STATE,
-        "metric": [StrOptions({"euclidean", "cosine"})],
+        "metric": [StrOptions(set(METRICS))],
         "threads": [POSITIVE, None],
     }
     cluster_centers_: Array

@@ -2,14 +2,11 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import _fit_context
 from sklearn.utils._param_validation import StrOptions
 
 from truemeans import limits
-from truemeans.algorithms.bisecting import Halves, bisect
-from truemeans.algorithms.lloyd import Rules, lloyd, swept_as
-from truemeans.algorithms.seeding import random_rows
+from truemeans.algorithms.bisecting import Halves, Splitter, bisect
 from truemeans.datasets.blocks import copy_rows
 from truemeans.distances import nearest
 from truemeans.estimators import base, checks
@@ -17,7 +14,7 @@ from truemeans.estimators.starts import Starts
 from truemeans.matrices import is_dense
 from truemeans.protocols import Array
 from truemeans.resources import thread_count_for
-from truemeans.source import LocalSource, source_for
+from truemeans.source import source_for
 
 
 class BisectingKMeans(Starts, base.Centroids):
@@ -70,31 +67,14 @@ class BisectingKMeans(Starts, base.Centroids):
         source, zero_rows = source_for(rows, weights, self.metric, self._resources())
         random = checks.generator_for(self.random_state)
 
-        def attempt(part: LocalSource, count: int, rules: Rules) -> Halves:
-            dataset = part.dataset(count, self.max_iter + 1)
-            start = self._start(part, 2, random) if count == 2 else random_rows(part, 1, random)
-            centers = lloyd(dataset, start, rules).centers
-            centers = swept_as(dtype, centers, part, dataset)
-            return Halves(centers, dataset.labels(), dataset.cluster_costs())
+        def start(part: Any) -> Array:
+            return self._start(part, 2, random)
 
-        def split(part: Any, count: int, row_cost: float) -> Halves:
-            rules = Rules(self.max_iter, relocate=True, small_shift=self.tol * row_cost)
-            # A sweep visits every column of the centres, and a small cluster uses few.
-            narrows = not (is_dense(rows) or callable(self.init) or part.is_spherical)
-            narrow, columns = part.narrowed() if narrows else (part, slice(None))
-            attempts = (attempt(narrow, count, rules) for _ in range(self.n_init))
-            best, centers = (
-                min(attempts, key=lambda halves: halves.costs.sum()),
-                np.zeros((count, part.d)),
-            )
-            centers[:, columns] = best.centers
-            if self.verbose:
-                print(f"Split {part.n} rows, with inertias {best.costs}.")
-            return best._replace(centers=centers)
-
+        narrows = not (is_dense(rows) or callable(self.init) or source.is_spherical)
+        splitter = Splitter(start, random, self.n_init, self.max_iter, self.tol, dtype, narrows)
         by_size = self.bisecting_strategy == "largest_cluster"
         self._tree, self.labels_, self.inertia_ = bisect(
-            source.checked(), self.n_clusters, split, by_size
+            source.checked(), self.n_clusters, splitter, by_size, self._say
         )
         self.labels_[zero_rows] = 0
         self.cluster_centers_ = self._tree.centers[self._tree.leaves()].astype(dtype)
@@ -113,3 +93,7 @@ class BisectingKMeans(Starts, base.Centroids):
 
         thread_count = thread_count_for(resources, rows, 2)
         return self._tree.labels(n, nearer)
+
+    def _say(self, halves: Halves) -> None:
+        if self.verbose:
+            print(f"Split {len(halves.labels)} rows, with inertias {halves.costs}.")

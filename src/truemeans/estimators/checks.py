@@ -10,7 +10,7 @@ from sklearn.utils.validation import _check_sample_weight
 
 from truemeans import inputs
 from truemeans.protocols import Array, Matrix
-from truemeans.resources import check_room_for_fit
+from truemeans.resources import BYTES_WITHOUT_LLOYD, check_room_for_fit
 
 POSITIVE = Interval(Integral, 1, None, closed="left")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -41,7 +41,7 @@ def center_dtype(X: Matrix) -> type:
     return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
 
 
-def check_size(X: Matrix, n_clusters: int) -> None:
+def check_size(X: Matrix, n_clusters: int, cell_bytes: int = BYTES_WITHOUT_LLOYD) -> None:
     if X.shape[0] < n_clusters:
         raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}.")
-    check_room_for_fit(X, n_clusters)
+    check_room_for_fit(X, n_clusters, cell_bytes)

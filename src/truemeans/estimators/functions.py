@@ -10,7 +10,7 @@ from truemeans.algorithms.seeding import greedy_plus_plus, no_report
 from truemeans.estimators import checks
 from truemeans.estimators.kmeans import KMeans
 from truemeans.protocols import Array
-from truemeans.resources import Resources
+from truemeans.resources import BYTES_FOR_SEEDING, Resources
 from truemeans.source import LocalSource
 
 
@@ -50,7 +50,7 @@ def kmeans_plusplus(
     `x_squared_norms` is only checked for its length: distances here do not come from norms.
     """
     rows = inputs.as_rows(check_array(X, **checks.AS_GIVEN))
-    checks.check_size(rows, n_clusters)
+    checks.check_size(rows, n_clusters, BYTES_FOR_SEEDING)
     if x_squared_norms is not None and len(x_squared_norms) != rows.shape[0]:
         raise ValueError(
             f"x_squared_norms has {len(x_squared_norms)} entries, but X has {rows.shape[0]} rows"

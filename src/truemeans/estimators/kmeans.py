@@ -14,6 +14,7 @@ from truemeans.algorithms.lloyd import Step
 from truemeans.estimators import base, checks
 from truemeans.estimators.starts import Starts
 from truemeans.formats.dask_chunks import is_dask
+from truemeans.names import EFFORTS, SEEDINGS
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Matrix
 from truemeans.result import Result
@@ -41,11 +42,11 @@ class KMeans(base.Savable, Starts, base.Centroids):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **base.Centroids._parameter_constraints,
-        "init": [StrOptions({"auto", "k-means++", "random"}), callable, "array-like"],
+        "init": [StrOptions(set(SEEDINGS)), callable, "array-like"],
         "tol": [checks.NOT_NEGATIVE, None],
         "copy_x": ["boolean"],
         "algorithm": [StrOptions({"lloyd", "elkan"})],
-        "effort": [StrOptions({"fast", "balanced", "best"})],
+        "effort": [StrOptions(set(EFFORTS))],
         "min_size": [Interval(Integral, 0, None, closed="left"), None],
         "max_size": [checks.POSITIVE, None],
         "memory": [checks.NOT_NEGATIVE, str, None],

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -74,17 +74,22 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
     )
 
 
-@contextlib.contextmanager
-def blaming_npy(name: object) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, EOFError, OverflowError) as error:
-        raise ValueError(f"{name} is damaged, or does not hold numbers ({error})") from None
-
-
-def mapped_npy(path: Path) -> Array:
-    with blaming_npy(path):
-        paging.note_mapping(array := np.lib.format.open_memmap(path, "r"))
+def mapped_npy(file: Path | BinaryIO) -> Array:
+    """NumPy maps only by name, and a copy of standard input has none."""
+    formats: Any = np.lib.format
+    with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as opened:
+        try:
+            is_first = formats.read_magic(opened) == (1, 0)
+            read = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+            shape, is_fortran, dtype = read(opened)
+            if dtype.hasobject:
+                raise ValueError("it holds objects, which are pickled")
+            order: Any = "F" if is_fortran else "C"
+            array = np.memmap(opened, dtype, "r", opened.tell(), shape, order)
+        except (ValueError, EOFError, OverflowError) as error:
+            name = file if isinstance(file, Path) else "it"
+            raise ValueError(f"{name} is damaged, or does not hold numbers ({error})") from None
+    paging.note_mapping(array)
     return np.asarray(array)
 
 

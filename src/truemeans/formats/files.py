@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from truemeans.storage import NO_ROOM
+
 
 @contextlib.contextmanager
 def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
@@ -25,7 +27,7 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
+        if error.filename == str(draft) or (error.filename is None and error.errno in NO_ROOM):
             error.filename = os.fspath(path)
         raise
     finally:

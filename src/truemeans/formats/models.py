@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from truemeans.formats.archive import Format
+from truemeans.names import METRICS
 from truemeans.protocols import Array
 
 FORMAT = Format("model", 1)
@@ -34,7 +35,7 @@ def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
 
     model = {
         "centers": centers,
-        "metric": entry("metric", lambda metric: metric in ("euclidean", "cosine")),
+        "metric": entry("metric", lambda metric: metric in METRICS),
         "columns": entry("columns", lambda names: _is_list(names, str) and len(names) == d, tuple),
         "shift": entry("shift", lambda cells: _is_list(cells, float) and len(cells) == d, np.array),
         "scale": entry(

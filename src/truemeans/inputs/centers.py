@@ -18,6 +18,7 @@ def as_centers(given: Any, name: str, d: int) -> Array:
 
 def widened(centers: Array, name: str) -> Array:
     centers = np.ascontiguousarray(centers, np.float64)
+    centers = centers if centers.flags.writeable else centers.copy()  # One type for the kernels.
     limits.check_range(centers, name, limits.largest_magnitude(centers))
     return centers
 

@@ -13,9 +13,10 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from truemeans.formats.files import replacing
+from truemeans.names import PICTURES
 from truemeans.protocols import Array
 
-KINDS = ("png", "svg")
+KINDS = [suffix[1:] for suffix in PICTURES]
 LONGEST_LABEL = 60
 # Matplotlib's own font has no Chinese, Japanese or Korean.
 FURTHER_FONTS = ["Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS"]

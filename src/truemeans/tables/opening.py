@@ -62,7 +62,7 @@ def open_table(path: str, reading: Reading, memory: int | None = None) -> Iterat
             yield _parquet([file], memory)
         elif start.startswith(b"\x93NUMPY"):
             _refuse_all_but(reading, "an array")
-            yield _array(_mapped(file))
+            yield _array(arrays.mapped_npy(file))
         else:
             _refuse_all_but(reading, "text", "separator", "decimal", "header", "skip", "encoding")
             if reading.encoding:
@@ -100,21 +100,11 @@ def _parquet(files: list[Any], memory: int | None) -> Table:
     return Table(header, len(header), pieces, "row")
 
 
-def _mapped(file: BinaryIO) -> Array:
-    formats: Any = np.lib.format
-    with arrays.blaming_npy("it"):
-        is_first = formats.read_magic(file) == (1, 0)
-        read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-        shape, is_fortran, dtype = read_header(file)
-    if dtype.kind not in "biuf" or len(shape) not in (1, 2) or 0 in shape:
-        raise ValueError(f"it holds {dtype} in the shape {shape}, not rows of real numbers")
-    with arrays.blaming_npy("it"):
-        return np.asarray(
-            np.memmap(file, dtype, "r", file.tell(), shape, "F" if is_fortran else "C")
-        )
-
-
 def _array(given: Array) -> Table:
+    if given.dtype.kind not in "biuf" or given.ndim not in (1, 2) or not given.size:
+        raise ValueError(
+            f"it holds {given.dtype} in the shape {given.shape}, not rows of real numbers"
+        )
     X = inputs.as_rows(given)
 
     def pieces() -> Iterator[Piece]:

@@ -37,9 +37,8 @@ def spreads_of(X: Array, weights: Array | None) -> Spreads:
             (shares[at : at + step], X[at : at + step] - origin) for at in range(0, len(X), step)
         )
 
-    first = X[0 if weights is None else weights.argmax()].astype(
-        np.float64
-    )  # So that a constant column's mean is exact.
+    # So that a constant column's mean is exact.
+    first = X[0 if weights is None else weights.argmax()].astype(np.float64)
     means = first + sum(np.einsum("i,ij->j", share, block) for share, block in offsets(first))
     variances = sum(np.einsum("i,ij,ij->j", share, block, block) for share, block in offsets(means))
     return Spreads(means, np.sqrt(variances))

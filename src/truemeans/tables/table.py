@@ -1,5 +1,6 @@
 """What every kind of file is read into."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -90,3 +91,24 @@ def quoted(text: object) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        encode = (lambda cell: json.dumps(cell, default=str)) if cells.dtype.is_nested() else str
+        texts = [None if cell is None else encode(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, texts, pl.String)
+    return cells.cast(pl.String)
+
+
+def rows_at(table: Table, places: Array) -> dict[int, tuple[int, list[str]]]:
+    """The line and the cells of the rows at some places in the table."""
+    found, start = {}, 0
+    for cells, lines in table.pieces():
+        here = places[(places >= start) & (places < start + len(cells))]
+        if len(here):
+            texts = pl.DataFrame([as_text(each).fill_null("") for each in cells[here - start]])
+            for place, row in zip(here.tolist(), texts.iter_rows(), strict=True):
+                found[place] = int(lines[place - start]), list(row)
+        start += len(cells)
+    return found

@@ -110,7 +110,8 @@ def _has_plain_quotes(lines: list[str], width: int, dialect: _Dialect) -> bool:
         return False
     if len(lines) > 1:
         return width > 1
-    return re.search(rf'(^|{mark})"[^"]*" *[^"{mark}\s]', lines[0]) is not None
+    gap = "" if dialect.separator == WHITE_SPACE else " *"
+    return re.search(rf'(^|{mark})"[^"]*"{gap}[^"{mark}\s]', lines[0]) is not None
 
 
 class _OpenQuoteError(ValueError):

@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +16,7 @@ from truemeans.formats.outputs import write_npy
 from truemeans.protocols import Array
 from truemeans.tables import numerals
 from truemeans.tables.features import Features
-from truemeans.tables.table import Piece, Table, distinct
+from truemeans.tables.table import Piece, Table, as_text, distinct
 
 ADDED = ["cluster", "distance"]
 _FORMULA = r"^([=+\-@\t\r])"
@@ -102,14 +101,6 @@ def _header(table: Table) -> list[str] | None:
     return table.header and [*table.header, *distinct([*table.names, *ADDED])[-2:]]
 
 
-def as_text(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
-        encode = (lambda cell: json.dumps(cell, default=str)) if cells.dtype.is_nested() else str
-        texts = [None if cell is None else encode(cell) for cell in cells.to_list()]
-        return pl.Series(cells.name, texts, pl.String)
-    return cells.cast(pl.String)
-
-
 def _write_text(file: BinaryIO, suffix: str, features: Features, pieces: Iterator[Piece]) -> None:
     table, given = features.table, features.table.separator
     has_commas = features.decimal == ","
@@ -172,16 +163,3 @@ def _sheet_rows(features: Features, pieces: Iterator[Piece]) -> Iterator[Any]:
         else:
             for line, added in zip(lines, cells.select(ADDED).iter_rows(), strict=True):
                 yield [*table.typed_rows[line - 1], *added]
-
-
-def rows_at(table: Table, places: Array) -> dict[int, tuple[int, list[str]]]:
-    """The line and the cells of the rows at some places in the table."""
-    found, start = {}, 0
-    for cells, lines in table.pieces():
-        here = places[(places >= start) & (places < start + len(cells))]
-        if len(here):
-            texts = pl.DataFrame([as_text(each).fill_null("") for each in cells[here - start]])
-            for place, row in zip(here.tolist(), texts.iter_rows(), strict=True):
-                found[place] = int(lines[place - start]), list(row)
-        start += len(cells)
-    return found
