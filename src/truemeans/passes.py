@@ -50,16 +50,11 @@ def label(
         return labels, plain.distances(centers, labels, 0) if measure else squares, plain.largest
     thread_count = thread_count_for(resources, X, k)
     if is_dense(X):
-        from truemeans.cpu.dense import DenseRows
-        from truemeans.cpu.unfiltered import label_without_filter
-
-        dense = DenseRows(X, thread_count)
         if k > 1 and d > plan.WIDEST_FOR_BOXES and plan.repays_filter(n, d, k, 1):
-            from truemeans.cpu.screen import label_by_screen
-
-            labels, largest = label_by_screen(dense, centers, squares)
+            from truemeans.cpu.screen import label_by_screen as label_dense
         else:
-            labels, largest = label_without_filter(dense, centers, squares)
+            from truemeans.cpu.unfiltered import label_without_filter as label_dense
+        labels, largest = label_dense(X, centers, squares, thread_count)
         return labels, squares, largest
     from truemeans.cpu.magnitudes import checked_magnitudes
     from truemeans.cpu.sparse import SparseLabeller

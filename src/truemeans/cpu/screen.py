@@ -22,7 +22,7 @@ from truemeans.cpu.referee import Court, court_for, settle
 from truemeans.cpu.rows import GIVEN_ORDER, TILE, round_up
 from truemeans.cpu.screening import Desk, desk_for, screen
 from truemeans.cpu.shortlists import Contenders
-from truemeans.protocols import Array, Span, Sweep
+from truemeans.protocols import Array, Matrix, Span, Sweep
 
 # The rows of a file are sorted within runs, so that a sweep still goes through it from end to end.
 CELLS_IN_A_RUN = 2**25
@@ -134,9 +134,11 @@ class Screen:
         return self.passing_tiles[worker]
 
 
-def label_by_screen(dense: DenseRows, centers: Array, squares: Array) -> tuple[Array, float]:
+def label_by_screen(
+    X: Matrix, centers: Array, squares: Array, thread_count: int
+) -> tuple[Array, float]:
     """Check, label and measure the rows, keeping nothing. Also gives their largest magnitude."""
-    n, d = dense.X.shape
+    dense, (n, d) = DenseRows(X, thread_count), X.shape
     labeller = Screen(dense, len(centers), resident=0)
     labeller.set_centers(centers)
 

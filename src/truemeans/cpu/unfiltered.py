@@ -9,7 +9,7 @@ from truemeans.cpu.exact import label_exactly
 from truemeans.cpu.limbs import Grid
 from truemeans.cpu.means import Sums
 from truemeans.cpu.rows import GIVEN_ORDER, TILE, aligned, round_up
-from truemeans.protocols import Array, Span, Sweep
+from truemeans.protocols import Array, Matrix, Span, Sweep
 
 
 class ExactLabeller:
@@ -30,9 +30,12 @@ class ExactLabeller:
         return largest
 
 
-def label_without_filter(dense: DenseRows, centers: Array, squares: Array) -> tuple[Array, float]:
+def label_without_filter(
+    X: Matrix, centers: Array, squares: Array, thread_count: int
+) -> tuple[Array, float]:
     """Check, label and measure the rows. Also gives their largest magnitude."""
-    exact, (n, d) = ExactLabeller(dense, len(centers)), dense.X.shape
+    dense, (n, d) = DenseRows(X, thread_count), X.shape
+    exact = ExactLabeller(dense, len(centers))
 
     def label(_: int, *span: int) -> float:
         if len(centers) > 1:
