@@ -21,7 +21,7 @@ def draw_ratios(table, path):
     panel = figure.subplots()
     least = [min(ratios.values()) for ratios in table.values()]
     bars = panel.bar(list(table), least, 0.6, color=OUR_COLOUR, label="over the fastest peer")
-    panel.bar_label(bars, "{:.3g}x", label_type="edge", padding=-12, color="white", size=8)
+    panel.bar_label(bars, fmt="{:.1f}x", padding=-14, color="white", size=8)
     for (library, variants), (marker, colour) in zip(LIBRARIES.items(), PEER_STYLES, strict=True):
         bests = [min(ratios.get(each, math.inf) for each in variants) for ratios in table.values()]
         panel.plot(bests, marker, color=colour, markersize=4, label=f"over {library}")

@@ -162,3 +162,11 @@ def test_a_coarse_column_does_not_force_the_exact_variance(either_engine, monkey
     monkeypatch.delattr("truemeans.datasets.base.BaseDataset.exact_variance")
     for tol in np.geomspace(1e-3, 1, 30):
         check(X, X[:8], tol=tol)
+
+
+@pytest.mark.parametrize(("d", "method"), [(1, "boxes"), (12, "screen")])
+def test_few_centres_get_a_filter_once_there_are_sweeps_to_repay_it(d, method, monkeypatch):
+    monkeypatch.setattr("truemeans.plan.plain_serves", lambda *_: False)
+    X = blobs(np.random.default_rng(0), 400_000 // d, d)
+    assert methods(truemeans.kmeans(X, init=X[:4], max_iter=0)) == {"exact"}
+    assert methods(truemeans.kmeans(X, init=X[:4], max_iter=9)) == {method}

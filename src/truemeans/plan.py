@@ -33,7 +33,7 @@ MOST_LEVELS_FOR_BOXES = 8
 MOST_ROWS_TO_SORT = 2**32 - 2**16  # Row numbers are kept in 32 bits.
 FEWEST_ROWS_TO_FILTER = 64
 MOST_WORK_UNFILTERED = 2**20  # Cells times centres times sweeps.
-# In units of rule 1 on one cell and one centre.
+FEW_SWEEPS = 2  # So few may not repay the packing, whose costs are in centres scored by rule 1.
 CENTERS_FOR_A_READ, PACKING_FOR_A_CELL, PACKING_FOR_A_ROW = 2, 10, 300
 
 FEWEST_CENTERS_FOR_BOUNDS = 24
@@ -63,10 +63,11 @@ def plain_cost(X: Array, k: int) -> float:
 
 
 def repays_filter(n: int, d: int, k: int, sweeps: int) -> bool:
-    scored = (k + CENTERS_FOR_A_READ) * min(sweeps, SWEEPS_FORESEEN)
-    outweighs_packing = scored * d > PACKING_FOR_A_ROW + PACKING_FOR_A_CELL * d
+    scored = (k + CENTERS_FOR_A_READ) * sweeps
+    if sweeps <= FEW_SWEEPS and scored <= PACKING_FOR_A_CELL + PACKING_FOR_A_ROW / d:
+        return False
     work = n * d * k * min(sweeps, SWEEPS_FORESEEN)
-    return outweighs_packing and n >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
+    return n >= FEWEST_ROWS_TO_FILTER and work > MOST_WORK_UNFILTERED
 
 
 def check_for_fit(X: Matrix, thread_count: int) -> "Magnitudes":
