@@ -55,12 +55,8 @@ def _searched(
 ) -> Beginning:
     from truemeans.algorithms import effort, search
 
-    k, rules, sizes, level = (
-        settings.k,
-        settings.rules,
-        settings.sizes,
-        effort.EFFORTS[settings.effort],
-    )
+    k, rules, sizes = settings.k, settings.rules, settings.sizes
+    level = effort.EFFORTS[settings.effort]
     sample = effort.rows_to_search(source, k, level, random)
     sample_sizes = sizes and sizes.scaled(sample.n, source.n)
     if sample_sizes is None:

@@ -8,9 +8,7 @@ from sklearn.utils import check_array
 
 from truemeans import directions, inputs
 from truemeans.algorithms.seeding import no_report, starting_rows
-from truemeans.estimators.checks import (
-    center_dtype,
-)
+from truemeans.estimators.checks import center_dtype
 from truemeans.matrices import RemoteRows
 from truemeans.protocols import Array, Matrix
 from truemeans.source import LocalSource

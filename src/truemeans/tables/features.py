@@ -11,13 +11,7 @@ from truemeans.datasets.blocks import over_blocks
 from truemeans.protocols import Array
 from truemeans.resources import Resources, thread_count_for
 from truemeans.tables import judging, remarks
-from truemeans.tables.columns import (
-    Column,
-    Markers,
-    Numbers,
-    markers_for,
-    read_numbers,
-)
+from truemeans.tables.columns import Column, Markers, Numbers, markers_for, read_numbers
 from truemeans.tables.numerals import Hints
 from truemeans.tables.picking import measurements, positions_of
 from truemeans.tables.table import Table, quoted
