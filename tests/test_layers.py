@@ -7,8 +7,8 @@ import truemeans
 LAYERS = """
     __init__ __main__ cli pictures tables estimators batching api choosing intake fitting starting
     checkpoints result model labelling distances on_dask on_gpu settings options inputs progress
-    formats source directions passes plan resources algorithms datasets gpu cpu storage paging
-    machine matrices limits protocols names olympiad
+    formats source directions passes plan resources algorithms datasets gpu cpu storage drafts
+    paging machine matrices limits protocols names olympiad
 """.split()  # noqa: SIM905
 PEERS = {"sklearn", "faiss", "scipy", "mlpack"}
 

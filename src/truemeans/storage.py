@@ -11,11 +11,12 @@ import mmap
 import os
 import weakref
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from truemeans import machine, paging
+from truemeans import drafts, machine, paging
 from truemeans.protocols import Array
 
 # On many systems /tmp is itself in memory.
@@ -43,11 +44,13 @@ def scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile(dir=scratch_folder())
 
 
-def scratch_subfolder() -> contextlib.AbstractContextManager[str]:
+@contextlib.contextmanager
+def scratch_subfolder() -> Iterator[Path]:
     """For libraries that want paths. Unlike a scratch file, it outlasts a SIGKILL."""
-    import tempfile
-
-    return tempfile.TemporaryDirectory(dir=scratch_folder())
+    folder = Path(scratch_folder(), f"tmp{os.urandom(8).hex()}")
+    with drafts.removed_afterwards(folder):
+        folder.mkdir(0o700)
+        yield folder
 
 
 @contextlib.contextmanager

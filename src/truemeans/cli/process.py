@@ -8,6 +8,8 @@ import signal
 import sys
 from typing import NoReturn
 
+from truemeans import drafts
+
 OBJECTS_BETWEEN_COLLECTIONS = 200_000
 KILLED = 128  # Plus the signal's number.
 
@@ -26,14 +28,15 @@ def set_up() -> None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    for name in ("SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, _unwind)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _end)
 
 
-def _unwind(number: int, _: object) -> NoReturn:
-    """So that drafts and scratch folders are removed."""
-    sys.exit(KILLED + number)
+def _end(number: int, _: object) -> NoReturn:
+    """Not by an exception: if Polars has called Python, that would make it panic."""
+    drafts.remove_all()
+    os._exit(KILLED + number)
 
 
 def let_ctrl_c_end_a_read() -> None:

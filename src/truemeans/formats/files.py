@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from truemeans import drafts
 from truemeans.storage import NO_ROOM
 
 
@@ -19,17 +20,15 @@ def replacing(path: "str | os.PathLike[str]") -> Iterator[BinaryIO]:
             with Path(path).open("wb") as file:
                 yield file
             return
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with drafts.removed_afterwards(draft):
+            with draft.open("xb") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
     except OSError as error:
         if error.filename == str(draft) or (error.filename is None and error.errno in NO_ROOM):
             error.filename = os.fspath(path)
         raise
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()

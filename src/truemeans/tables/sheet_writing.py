@@ -29,7 +29,7 @@ def write_workbook(file: BinaryIO, rows: Iterator[Any], count: int, width: int) 
     )
     with storage.scratch_subfolder() as folder, storage.blaming_scratch():
         try:
-            with xlsxwriter.Workbook(packed, options | {"tmpdir": folder}) as book:
+            with xlsxwriter.Workbook(packed, options | {"tmpdir": str(folder)}) as book:
                 _fill(book, rows)
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
