@@ -1,6 +1,6 @@
 """A full disk, a closed stream or a signal loses no file and leaves none behind."""
 
-import os
+import contextlib
 import signal
 import subprocess
 import sys
@@ -101,10 +101,9 @@ def test_a_signal_during_output(number):
 
 def test_ctrl_c_while_a_pipe_is_silent():
     def is_waiting(process):
-        found = psutil.Process(process.pid)
-        paths = (os.path.realpath(each) for each in Path(f"/proc/{process.pid}/fd").iterdir())
-        return (
-            any(path.startswith(str(Path.cwd())) for path in paths) and found.status() == "sleeping"
-        )
+        with contextlib.suppress(FileNotFoundError):  # It has just closed a file.
+            paths = [each.readlink() for each in Path(f"/proc/{process.pid}/fd").iterdir()]
+            has_scratch = any(path.is_relative_to(Path.cwd()) for path in paths)
+            return has_scratch and psutil.Process(process.pid).status() == "sleeping"
 
     assert signalled("fit -k 3", is_waiting, signal.SIGINT, stdin=subprocess.PIPE) == (130, b"")
