@@ -41,7 +41,6 @@ def frames(files: list[Any], size: int) -> Iterator[Any]:
             if not all(dtype.is_numeric() for dtype in schema.dtypes()):
                 first = scan.head(64).collect()
                 row_size = int(first.estimated_size()) // max(1, len(first))
-            yield pl.DataFrame(schema=schema)[names]
             step = max(1, size // max(1, row_size))
             for frame in scan.collect_batches(chunk_size=step, lazy=True):
                 yield _only(frame, names)
