@@ -170,3 +170,12 @@ def test_few_centres_get_a_filter_once_there_are_sweeps_to_repay_it(d, method, m
     X = blobs(np.random.default_rng(0), 400_000 // d, d)
     assert methods(truemeans.kmeans(X, init=X[:4], max_iter=0)) == {"exact"}
     assert methods(truemeans.kmeans(X, init=X[:4], max_iter=9)) == {method}
+
+
+@pytest.mark.parametrize("d", [5, 12, 70])
+def test_one_pass_over_many_rows_without_a_filter(d, monkeypatch):
+    monkeypatch.setattr("truemeans.plan.plain_serves", lambda *_: False)
+    random = np.random.default_rng(d)
+    X = blobs(random, 400_000 // d, d)
+    X[-900:] = near_ties(random, X[:9], 900)
+    assert methods(check(X, X[:9], max_iter=0)) == {"exact"}

@@ -209,3 +209,12 @@ def test_a_callable_init_gets_floats_and_the_k_that_it_expects(estimator):
         return rows[:2]
 
     assert estimator(2, init=init).fit(np.uint8([[0], [16], [200], [255]])).inertia_ > 0
+
+
+def test_a_sparse_split_that_drops_unused_columns_is_still_lloyds():
+    random, X = np.random.default_rng(0), np.zeros((600, 200))
+    X[:, 3::17] = blobs(random, 600, 12) * (random.random((600, 12)) < 0.5)
+    model = BisectingKMeans(2, tol=0, random_state=0).fit(scipy.sparse.csr_array(X))
+    answer = reference.lloyd(X, model.cluster_centers_, max_iter=1)
+    np.testing.assert_array_equal(model.cluster_centers_, answer.centers)
+    np.testing.assert_array_equal(model.labels_, answer.labels)
