@@ -43,8 +43,8 @@ def search(
     source, candidates = _mostly_weighted(source), []
     if _is_solvable(source, effort):
         values, weights = source.distinct_values()
-        centers = optimal_centers(values, weights, k, source.thread_count)
-        candidates.append(filled_to(np.array(centers)[:, None], k))
+        centers = optimal_centers(values, weights, k)
+        candidates.append(filled_to(centers[:, None], k))
         if weights.max() <= WIDEST_WEIGHTS_TO_SOLVE * weights.min() or not _suits_swaps(source, k):
             return Start(candidates[0])
     if not _suits_swaps(source, k):
