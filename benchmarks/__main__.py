@@ -13,6 +13,7 @@ from benchmarks import (
     features,
     interfaces,
     large,
+    quality,
     seeded,
     startup,
     sweep,
@@ -74,6 +75,7 @@ JOBS = {
     "assign": side_by_side,
     "threads": lambda options: [scaling(name) for name in options.names or USUAL],
     "sweep": lambda options: sweep.report(options.names),
+    "quality": lambda options: quality.report(options.names),
     "startup": lambda _: startup.report(),
     "search": lambda options: seeded.report(options.names, options.chart),
     "seeding": lambda options: seeded.report_seeding(options.names),
@@ -96,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("job", choices=JOBS)
     parser.add_argument(
-        "names", nargs="*", help=f"{', '.join(WORKLOADS)}; for sweep, words to match"
+        "names", nargs="*", help=f"{', '.join(WORKLOADS)}; for sweep and quality, words to match"
     )
     parser.add_argument("--peers", nargs="*", default=list(CONTENDERS["lloyd"])[1:])
     parser.add_argument("--chart", help="for lloyd and search: a picture to write")
@@ -104,7 +106,7 @@ def main():
         "--data", type=Path, help="for optimum, planted and sizes: the classic sets' folder"
     )
     options = parser.parse_args()
-    if options.job != "sweep" and (unknown := set(options.names) - set(WORKLOADS)):
+    if options.job not in ("sweep", "quality") and (unknown := set(options.names) - set(WORKLOADS)):
         parser.error(f"no workload is called {min(unknown)}")
     if options.job in ("optimum", "planted", "sizes") and options.data is None:
         parser.error("this job needs --data; benchmarks/classic.py describes the folder")

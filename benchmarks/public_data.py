@@ -48,30 +48,34 @@ def sift():
     return descriptors[np.sort(np.random.default_rng(0).permutation(len(descriptors))[:200_000])]
 
 
-def glosses():
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    texts = [
+def _gloss_texts():
+    return [
         line.partition("| ")[2].strip()
         for part in ("noun", "verb", "adj", "adv")
         for line in _installed(WORDNET / f"data.{part}", "wordnet-base").read_text().splitlines()
         if not line.startswith(" ")
     ]
+
+
+def glosses():
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    texts = _gloss_texts()
     tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
     model = onnxruntime.InferenceSession(hf_hub_download(EMBEDDER, "onnx/model.onnx"))
-    tokens = []
+    encoded = []
     for text in texts:
         encoding = tokenizer.encode(text)
-        tokens.append([token for token in encoding.ids if token][:128])
-    lengths = np.array([len(row) for row in tokens])
+        encoded.append([token for token in encoding.ids if token][:128])
+    lengths = np.array([len(row) for row in encoded])
     vectors = np.empty((len(texts), 384), np.float32)
     # Batches of one length need no padding.
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
         for batch in np.array_split(rows, -(-len(rows) // 64)):
-            ids = np.array([tokens[row] for row in batch], np.int64)
+            ids = np.array([encoded[row] for row in batch], np.int64)
             inputs = {
                 "input_ids": ids,
                 "attention_mask": np.ones_like(ids),
@@ -93,3 +97,38 @@ def news():
         posts = fetch_20newsgroups(subset="all", remove=("headers", "footers", "quotes")).data
         counts = CountVectorizer(min_df=3, stop_words="english").fit_transform(posts)
     return scipy.sparse.csr_matrix(TfidfTransformer().fit_transform(counts), dtype=np.float32)
+
+
+def _token_vectors(model, name):
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download(model, "model.safetensors"), "numpy") as weights:
+        return weights.get_tensor(name)
+
+
+def words():
+    return _token_vectors(
+        "sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight"
+    )
+
+
+def tokens():
+    return _token_vectors("distilbert/distilgpt2", "transformer.wte.weight")
+
+
+def patches():
+    """Squares of 8 x 8 pixels, half overlapping, from the photographs in grey."""
+    import skimage.data
+    from skimage.util import view_as_windows
+
+    greys = (getattr(skimage.data, name)().mean(axis=2) for name in COLOUR_PHOTOGRAPHS)
+    squares = [view_as_windows(grey, 8, step=4).reshape(-1, 64) for grey in greys]
+    return np.concatenate(squares).astype(np.float32)
+
+
+def definitions():
+    """TF-IDF of WordNet's glosses: sparse rows of about seven words."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(min_df=20, stop_words="english").fit_transform(_gloss_texts())

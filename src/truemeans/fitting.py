@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from truemeans import directions, inputs
-from truemeans.algorithms.lloyd import Outcome, Step, lloyd, swept_as
+from truemeans.algorithms.lloyd import Outcome, Step, lloyd, swept_as, without_empty_clusters
 from truemeans.matrices import DeviceRows, RemoteRows
 from truemeans.progress import Monitor
 from truemeans.protocols import Array, Dataset, Matrix, Population
@@ -16,11 +16,19 @@ from truemeans.starting import start_for
 
 
 def fit(X: Matrix, weights: Array | None, settings: Settings, monitor: Monitor) -> Result:
-    source, zero_rows = _source_of(X, weights, settings)
+    return fit_source(*_source_of(X, weights, settings), settings, monitor)
+
+
+def fit_source(
+    source: Population, zero_rows: Array, settings: Settings, monitor: Monitor
+) -> Result:
     run = _run if settings.checkpoint is None else _resume
     with monitor:
         dataset, outcome = run(source, settings, monitor)
-    centers = swept_as(settings.center_dtype, outcome.centers, source, dataset)
+    # From given centres the answer is the textbook's, even if that leaves a cluster empty.
+    fills = isinstance(settings.init, str) and settings.rules.relocate
+    finish = without_empty_clusters if fills else swept_as
+    centers = finish(settings.center_dtype, outcome.centers, source, dataset)
     labels, sizes, inertia, scatter = summary = dataset.summary()
     if len(zero_rows) and settings.sizes is None:
         sizes, labels[zero_rows] = directions.sizes_with_zeros_first(summary, zero_rows), 0

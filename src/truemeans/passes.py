@@ -75,7 +75,13 @@ def label(
 
 
 def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) -> Array:
-    """The squared distances from dense rows to the centres in `labels`."""
+    """The squared distances from the rows to the centres in `labels`."""
+    if not is_dense(X):
+        from truemeans.cpu.sparse_rows import measure_sparse, measured_centers, sparse_rows_of
+
+        squares = np.empty(len(labels))
+        measure_sparse(sparse_rows_of(X), 0, measured_centers(centers), labels, squares)
+        return squares
     if isinstance(X, np.ndarray) and plan.plain_serves(plan.plain_cost(X, 1)):
         return PlainRows(X).distances(centers, labels, 0)
     from truemeans.cpu.dense import DenseRows

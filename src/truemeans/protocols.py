@@ -70,6 +70,16 @@ class Summary(NamedTuple):
     scatter: float  # The inertia of one centre at the overall mean.
 
 
+class Draw(NamedTuple):
+    """Rows that were drawn by their cost, in ascending order."""
+
+    ids: Array
+    labels: Array
+    chances: Array  # That each had of being drawn.
+    costs: Array  # Of the rows that each stands for, itself included.
+    inertia: float  # Of all rows.
+
+
 class Dataset(Protocol):
     """Rows and their weights. All methods but `sweep` speak of the last sweep."""
 
@@ -94,7 +104,7 @@ class Dataset(Protocol):
     def cluster_costs(self) -> Array:
         """Each cluster's share of the inertia."""
 
-    def draw_costly(self, count: int, random: "Generator") -> Array:
+    def draw_costly(self, count: int, random: "Generator") -> Draw:
         """Up to `count` different rows, each drawn in proportion to its share of the inertia."""
 
 
@@ -141,8 +151,14 @@ class Population(Protocol):
     def sample(self, count: int, random: "Generator") -> "Source":
         """Up to `count` rows, drawn uniformly from those that have weight; or else all."""
 
-    def weighted_rows(self, ids: Array) -> tuple[Array, Array]:
-        """A few rows, dense and in float64, and their weights."""
+    def fetched(self, ids: Array) -> "Source":
+        """Some rows, in ascending order, copied to this machine's memory."""
+
+    def gaps(self, points: Array, centers: Array, labels: Array) -> Array:
+        """The squared distance from each of some points to the centre that `labels` gives it."""
+
+    def merging_partners(self, centers: Array, mass: Array) -> Array:
+        """For each cluster, the other that it could be merged with most cheaply."""
 
     def nearest_distances(self, points: Array, centers: Array) -> Array:
         """Squared distances between other points, such as centres, with the same resources."""
@@ -164,6 +180,15 @@ class Source(Population, Protocol):
 
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         """Blend rows into their nearest running means, which stand for `mass`, in place."""
+
+    def own_distances(self, centers: Array, labels: Array) -> Array:
+        """Each row's squared distance to the centre that `labels` gives it."""
+
+    def means_of(self, labels: Array, weights: Array, k: int) -> tuple[Array, Array]:
+        """Roughly the means of k clusters under other weights, and the clusters' weights."""
+
+    def move_rows_singly(self, labels: Array, means: Array, mass: Array) -> float:
+        """One pass of Hartigan's method, in place. Gives the fall in inertia."""
 
     def cost_tracker(self, trials: int) -> CostTracker: ...
 

@@ -26,7 +26,6 @@ class Settings(NamedTuple):
     resources: Resources
     center_dtype: Any = np.float64  # The final centres are rounded to this.
     checkpoint: Any = None
-    avoids_kernels: bool = False  # Whether a tiny table is searched in NumPy.
 
 
 def settings_for(

@@ -8,6 +8,7 @@ import numpy as np
 
 from truemeans import directions, paging, passes, plan, storage
 from truemeans.datasets.blocks import copy_rows, dense_rows, digest
+from truemeans.datasets.drawing import spread_out
 from truemeans.matrices import is_dense
 from truemeans.protocols import Array, Batch, CostTracker, Dataset, Matrix, Sizes
 from truemeans.resources import Resources, settled, thread_count_for
@@ -35,6 +36,15 @@ class BaseSource:
     def nearest_distances(self, points: Array, centers: Array) -> Array:
         return passes.label(points, centers, self.resources, measure=True)[1]
 
+    def gaps(self, points: Array, centers: Array, labels: Array) -> Array:
+        return passes.own_squares(points, centers, labels, self.resources)
+
+    def merging_partners(self, centers: Array, mass: Array) -> Array:
+        from truemeans.cpu.rivals import estimate_rivals
+
+        own, threads = np.arange(len(mass)), thread_count_for(self.resources, centers, len(mass))
+        return estimate_rivals(centers, own, mass, centers, mass, threads).clusters
+
     def _for_the_metric(self, dataset: Any) -> Dataset:
         if self.is_spherical:
             dataset = directions.SphericalDataset(dataset, self.resources)
@@ -58,6 +68,8 @@ class LocalSource(BaseSource):
 
     def checked(self) -> "LocalSource":
         """For work on samples: a fault that was met in one could not be given its row."""
+        if self.known is not None:
+            return self
         resources = settled(self.resources, self.X)
         return replace(
             self, resources=resources, known=plan.check_for_fit(self.X, resources.threads or 1)
@@ -84,11 +96,9 @@ class LocalSource(BaseSource):
         if count >= self.n:
             return self
         if self.weights is None:
-            return self.subset(np.sort(random.choice(self.n, count, replace=False)))
+            return self.subset(spread_out(self.n, count, random))
         weighted = np.flatnonzero(self.weights)
-        return self.subset(
-            np.sort(random.choice(weighted, min(count, len(weighted)), replace=False))
-        )
+        return self.subset(weighted[spread_out(len(weighted), count, random)])
 
     def narrowed(self) -> tuple["LocalSource", Array]:
         X, is_used = self.X, np.zeros(self.d, bool)
@@ -108,8 +118,25 @@ class LocalSource(BaseSource):
     def take(self, ids: Array) -> Array:
         return dense_rows(self.X, ids)
 
-    def weighted_rows(self, ids: Array) -> tuple[Array, Array]:
-        return self.take(ids), np.ones(len(ids)) if self.weights is None else self.weights[ids]
+    def fetched(self, ids: Array) -> "LocalSource":
+        return self if len(ids) == self.n else self.subset(ids)
+
+    def own_distances(self, centers: Array, labels: Array) -> Array:
+        return passes.own_squares(self.X, centers, labels, self.resources)
+
+    def means_of(self, labels: Array, weights: Array, k: int) -> tuple[Array, Array]:
+        from truemeans.cpu.blending import blend
+
+        means, mass = np.zeros((k, self.d)), np.zeros(k)
+        if len(ids := np.flatnonzero(weights)):
+            blend(self.X, ids, weights[ids], labels[ids], means, mass, self.thread_count)
+        return means, mass
+
+    def move_rows_singly(self, labels: Array, means: Array, mass: Array) -> float:
+        from truemeans.cpu.single_moves import move_rows_singly
+
+        weights = np.ones(self.n) if self.weights is None else self.weights
+        return move_rows_singly(self.X, weights, labels, means, mass, self.thread_count)
 
     def digest(self) -> str:
         return digest(self.X, self.weights, thread_count_for(self.resources, self.X, 16))

@@ -8,9 +8,6 @@ from truemeans.algorithms.lloyd import Rules
 from truemeans.protocols import Array, Dataset, Population, Report
 from truemeans.settings import Settings
 
-# Cells times centres. Up to here, a search in NumPy takes less time than loading kernels.
-MOST_WORK_WITHOUT_KERNELS = 2**15
-
 
 class Beginning(NamedTuple):
     dataset: Dataset
@@ -22,32 +19,14 @@ def start_for(source: Population, settings: Settings, report: Report) -> Beginni
     k, init, rules = settings.k, settings.init, settings.rules
     if not isinstance(init, str):
         return Beginning(source.dataset(k, rules.max_iter + 1, settings.sizes), init, rules)
-    from truemeans.algorithms import seeding, trials
+    source, random = source.checked(), np.random.default_rng(settings.seed)
+    if init == "auto":
+        return _searched(source, settings, random, report)
+    from truemeans.algorithms import effort, seeding
 
-    random = np.random.default_rng(settings.seed)
-    if _is_for_numpy(source, settings):
-        everyone = source.sample(source.n, random)
-        centers = trials.tiny_search(everyone, k, settings.sizes, settings.effort, random)
-        rules = rules._replace(tol=0.0) if settings.picks_tol else rules
-    elif init == "auto":
-        return _searched(source.checked(), settings, random, report)
-    else:
-        from truemeans.algorithms import effort
-
-        source = source.checked()
-        sample = effort.rows_to_search(source, k, effort.EFFORTS[settings.effort], random)
-        centers = seeding.starting_rows(sample, k, init, random, report)
+    sample = effort.rows_to_search(source, k, effort.EFFORTS[settings.effort], random)
+    centers = seeding.starting_rows(sample, k, init, random, report)
     return Beginning(source.dataset(k, rules.max_iter + 1, settings.sizes), centers, rules)
-
-
-def _is_for_numpy(source: Population, settings: Settings) -> bool:
-    is_tiny = source.stored_cells * settings.k <= MOST_WORK_WITHOUT_KERNELS and source.d > 1
-    return (
-        is_tiny
-        and settings.avoids_kernels
-        and settings.init == "auto"
-        and settings.effort != "best"
-    )
 
 
 def _searched(
@@ -64,10 +43,10 @@ def _searched(
     else:
         found = search.search_within(sample, k, sample_sizes, level, random, report)
     if sample.n < source.n:
-        found = search.finished_on(sample, found, level, sample_sizes, random)
+        found = search.finished_on(sample, found, level, sample_sizes, random, report)
     del sample  # Its memory is needed.
     dataset, centers, most = search.prepare_lloyd(
-        source, found, level, rules.max_iter, random, sizes
+        source, found, level, rules.max_iter, random, report, sizes
     )
     if settings.picks_tol:
         rules = rules._replace(tol=0.0, small_shift=found.small_shift)

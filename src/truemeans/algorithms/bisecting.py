@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.algorithms.lloyd import Rules, lloyd, swept_as
+from truemeans.algorithms.lloyd import Rules, lloyd, without_empty_clusters
 from truemeans.algorithms.seeding import random_rows
 from truemeans.protocols import Array, Source
 
@@ -78,7 +78,8 @@ class Splitter(NamedTuple):
     def _attempt(self, part: Source, count: int, rules: Rules) -> Halves:
         dataset = part.dataset(count, self.max_iter + 1)
         start = self.start(part) if count == 2 else random_rows(part, 1, self.random)
-        centers = swept_as(self.dtype, lloyd(dataset, start, rules).centers, part, dataset)
+        centers = lloyd(dataset, start, rules).centers
+        centers = without_empty_clusters(self.dtype, centers, part, dataset)
         return Halves(centers, dataset.labels(), dataset.cluster_costs())
 
 

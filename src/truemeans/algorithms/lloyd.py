@@ -68,10 +68,32 @@ def lloyd(
 def swept_as(dtype: Any, centers: Array, source: Population, dataset: Dataset) -> Array:
     """`centers` rounded to `dtype`, with the dataset's last sweep made to belong to them."""
     if dtype is np.float64:
+        dataset.sweep(centers)
         return centers
     rounded = centers.astype(dtype).astype(np.float64)
     dataset.sweep(source.admissible(rounded))
     return rounded
+
+
+def without_empty_clusters(
+    dtype: Any, centers: Array, source: Population, dataset: Dataset, movable: Array | None = None
+) -> Array:
+    """As `swept_as`, with empty clusters moved onto the farthest rows until none is left.
+
+    A centre that lies on a row keeps that row, so each round fills a cluster for good.
+    """
+    centers = swept_as(dtype, centers, source, dataset)
+    for _ in range(len(centers)):
+        is_empty = dataset.totals.weights() == 0
+        empty = np.flatnonzero(is_empty if movable is None else is_empty & movable)
+        if not len(empty) or not len(rows := dataset.farthest_rows(len(empty))):
+            break
+        before, centers = centers, centers.copy()
+        centers[empty[: len(rows)]] = rows
+        centers = swept_as(dtype, centers, source, dataset)
+        if np.array_equal(centers, before):  # Rounding has made them equal to others.
+            break
+    return centers
 
 
 def _update(dataset: Dataset, totals: Totals, before: Array, relocate: bool) -> tuple[Array, bool]:

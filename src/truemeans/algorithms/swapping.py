@@ -23,26 +23,25 @@ class Budget(NamedTuple):
 
 
 class _Chain:
-    def __init__(self, points: Points, most_k: int, seed: int) -> None:
-        self.points, self.scratch = points, scratch_for(points, most_k, seed)
-        self.state, self.kept, self.best = (empty_partition(points, most_k) for _ in range(3))
+    def __init__(self, points: Points, k: int, seed: int) -> None:
+        self.k, self.points, self.scratch = k, points, scratch_for(points, k, seed)
+        self.state, self.kept, self.best = (empty_partition(points, k) for _ in range(3))
 
-    def _search(self, k: int, work: float, trials: int, leniency: float) -> tuple[int, int]:
+    def _search(self, work: float, trials: int, leniency: float) -> tuple[int, int]:
         blocks, limits = (self.kept.block, self.best.block), (int(work) + 1, trials)
-        return search(self.points, self.state, *blocks, self.scratch, k, limits, leniency)
+        return search(self.points, self.state, *blocks, self.scratch, self.k, limits, leniency)
 
-    def steps(self, k: int, budget: Budget) -> Iterator[bool]:
+    def steps(self, budget: Budget) -> Iterator[bool]:
         """Grow to k clusters and then spend the budget, pausing now and then."""
-        while self._search(k, WORK_AT_ONCE, 0, 0.0)[0] > WORK_AT_ONCE:
+        while self._search(WORK_AT_ONCE, 0, 0.0)[0] > WORK_AT_ONCE:
             yield True
         stages = STAGES if budget.leniency else 1
         work = trials = 0
         while (spent := max(work / budget.work, trials / budget.trials)) < 1:
             more_work, more_trials = self._search(
-                k,
                 min(budget.work - work, budget.work / stages, WORK_AT_ONCE),
                 min(budget.trials - trials, budget.trials // stages + 1),
-                budget.leniency / k * max(0.0, 1 - spent / COOLING_END),
+                budget.leniency / self.k * max(0.0, 1 - spent / COOLING_END),
             )
             if not more_trials:
                 return
@@ -50,25 +49,19 @@ class _Chain:
             yield True
 
 
-class Swapper:
-    """Finds centres for ascending values of k, each time building on the last."""
+def best_by_swaps(
+    X: Array, weights: Array, k: int, budget: Budget, seeds: Array, thread_count: int
+) -> list[Array]:
+    """Each chain's centres, the best first. There are fewer than k if the rows run out."""
+    points = points_of(X, weights)
+    chains = [_Chain(points, k, seed) for seed in seeds.tolist()]
+    going = [chain.steps(budget) for chain in chains]
 
-    def __init__(
-        self, X: Array, weights: Array, most_k: int, seeds: Array, thread_count: int
-    ) -> None:
-        points = points_of(X, weights)
-        self.chains = [_Chain(points, most_k, seed) for seed in seeds.tolist()]
-        self.d, self.thread_count = X.shape[1], thread_count
+    def advance(_: int, chain: int, __: int) -> bool:
+        return next(going[chain], False)
 
-    def centers(self, k: int, budget: Budget) -> list[Array]:
-        """Each chain's centres, the best first. There are fewer than k if the rows run out."""
-        going = [chain.steps(k, budget) for chain in self.chains]
-
-        def advance(_: int, chain: int, __: int) -> bool:
-            return next(going[chain], False)
-
-        while going:
-            goes_on = threads.run(advance, len(going), budget.work, self.thread_count, most=1)
-            going[:] = [steps for steps, goes in zip(going, goes_on, strict=True) if goes]
-        ranked = sorted((chain.best for chain in self.chains), key=lambda best: best.tally[INERTIA])
-        return [best.centers[: int(best.tally[IN_USE]), : self.d].copy() for best in ranked]
+    while going:
+        goes_on = threads.run(advance, len(going), budget.work, thread_count, most=1)
+        going[:] = [steps for steps, goes in zip(going, goes_on, strict=True) if goes]
+    ranked = sorted((chain.best for chain in chains), key=lambda best: best.tally[INERTIA])
+    return [best.centers[: int(best.tally[IN_USE]), : X.shape[1]].copy() for best in ranked]

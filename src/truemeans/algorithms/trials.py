@@ -1,9 +1,11 @@
-"""Random swaps that need nothing but Lloyd's loop (Fränti, 2018).
+"""The search under size limits: random swaps, each settled by Lloyd's loop (Fränti, 2018).
 
-They are far slower than `swapping`, but serve where it cannot: under size limits, and in NumPy.
+A sweep's cost grows with the rows times the centres, while a swap changes only its neighbourhood.
+So many centres are searched in regions of about a hundred, which keeps the whole about linear.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,10 +20,55 @@ STRIDES_OF_HOPE = 8
 LEAST_GAIN = 1e-9
 # Once so many trials in a row come back this close to the best, there is nothing else to find.
 MOST_RETURNS, SAME_INERTIA = 5, 1e-4
-TINY_SWEEPS = {"fast": 60, "balanced": 400}
+LARGEST_REGION = 128  # In clusters.
+ROUNDS = 3  # Each draws the regions' borders afresh.
 
 
-def swap_search(
+def improved_within(
+    source: Source,
+    centers: Array,
+    sizes: Sizes,
+    sweeps: int,
+    random: np.random.Generator,
+    report: Report,
+) -> tuple[Array, float]:
+    """Better centres and their inertia, for about as much work on each row as `sweeps` sweeps."""
+    k = len(centers)
+    dataset = source.dataset(k, sweeps, sizes)
+    if k <= LARGEST_REGION:
+        starts = [centers, random_rows(source, k, random)]
+        return _swap_search(source, dataset, starts, sweeps, random, report)
+    centers, _ = _swap_search(source, dataset, [centers], 0, random, report)
+    for done in range(ROUNDS):
+        dataset.sweep(centers)
+        labels, centers = dataset.labels(), centers.copy()
+        for region in _regions(centers, np.arange(k), random):
+            # The rows of these clusters meet the limits now, so they can among themselves.
+            ids = np.flatnonzero(np.isin(labels, region))
+            if len(ids) and (source.weights is None or source.weights[ids].any()):
+                part = source.subset(ids)
+                own = part.dataset(len(region), sweeps, sizes)
+                centers[region] = _swap_search(
+                    part, own, [centers[region]], sweeps // ROUNDS, random, no_report
+                )[0]
+            report(done, ROUNDS, centers)
+    return _swap_search(source, dataset, [centers], 0, random, no_report)
+
+
+def _regions(centers: Array, clusters: Array, random: np.random.Generator) -> Iterator[Array]:
+    """Groups of neighbouring clusters, by halving along the line between two far centres."""
+    if len(clusters) <= LARGEST_REGION:
+        yield clusters
+        return
+    offsets = centers[clusters] - centers[random.choice(clusters)]
+    farthest = offsets[np.einsum("ij,ij->i", offsets, offsets).argmax()]
+    in_line = clusters[np.argsort(np.einsum("ij,j->i", offsets, farthest), kind="stable")]
+    count = -(-len(clusters) // LARGEST_REGION)
+    for half in np.split(in_line, [len(clusters) * (count // 2) // count]):
+        yield from _regions(centers, half, random)
+
+
+def _swap_search(
     source: Source,
     dataset: Dataset,
     starts: list[Array],
@@ -29,13 +76,13 @@ def swap_search(
     random: np.random.Generator,
     report: Report,
 ) -> tuple[Array, float]:
-    """The best centres, and their inertia, once the dataset has made about `sweeps` sweeps."""
+    """The best centres, and their inertia, from the starts and about `sweeps` sweeps in all."""
     best, least, waiting = starts[0], math.inf, list(starts)
     returns = 0
-    while least and returns < MOST_RETURNS and (least == math.inf or len(dataset.history) < sweeps):
+    while least and returns < MOST_RETURNS and (waiting or len(dataset.history) < sweeps):
         if waiting:
             centers = waiting.pop(0)
-        elif len(row := dataset.draw_costly(1, random)) and len(best) > 1:
+        elif len(row := dataset.draw_costly(1, random).ids) and len(best) > 1:
             centers = best.copy()
             centers[random.integers(len(best))] = source.take(row)[0]
         else:
@@ -51,13 +98,3 @@ def swap_search(
             best, least = centers, inertia
         report(min(len(dataset.history), sweeps), sweeps, best)
     return best, least
-
-
-def tiny_search(
-    source: Source, k: int, sizes: Sizes | None, effort: str, random: np.random.Generator
-) -> Array:
-    """A search that loads no kernel, unless sizes are limited."""
-    sweeps = TINY_SWEEPS[effort]
-    starts = [random_rows(source, k, random) for _ in range(3)]
-    dataset = source.dataset(k, sweeps, sizes)
-    return swap_search(source, dataset, starts, sweeps, random, no_report)[0]

@@ -44,6 +44,7 @@ def _choose(options: argparse.Namespace, features: Features) -> str:
             features,
             k=choice.k,
             has_clusters=choice.has_clusters,
+            candidates=[{"k": k, "reason": reason} for k, reason in choice.candidates.items()],
             ks=choice.ks,
             inertias=choice.inertias,
             scores=choice.scores,

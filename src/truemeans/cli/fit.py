@@ -73,7 +73,6 @@ def _fit(
     passed = {name: getattr(options, name) for name in PASSED_ON}
     with intake.opened(X, features.weights, None, options.device) as (rows, weights):
         settings = settings_for(rows, options.k, init=init, **passed)
-        settings = settings._replace(avoids_kernels=isinstance(rows, np.ndarray))
         result = intake.answered_like(X, rows, fitting.fit(rows, weights, settings, monitor))
     fitting.warn_if_unfilled(result, weights)
     return dataclasses.replace(

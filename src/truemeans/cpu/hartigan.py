@@ -58,12 +58,13 @@ class Partition(NamedTuple):
 INERTIA, IN_USE = range(2)
 
 
-def points_of(X: Array, weights: Array) -> Points:
+def points_of(X: Array, weights: Array, with_tiles: bool = True) -> Points:
+    """Only the search for rivals needs the tiles."""
     n, d = X.shape
     rows = aligned((round_up(n, TILE), round_up(d, LANES)), np.float64, np.zeros)
     rows[:n, :d] = X
-    tiles = aligned((len(rows) // TILE, d, TILE), np.float64)
-    tiles[:] = rows[:, :d].reshape(-1, TILE, d).transpose(0, 2, 1)
+    tiles = aligned((len(rows) // TILE if with_tiles else 0, d, TILE), np.float64)
+    tiles[:] = rows[: len(tiles) * TILE, :d].reshape(-1, TILE, d).transpose(0, 2, 1)
     return Points(rows, tiles, np.append(weights, np.ones(len(rows) - n)), n)
 
 
@@ -86,6 +87,11 @@ def distance(points: Points, row: int, state: Partition, cluster: int) -> float:
         difference = load(points.rows, row * width + column, LANES) - center
         total += difference * difference
     return lane_sum(total)  # type: ignore[no-any-return]
+
+
+@inline
+def leaving_factor(mass: float, weight: float) -> float:
+    return mass / max(mass - weight, mass * LEAST_GAIN)
 
 
 @inline
@@ -130,7 +136,7 @@ def improve(points: Points, state: Partition, listed: Array) -> tuple[int, int]:
         weight, mass, other = points.weights[row], state.mass[own], state.mass[rival]
         leave = 0.0
         if state.members[own] > 1:
-            leave = distance(points, row, state, own) * mass / max(mass - weight, mass * LEAST_GAIN)
+            leave = distance(points, row, state, own) * leaving_factor(mass, weight)
         join = distance(points, row, state, rival) * other / (other + weight)
         if join < leave * (1 - LEAST_GAIN):
             move_to_rival(points, row, state)

@@ -42,10 +42,10 @@ class Scratch(NamedTuple):
     random: Array  # The state of the generator.
 
 
-def scratch_for(points: Points, most_k: int, seed: int) -> Scratch:
+def scratch_for(points: Points, k: int, seed: int) -> Scratch:
     listed = np.zeros(len(points.rows) + TILE, np.int32)
     tile = aligned((1, *points.tiles.shape[1:]), np.float64)
-    return Scratch(listed, tile, np.empty(points.n), np.empty(most_k), np.array([seed]))
+    return Scratch(listed, tile, np.empty(points.n), np.empty(k), np.array([seed]))
 
 
 @inline

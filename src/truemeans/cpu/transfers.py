@@ -19,9 +19,12 @@ from truemeans.cpu.simd import (
     first_least,
     gather,
     lane,
+    lane_max,
+    lane_min,
     lane_numbers,
     load,
     lowest_bit,
+    mask_of,
     minimum,
     prefetch,
     splat,
@@ -32,6 +35,8 @@ from truemeans.cpu.simd import (
 from truemeans.protocols import Array, Span
 
 MEMBERS_AT_ONCE = 256
+# A pair lists nothing until it is asked to, if its first transfers cost so many times a row's own.
+FAR = 8
 
 
 class Problem(NamedTuple):
@@ -130,13 +135,25 @@ def survey(
             while leaving:
                 problem.labels[order[at + lowest_bit(leaving)]] = lane(labels, lowest_bit(leaving))
                 leaving &= leaving - 1
+            own_costs = where(mask_of(staying, TILE), own_costs, -np.inf)
+            is_first, reach = at == starts[own], FAR * lane_max(own_costs) + problem.prices[own]
             for other in range(k):
                 extra = load(costs, other * TILE, TILE) - own_costs
-                cheap = bits(extra < transfers.floors[own, other]) & staying
+                if is_first or transfers.floors[own, other] == -np.inf:
+                    least = lane_min(extra)
+                    transfers.least[own, other] = min(least, transfers.least[own, other])
+                    if is_first and staying and least + problem.prices[other] > reach:
+                        transfers.floors[own, other] = -np.inf
+                cheap = bits(extra < transfers.floors[own, other])
                 while cheap:
                     i = lowest_bit(cheap)
                     _offer(transfers, own, other, lane(extra, i), as_int(order[at + i]))
                     cheap &= cheap - 1
+        # A far pair was marked by a floor of minus infinity. Its true floor is its least cost.
+        transfers.least[own, own] = np.inf
+        for other in range(k):
+            if transfers.floors[own, other] == -np.inf and other != own:
+                transfers.floors[own, other] = transfers.least[own, other]
 
 
 @inline

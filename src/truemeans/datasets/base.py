@@ -8,23 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from truemeans.protocols import Array, Summary, Sweep, Totals
+from truemeans.datasets.drawing import Candidates, drawn
+from truemeans.protocols import Array, Draw, Summary, Sweep, Totals
 
 DISTANCE_ERROR = 1e-9
 # The keys of `exact_moments` beside the columns' own, which hold their weighted sums.
 WEIGHT, SQUARES = -1, -2
-
-
-def highest(priorities: Array, count: int) -> Array:
-    if len(priorities) <= count:
-        return np.arange(len(priorities))
-    return np.argpartition(priorities, -count)[-count:]
-
-
-def merged_draws(draws: list[tuple[Array, Array]], count: int) -> tuple[Array, Array]:
-    ids, priorities = map(np.concatenate, zip(*draws, strict=True))
-    best = highest(priorities, count)
-    return ids[best], priorities[best]
 
 
 class BaseDataset(abc.ABC):
@@ -46,16 +35,15 @@ class BaseDataset(abc.ABC):
     def summary_about(self, mean: Array) -> Summary: ...
 
     @abc.abstractmethod
-    def costly(self, count: int, seed: list[int]) -> tuple[Array, Array]:
-        """The rows whose cost, over a uniform random number, is highest; and those quotients."""
+    def costly(self, count: int, seed: int, mean: Array) -> Candidates:
+        """The rows of the highest priority. The same read finds the scatter about `mean`."""
 
     def summary(self) -> Summary:
         return self.summary_about(self.totals.overall_mean())
 
-    def draw_costly(self, count: int, random: "np.random.Generator") -> Array:
-        """Priority sampling (Duffield et al., 2007)."""
-        ids, priorities = self.costly(count, [int(random.integers(2**63))])
-        return np.sort(ids[priorities > 0])
+    def draw_costly(self, count: int, random: "np.random.Generator") -> Draw:
+        seed = int(random.integers(2**62))
+        return drawn(self.costly(count + 1, seed, self.totals.overall_mean()), count)
 
     def variance_range(self) -> tuple[float, float]:
         return self._variance_range

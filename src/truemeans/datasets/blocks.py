@@ -9,7 +9,7 @@ import numpy as np
 from truemeans import paging
 from truemeans.cpu import threads
 from truemeans.matrices import UnitRows, is_dense
-from truemeans.protocols import Array, Matrix, Span
+from truemeans.protocols import Array, Matrix
 
 T = TypeVar("T")
 
@@ -19,22 +19,17 @@ MOST_ROWS_IN_A_BLOCK = 2**15
 VAST, BYTES_MAPPED_AT_ONCE = 2**30, 2**26
 
 
-def over_blocks(
-    work: Callable[[int, int], T], X: Matrix, thread_count: int, span: Span | None = None
-) -> list[T]:
-    """`work(start, stop)` for each block of the rows, or of a span of them, in order."""
+def over_blocks(work: Callable[[int, int], T], X: Matrix, thread_count: int) -> list[T]:
+    """`work(start, stop)` for each block of the rows, in order."""
     n = X.shape[0]
     size = min(MOST_ROWS_IN_A_BLOCK, max(16, CELLS_IN_A_BLOCK * n // max(1, X.size)))
-    first, end = span or (0, n)
-    if end - first <= size:
-        return [work(first, end)]
+    if n <= size:
+        return [work(0, n)]
 
     def blocks(_: int, start: int, stop: int) -> list[T]:
-        return [work(at, min(at + size, end)) for at in range(first + start, first + stop, size)]
+        return [work(at, min(at + size, n)) for at in range(start, stop, size)]
 
-    parts = threads.run(
-        blocks, end - first, (end - first) * (1 + 0.5 * X.size / n), thread_count, size
-    )
+    parts = threads.run(blocks, n, n + 0.5 * X.size, thread_count, size)
     return [result for part in parts for result in part]
 
 

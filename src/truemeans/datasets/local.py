@@ -15,13 +15,10 @@ from truemeans.datasets.base import (
     SQUARES,
     WEIGHT,
     BaseDataset,
-    highest,
-    merged_draws,
 )
 from truemeans.datasets.blocks import CELLS_IN_A_BLOCK, dense_rows, over_blocks
+from truemeans.datasets.drawing import Candidates, Lottery
 from truemeans.protocols import Array, Engine, Matrix, Summary, Sweep, Totals
-
-ROWS_IN_A_ROUND = 2**21
 
 
 class LocalDataset(BaseDataset):
@@ -37,31 +34,43 @@ class LocalDataset(BaseDataset):
         self.engine_for = engine_for
         self.history = []
         self.centers: Array = np.empty((0, 0))
+        self.inertia: float | None = None
+        self.scatter_about, self.known_scatter = self.centers, 0.0
 
     def sweep(self, centers: Array) -> Totals:
         if centers is self.centers:
             return self.totals
         self.engine = self.engine_for(self.history)
         self.totals, record = self.engine.sweep(centers)
-        self.centers = centers
+        self.centers, self.inertia = centers, None
         self.history.append(record)
         return self.totals
 
     def summary_about(self, mean: Array) -> Summary:
         labels = self.engine.labels()
-
-        def both_costs(start: int, stop: int) -> tuple[float, float]:
-            own = self._cost(self.centers, labels[start:stop], start)
-            return own, self._scatter(mean, start, stop)
-
-        costs = over_blocks(both_costs, self.X, self.thread_count)
-        inertia, scatter = map(math.fsum, zip(*costs, strict=True))
+        if self.inertia is None:
+            self._measure(labels, mean, lambda *_: None)
+        assert self.inertia is not None
         if self.weights is None:
             sizes = self.totals.weights().astype(np.int64)
         else:
             sizes = np.zeros(len(self.centers), np.int64)
             np.add.at(sizes, labels, 1)
-        return Summary(labels, sizes, inertia, scatter)
+        return Summary(labels, sizes, self.inertia, self.scatter(mean))
+
+    def _measure(self, labels: Array, mean: Array, use: Callable[[Array, int], None]) -> None:
+        """Find the inertia and the scatter in one read. `use` gets each block's costs and start."""
+        has_scatter = np.array_equal(mean, self.scatter_about)
+
+        def measure(start: int, stop: int) -> tuple[float, float]:
+            costs = self._costs(self.centers, labels[start:stop], start)
+            use(costs, start)
+            return float(costs.sum()), 0.0 if has_scatter else self._scatter(mean, start, stop)
+
+        costs = over_blocks(measure, self.X, self.thread_count)
+        self.inertia, scatter = map(math.fsum, zip(*costs, strict=True))
+        if not has_scatter:
+            self.scatter_about, self.known_scatter = mean, scatter
 
     def _costs(self, centers: Array, labels: Array, start: int) -> Array:
         distances = self.engine.distances(centers, labels, start)
@@ -69,16 +78,14 @@ class LocalDataset(BaseDataset):
             distances *= self.weights[start : start + len(labels)]
         return distances
 
-    def _cost(self, centers: Array, labels: Array, start: int) -> float:
-        return float(self._costs(centers, labels, start).sum())
-
     def _scatter(self, mean: Array, start: int, stop: int) -> float:
-        return self._cost(mean, np.zeros(stop - start, np.int32), start)
+        return float(self._costs(mean, np.zeros(stop - start, np.int32), start).sum())
 
     def scatter(self, mean: Array) -> float:
-        return math.fsum(
-            over_blocks(lambda *span: self._scatter(mean, *span), self.X, self.thread_count)
-        )
+        if not np.array_equal(mean, self.scatter_about):
+            parts = over_blocks(lambda *span: self._scatter(mean, *span), self.X, self.thread_count)
+            self.scatter_about, self.known_scatter = mean, math.fsum(parts)
+        return self.known_scatter
 
     def residuals(self, mean: Array, columns: Array) -> Array:
         def of_block(start: int, stop: int) -> Array:
@@ -138,20 +145,9 @@ class LocalDataset(BaseDataset):
 
         return functools.reduce(np.add, over_blocks(costs, self.X, self.thread_count))
 
-    def costly(self, count: int, seed: list[int]) -> tuple[Array, Array]:
-        labels, (n, _) = self.labels(), self.X.shape
-        draws: list[tuple[Array, Array]] = []
-
-        def draw(start: int, stop: int) -> tuple[Array, Array]:
-            priorities = self._costs(self.centers, labels[start:stop], start)
-            priorities /= 1 - np.random.default_rng([*seed, start]).random(stop - start)
-            best = highest(priorities, count)
-            return best + start, priorities[best]
-
-        # In rounds, as the blocks' draws may together be as many as the rows.
-        for first in range(0, n, ROWS_IN_A_ROUND):
-            span = (first, min(n, first + ROWS_IN_A_ROUND))
-            draws = [
-                merged_draws(draws + over_blocks(draw, self.X, self.thread_count, span), count)
-            ]
-        return draws[0]
+    def costly(self, count: int, seed: int, mean: Array) -> Candidates:
+        labels, lottery = self.labels(), Lottery(count, self.X.shape[0], seed)
+        self._measure(labels, mean, lottery.enter)
+        ids, costs, priorities = lottery.winners()
+        assert self.inertia is not None
+        return Candidates(ids, labels[ids], costs, priorities, self.inertia)

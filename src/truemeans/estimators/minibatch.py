@@ -10,7 +10,8 @@ from sklearn.utils._param_validation import Interval
 
 from truemeans import limits
 from truemeans.algorithms import minibatch
-from truemeans.algorithms.lloyd import Rules, lloyd
+from truemeans.algorithms.lloyd import Rules, lloyd, without_empty_clusters
+from truemeans.cpu.shortlists import Contenders
 from truemeans.estimators import base, checks
 from truemeans.estimators.starts import Starts
 from truemeans.protocols import Array, Matrix
@@ -83,7 +84,7 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         self.n_steps_, self.n_iter_ = ending.steps, -(-ending.steps * size // source.n)
         weight = source.n if source.weights is None else source.weights.sum()
         self.inertia_ = ending.row_cost * float(weight)
-        self._publish(rows, source, checks.center_dtype(rows))
+        self._publish(rows, source, checks.center_dtype(rows), has_all_rows=True)
         return self
 
     @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
@@ -107,7 +108,7 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         self._stream.step(source, np.arange(source.n), weighted=True)
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
         dtype = checks.center_dtype(rows if is_first else self.cluster_centers_)
-        self._publish(rows, source, dtype)
+        self._publish(rows, source, dtype, has_all_rows=is_first and isinstance(self.init, str))
         return self
 
     def _source(self, X: Matrix, sample_weight: Any) -> LocalSource:
@@ -142,11 +143,27 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
             candidates = [min(candidates, key=inertia)]
         self._stream = self._stream_from(candidates[0], random)
 
-    def _publish(self, X: Matrix, source: LocalSource, dtype: type) -> None:
-        self.cluster_centers_ = source.admissible(self._stream.means).astype(dtype)
+    def _publish(self, X: Matrix, source: LocalSource, dtype: type, has_all_rows: bool) -> None:
+        """Set the attributes, once every centre that is of no use has been given a row."""
+        means, k = self._stream.means, len(self._stream.means)
+        centers = source.admissible(means)
+        self.cluster_centers_ = centers.astype(dtype)
+        # One batch need not reach every cluster, so then only a copy of another centre is useless.
+        useless = np.ones(k, bool)
+        if not has_all_rows:
+            useless[Contenders(k).of(self._centers())] = False
+        if self.compute_labels or useless.any():
+            labels, inertia = self._labels_and_inertia(X, source.weights)
+            if useless.any() and not np.bincount(labels, source.weights, k)[useless].all():
+                filled = without_empty_clusters(
+                    dtype, centers.copy(), source, source.dataset(k, 2), useless
+                )
+                moved = (filled != self.cluster_centers_).any(axis=1)
+                means[moved], self.cluster_centers_ = filled[moved], filled.astype(dtype)
+                labels, inertia = self._labels_and_inertia(X, source.weights)
+            if self.compute_labels:
+                self.labels_, self.inertia_ = labels, inertia
         self._published = self.cluster_centers_.copy()
-        if self.compute_labels:
-            self.labels_, self.inertia_ = self._labels_and_inertia(X, source.weights)
 
     def _say(self, step: int, row_cost: float) -> None:
         if self.verbose:

@@ -11,7 +11,8 @@ from truemeans import plan
 from truemeans.cpu.limbs import Grid, shared_grid
 from truemeans.cpu.magnitudes import checked_magnitudes
 from truemeans.cpu.means import Sums
-from truemeans.datasets.base import BaseDataset, merged_draws
+from truemeans.datasets.base import BaseDataset
+from truemeans.datasets.drawing import Candidates, pooled
 from truemeans.on_dask.calling import Crew
 from truemeans.on_dask.part import Job, Part, added
 from truemeans.protocols import Array, Summary, Sweep, Totals
@@ -58,8 +59,8 @@ class DaskDataset(BaseDataset):
             np.empty(0, np.int32), np.sum(sizes, axis=0), math.fsum(inertias), math.fsum(scatters)
         )
 
-    def costly(self, count: int, seed: list[int]) -> tuple[Array, Array]:
-        return merged_draws(self._each(Part.costly, count, seed), count)
+    def costly(self, count: int, seed: int, mean: Array) -> Candidates:
+        return pooled(self._each(Part.costly, count, seed, mean))
 
     def cluster_costs(self) -> Array:
         return functools.reduce(np.add, self._each(Part.ask, "cluster_costs"))  # type: ignore[no-any-return]

@@ -14,6 +14,7 @@ from truemeans.cpu.limbs import Whole
 from truemeans.cpu.magnitudes import Magnitudes, checked_magnitudes
 from truemeans.cpu.means import Sums
 from truemeans.datasets import blocks
+from truemeans.datasets.drawing import Candidates
 from truemeans.datasets.local import LocalDataset
 from truemeans.protocols import Array, Sweep
 from truemeans.resources import Resources
@@ -99,9 +100,9 @@ class Part:
             summary.scatter,
         )
 
-    def costly(self, job: Job, centers: Array, count: int, seed: list[int]) -> tuple[Array, Array]:
-        ids, priorities = self.ask(job, centers, "costly", count, [*seed, self.first_row])
-        return ids + self.first_row, priorities
+    def costly(self, job: Job, centers: Array, count: int, seed: int, mean: Array) -> Candidates:
+        found: Candidates = self.ask(job, centers, "costly", count, seed + self.first_row, mean)
+        return found._replace(ids=found.ids + self.first_row)
 
     def pick(self, places: Array, among_weighted: bool) -> tuple[Any, Array]:
         """Some rows, and their weights."""

@@ -8,7 +8,7 @@ import numpy as np
 from truemeans import directions, inputs, limits
 from truemeans.cpu.limbs import Whole
 from truemeans.cpu.magnitudes import Magnitudes, joined
-from truemeans.datasets.blocks import dense_rows
+from truemeans.datasets.drawing import spread_out
 from truemeans.on_dask.calling import Crew, release, results
 from truemeans.on_dask.dataset import DaskDataset
 from truemeans.on_dask.part import Job, Part
@@ -64,22 +64,13 @@ class DaskSource(BaseSource):
         )
 
     def sample(self, count: int, random: np.random.Generator) -> LocalSource:
-        total = sum(self.weighted_counts)
-        places = np.sort(random.choice(total, min(count, total), replace=False))
-        X, weights = self._picked(places, self.weighted_counts, among_weighted=True)
-        return LocalSource(
-            X,
-            None if self.whole.weights is None else weights,
-            settled(self.resources, X),
-            self.is_spherical,
-            self.whole.cells,
-        )
+        places = spread_out(sum(self.weighted_counts), count, random)
+        return self._picked(places, self.weighted_counts, among_weighted=True)
 
-    def weighted_rows(self, ids: Array) -> tuple[Array, Array]:
-        X, weights = self._picked(ids, self.lengths, among_weighted=False)
-        return dense_rows(X, slice(None)), weights
+    def fetched(self, ids: Array) -> LocalSource:
+        return self._picked(ids, self.lengths, among_weighted=False)
 
-    def _picked(self, places: Array, counts: Any, among_weighted: bool) -> tuple[Any, Array]:
+    def _picked(self, places: Array, counts: Any, among_weighted: bool) -> LocalSource:
         """`places` ascend."""
         starts = np.cumsum([0, *counts])
         shares = np.split(places, np.searchsorted(places, starts[1:-1]))
@@ -94,7 +85,14 @@ class DaskSource(BaseSource):
         )
         futures = self.rows.submit_beside(Part.pick, parts, arguments)
         rows, weights = zip(*results(self.rows.client, futures), strict=True)
-        return inputs.stacked(rows), np.concatenate(weights)
+        X = inputs.stacked(rows)
+        return LocalSource(
+            X,
+            None if self.whole.weights is None else np.concatenate(weights),
+            settled(self.resources, X),
+            self.is_spherical,
+            self.whole.cells,
+        )
 
     def digest(self) -> str:
         return hashlib.sha256("".join(self.crew.each(Part.digest)).encode()).hexdigest()

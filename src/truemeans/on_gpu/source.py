@@ -71,9 +71,6 @@ class GpuColumn:
 
 
 class GpuSource(LocalSource):
-    def checked(self) -> "GpuSource":
-        return self
-
     def dataset(self, k: int, sweeps: int, sizes: Sizes | None = None) -> Dataset:
         return self._for_the_metric(self._dataset(k))
 
@@ -86,6 +83,10 @@ class GpuSource(LocalSource):
         return replace(
             self, X=self.X.part(ids), weights=None if self.weights is None else self.weights[ids]
         )
+
+    def fetched(self, ids: Array) -> LocalSource:
+        weights = None if self.weights is None else self.weights[ids]
+        return LocalSource(self.take(ids), weights, self.resources, self.is_spherical, self.known)
 
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         batch = self.subset(ids)

@@ -114,7 +114,7 @@ def _spread_out(count: int) -> list[int]:
 
 
 def plot_choice(choice: "Choice", path: "str | os.PathLike[str] | None" = None) -> Figure:
-    """The inertia and the silhouette for each k, with the suggestion marked."""
+    """The inertia and the silhouette for each k, with the candidates marked."""
     curves = {
         "inertia (look for a bend)": choice.inertias,
         "silhouette (higher is better)": choice.silhouettes,
@@ -124,8 +124,8 @@ def plot_choice(choice: "Choice", path: "str | os.PathLike[str] | None" = None) 
             axes.plot(choice.ks, values, marker="o", markersize=4)
             axes.set(xlabel="k", ylabel=title)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            if choice.has_clusters:
-                axes.axvline(choice.k, color="grey", linestyle="--", zorder=0)
+            for k in choice.candidates:
+                axes.axvline(k, color="grey", linestyle="--" if k == choice.k else ":", zorder=0)
         figure.suptitle(
             f"Suggested k: {choice.k}" if choice.has_clusters else "The data shows no clusters"
         )
