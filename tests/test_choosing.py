@@ -80,3 +80,33 @@ def test_whole_weights_are_repeats():
 def test_one_stray_row_adds_one_cluster(stray):
     choice = choose_k(np.vstack([planted(450, 4, 4), [stray, 0, 0, 0]]), range(2, 9))
     assert (choice.k, choice.silhouettes[3] > 0.8) == (5, True)
+
+
+def test_each_fit_is_that_of_kmeans():
+    X = np.random.default_rng(0).standard_t(3, (6000, 30))
+    choice = choose_k(X, [3, 40], seed=4)
+    for k in (3, 40):
+        np.testing.assert_array_equal(choice.centers[k], kmeans(X, k, seed=4).centers)
+
+
+def test_a_small_far_group_is_a_cluster():
+    X = np.random.default_rng(0).normal(size=(20_150, 5))
+    X[:150, 0] += 100
+    assert choose_k(X, range(2, 8)).k == 2
+
+
+def test_overlapping_topics_in_many_columns_are_clusters():
+    random = np.random.default_rng(0)
+    X = 0.3 * random.normal(size=(8, 300))[random.integers(8, size=3000)]
+    X += random.normal(size=X.shape)
+    assert choose_k(X, range(2, 13), metric="cosine").k == 8
+    assert choose_k(random.normal(size=X.shape), range(2, 13), metric="cosine").k == 1
+
+
+def test_nested_clusters_show_at_each_level():
+    random = np.random.default_rng(0)
+    truth = np.array([[far + x, y] for far in (0, 200) for x, y in [(0, 0), (12, 0), (6, 10)]])
+    choice = choose_k(np.repeat(truth, 200, axis=0) + random.normal(size=(1200, 2)), range(2, 12))
+    assert list(choice.candidates) == [choice.k, 6] == [2, 6]
+    assert "finer" in choice.candidates[6]
+    assert f"k=6: {choice.candidates[6]}" in str(choice)

@@ -188,6 +188,16 @@ def test_predict_with_a_model_from_python(run):
     assert run("predict model new.csv --json")["labels"] == [1, 0]
 
 
+def test_a_small_table_gets_the_librarys_bits():
+    np.save("X.npy", X := np.random.default_rng(0).standard_t(2, (500, 2)))
+    centers = json.loads(process("fit X.npy -k 30 --json").stdout)["centers"]
+    assert centers == truemeans.kmeans(X, 30).centers.tolist()
+
+
+def test_the_penguins_have_two_levels(run):
+    assert [each["k"] for each in run("choose-k penguins.csv --json")["candidates"]] == [2, 3]
+
+
 def test_choose_k(run):
     np.save("X.npy", blobs(np.random.default_rng(0), 500, 4, count=5, spread=20))
     assert run("choose-k X.npy --plot curves.png").endswith("Suggested k: 5\n")

@@ -116,6 +116,16 @@ def small_samples():
     return {name: effort._replace(least_sample=900) for name, effort in EFFORTS.items()}
 
 
+def test_a_group_that_the_sample_missed_gets_a_centre(client, monkeypatch):
+    rows = X.copy()
+    rows[3001:3004] += 1000
+    monkeypatch.setattr(
+        "truemeans.algorithms.effort.rows_to_search",
+        lambda all_rows, *_: all_rows.fetched(np.arange(0, len(X), 5)),
+    )
+    assert kmeans(dask.array.from_array(rows, UNEVEN), 13).sizes.min() == 3
+
+
 def test_the_estimator(client):
     rows = X.astype(np.float32)
     frame = frame_of(rows)

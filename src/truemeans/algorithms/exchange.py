@@ -14,6 +14,7 @@ from truemeans.protocols import Array, Dataset, Population, Report
 
 MOST_ROUNDS = 60
 FEWEST_EXAMINED = 32
+ROUNDING = 2.0**-50  # Of a running mean, relative to its length.
 
 
 class Scrutiny(NamedTuple):
@@ -44,6 +45,8 @@ def exchange(
             break
         best, least = centers, draw.inertia
         means, mass = dataset.totals.means(centers)[0], dataset.totals.weights()
+        if least <= ROUNDING**2 * mass @ np.einsum("ij,ij->i", means, means):
+            return source.admissible(means)  # Each cluster's rows are equal, so this costs nothing.
         partners, merge_costs = _cheapest_merges(source, means, mass)
         costs = np.bincount(draw.labels, draw.costs, k)
         examined = np.argsort(-costs, kind="stable")

@@ -50,10 +50,11 @@ def best_splits(
     leaves = (rows.own_distances(centers, labels) < costs) & (weight > 0)[labels]
     centers, weight = rows.means_of(labels, np.where(leaves, weights, 0), count)
     # By chance alone, the mean of drawn rows lies further out than that of all they stand for.
-    errors = weights / np.maximum(weight, TINY)[labels] * (weights - own_weights)
+    errors = np.where(leaves, weights, 0) / np.maximum(weight, TINY)[labels]
+    errors *= weights - own_weights
     errors *= costs + CAUTION * rows.own_distances(centers, labels)
     gains = np.minimum(weight, mass) * source.gaps(centers, means, in_order)
-    gains -= np.bincount(labels[leaves], errors[leaves], count)
+    gains -= np.bincount(labels, errors, count)
     recoils = weight / np.maximum(np.maximum(mass - weight, weight), TINY)
     return Splits(gains * (1 + recoils), centers, recoils)
 

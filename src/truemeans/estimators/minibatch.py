@@ -144,12 +144,15 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         self._stream = self._stream_from(candidates[0], random)
 
     def _publish(self, X: Matrix, source: LocalSource, dtype: type, has_all_rows: bool) -> None:
-        """Set the attributes, once every centre that is of no use has been given a row."""
+        """Set the attributes, once every centre that is of no use has been given a row.
+
+        Given centres stay where they are if the caller has switched reassignment off.
+        """
         means, k = self._stream.means, len(self._stream.means)
         centers = source.admissible(means)
         self.cluster_centers_ = centers.astype(dtype)
         # One batch need not reach every cluster, so then only a copy of another centre is useless.
-        useless = np.ones(k, bool)
+        useless = np.full(k, isinstance(self.init, str) or self.reassignment_ratio > 0)
         if not has_all_rows:
             useless[Contenders(k).of(self._centers())] = False
         if self.compute_labels or useless.any():
