@@ -17,8 +17,8 @@ TASKS = {
     "lint": (".[lint]", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
     "stress": (".[test]", ["-m stress.differential"]),
     "fuzz": (".[fuzz]", ["-m stress.fuzz"]),
-    "gpu-check": (".[test,gpu]", ["-m pytest tests/gpu -n 2"]),
-    "gpu": (".[test,gpu,gpu-benchmarks]", ["-m pytest tests/gpu", "-m benchmarks.gpu"]),
+    "gpu-check": (".[test,gpu]", ["-m pytest tests/backends/gpu -n 2"]),
+    "gpu": (".[test,gpu,gpu-benchmarks]", ["-m pytest tests/backends/gpu", "-m benchmarks.gpu"]),
     "benchmark": (".[benchmarks]", ["-m benchmarks"]),
 }
 

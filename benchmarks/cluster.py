@@ -38,7 +38,7 @@ def _report(names):
     from distributed import Client
 
     from truemeans import kmeans
-    from truemeans.on_dask import calling
+    from truemeans.backends.dask import workers
 
     def fit_for(name):
         X, start = WORKLOADS[name].load()
@@ -73,8 +73,8 @@ def _report(names):
                 theirs = best_time(partial(peer.fit, rows))[0]
                 print(f"  dask-ml: {theirs:.2f} s, {theirs / seconds:.1f}x", flush=True)
         X = np.random.default_rng(0).random((20_000, 8))
-        for way, most in (("by calls", calling.MOST_WORKERS_CALLED_DIRECTLY), ("by tasks", 0)):
-            calling.MOST_WORKERS_CALLED_DIRECTLY = most
+        for way, most in (("by calls", workers.MOST_WORKERS_CALLED_DIRECTLY), ("by tasks", 0)):
+            workers.MOST_WORKERS_CALLED_DIRECTLY = most
             for chunks in (2, 200):
                 seconds = _sweep_time(_persisted(client, X, chunks), X[:20])
                 print(f"a sweep of {chunks} tiny chunks {way}: {seconds * 1e3:.1f} ms")

@@ -9,7 +9,7 @@ import time
 import torch
 
 from truemeans import assign, kmeans_batch
-from truemeans.gpu.launching import device_for
+from truemeans.backends.gpu.launching import device_for
 
 ITERATIONS, RUNS, TARGET = 25, 3, 2
 # Problems, rows, columns and centres.

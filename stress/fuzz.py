@@ -31,14 +31,16 @@ PARSERS = """
 """.split()  # noqa: SIM905
 
 with atheris.instrument_imports(include=[f"truemeans.{name}" for name in PARSERS]):
-    from truemeans import kmeans, load, olympiad, options
-    from truemeans.checkpoints import FORMAT
+    from truemeans import kmeans, load, olympiad
     from truemeans.cli import arguments
-    from truemeans.formats import contest, models
-    from truemeans.tables import records, text, writing
-    from truemeans.tables.features import Request, features_of
-    from truemeans.tables.opening import open_table
-    from truemeans.tables.table import Reading
+    from truemeans.fit import options
+    from truemeans.fit.checkpoints import FORMAT
+    from truemeans.io.formats import contest, models
+    from truemeans.tables.preparing.features import Request, features_of
+    from truemeans.tables.reading import records, text
+    from truemeans.tables.reading.opening import open_table
+    from truemeans.tables.reading.table import Reading
+    from truemeans.tables.writing import rows as writing
 
 PACKAGE = str(Path(options.__file__).parent)
 ODD_WORDS = b"""

@@ -2,7 +2,7 @@ import hypothesis
 import pytest
 from helpers import EAGER_PLANNING
 
-from truemeans import plan
+from truemeans.backends.local import planner
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -21,8 +21,13 @@ def compiled(monkeypatch):
 
 
 @pytest.fixture
+def unfiltered(compiled, monkeypatch):
+    monkeypatch.setattr(planner, "FEWEST_ROWS_TO_FILTER", 2**62)
+
+
+@pytest.fixture
 def plain(monkeypatch):
-    monkeypatch.setattr(plan, "plain_serves", lambda *_: True)
+    monkeypatch.setattr(planner, "plain_serves", lambda *_: True)
 
 
 @pytest.fixture(params=["plain", "compiled"])

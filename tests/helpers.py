@@ -11,17 +11,19 @@ import pytest
 import reference
 
 import truemeans
-from truemeans import plan
-from truemeans.cpu import threads
+from truemeans.backends.local import planner
+from truemeans.core import costs, threads
 
-# Kernels, threads and bounds then serve inputs that would be too small for them.
+# Filters, threads and bounds then serve inputs that would be too small for them.
 EAGER_PLANNING = [
-    (plan, "plain_serves", lambda *_: False),
-    (plan, "FEWEST_PAIRS_FOR_BOUNDS", 0),
-    (plan, "MOST_WORK_UNFILTERED", 0),
-    (plan, "PACKING_FOR_A_CELL", 0),
-    (plan, "PACKING_FOR_A_ROW", 0),
-    (plan, "BYTES_PER_THREAD", 0),
+    (planner, "plain_serves", lambda *_: False),
+    (planner, "FEWEST_ROWS_TO_FILTER", 0),
+    (planner, "FEWEST_PAIRS_FOR_BOUNDS", 0),
+    (planner, "MOST_WORK_UNFILTERED", 0),
+    (planner, "PACKING_FOR_A_CELL", 0),
+    (planner, "PACKING_FOR_A_ROW", 0),
+    (planner, "BYTES_PER_THREAD", 0),
+    (costs, "LABEL_BY_BOXES", costs.Cost()),
     (threads, "WORTH_A_THREAD", 100),
     (threads, "SHORTEST_TASK", 100),
 ]

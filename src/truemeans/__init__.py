@@ -5,46 +5,46 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from truemeans.algorithms.lloyd import Step as Step
-    from truemeans.api import k_means_clustering as k_means_clustering
-    from truemeans.api import kmeans as kmeans
-    from truemeans.batching import BatchResult as BatchResult
-    from truemeans.batching import kmeans_batch as kmeans_batch
-    from truemeans.choosing import Choice as Choice
-    from truemeans.choosing import choose_k as choose_k
+    from truemeans.api.assign import assign as assign
+    from truemeans.api.batch import BatchResult as BatchResult
+    from truemeans.api.batch import kmeans_batch as kmeans_batch
+    from truemeans.api.choose_k import Choice as Choice
+    from truemeans.api.choose_k import choose_k as choose_k
+    from truemeans.api.kmeans import k_means_clustering as k_means_clustering
+    from truemeans.api.kmeans import kmeans as kmeans
+    from truemeans.api.model import Model as Model
+    from truemeans.api.model import load as load
+    from truemeans.api.result import Result as Result
     from truemeans.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from truemeans.estimators.functions import k_means as k_means
     from truemeans.estimators.functions import kmeans_plusplus as kmeans_plusplus
     from truemeans.estimators.kmeans import KMeans as KMeans
     from truemeans.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
-    from truemeans.labelling import assign as assign
-    from truemeans.model import Model as Model
-    from truemeans.model import load as load
     from truemeans.olympiad import euclidean_distance as euclidean_distance
     from truemeans.pictures.plots import plot_choice as plot_choice
     from truemeans.pictures.plots import plot_clusters as plot_clusters
     from truemeans.pictures.plots import plot_steps as plot_steps
-    from truemeans.result import Result as Result
 
 __version__ = "0.3.0"
 
 _MODULES = {
-    "BatchResult": "batching",
+    "BatchResult": "api.batch",
     "BisectingKMeans": "estimators.bisecting",
-    "Choice": "choosing",
+    "Choice": "api.choose_k",
     "KMeans": "estimators.kmeans",
     "MiniBatchKMeans": "estimators.minibatch",
-    "Model": "model",
-    "Result": "result",
+    "Model": "api.model",
+    "Result": "api.result",
     "Step": "algorithms.lloyd",
-    "assign": "labelling",
-    "choose_k": "choosing",
+    "assign": "api.assign",
+    "choose_k": "api.choose_k",
     "euclidean_distance": "olympiad",
     "k_means": "estimators.functions",
-    "k_means_clustering": "api",
-    "kmeans": "api",
-    "kmeans_batch": "batching",
+    "k_means_clustering": "api.kmeans",
+    "kmeans": "api.kmeans",
+    "kmeans_batch": "api.batch",
     "kmeans_plusplus": "estimators.functions",
-    "load": "model",
+    "load": "api.model",
     "plot_choice": "pictures.plots",
     "plot_clusters": "pictures.plots",
     "plot_steps": "pictures.plots",

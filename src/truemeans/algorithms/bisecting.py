@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.algorithms.lloyd import Rules, lloyd, without_empty_clusters
+from truemeans.algorithms.lloyd import lloyd, without_empty_clusters
 from truemeans.algorithms.seeding import random_rows
-from truemeans.protocols import Array, Source
+from truemeans.backends.dataset import Rules
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core.types import Array
 
 
 class Halves(NamedTuple):
@@ -57,7 +59,7 @@ def _parted(ids: Array, sides: Array) -> tuple[Array, Array]:
 
 
 class Splitter(NamedTuple):
-    start: Callable[[Source], Array]  # Gives two centres.
+    start: Callable[[LocalRows], Array]  # Gives two centres.
     random: np.random.Generator
     attempts: int
     max_iter: int
@@ -65,7 +67,7 @@ class Splitter(NamedTuple):
     dtype: type  # The centres are rounded to this.
     narrows: bool  # Whether to drop unused columns, of which a small sparse cluster has many.
 
-    def split(self, part: Source, count: int, row_cost: float) -> Halves:
+    def split(self, part: LocalRows, count: int, row_cost: float) -> Halves:
         """One or two clusters, from rows that cost so much each as one."""
         rules = Rules(self.max_iter, relocate=True, small_shift=self.tol * row_cost)
         narrow, columns = part.narrowed() if self.narrows else (part, slice(None))
@@ -75,7 +77,7 @@ class Splitter(NamedTuple):
         centers[:, columns] = best.centers
         return best._replace(centers=centers)
 
-    def _attempt(self, part: Source, count: int, rules: Rules) -> Halves:
+    def _attempt(self, part: LocalRows, count: int, rules: Rules) -> Halves:
         dataset = part.dataset(count, self.max_iter + 1)
         start = self.start(part) if count == 2 else random_rows(part, 1, self.random)
         centers = lloyd(dataset, start, rules).centers
@@ -84,12 +86,12 @@ class Splitter(NamedTuple):
 
 
 def bisect(
-    source: Source, k: int, splitter: Splitter, by_size: bool, watch: Callable[[Halves], None]
+    rows: LocalRows, k: int, splitter: Splitter, by_size: bool, watch: Callable[[Halves], None]
 ) -> tuple[Tree, Array, float]:
     """The tree, the labels and the inertia."""
-    whole = splitter.split(source, 1, 0.0)
+    whole = splitter.split(rows, 1, 0.0)
     centers, split_nodes = [whole.centers[0]], []
-    members, costs = {0: np.arange(source.n)}, {0: whole.costs[0]}
+    members, costs = {0: np.arange(rows.n)}, {0: whole.costs[0]}
     # Clusters that cannot be split, as when their rows are all equal, come last.
     queue: list[tuple[bool, float, int]] = [(costs[0] == 0, 0, 0)]
     while len(members) < k:
@@ -98,7 +100,7 @@ def bisect(
         if is_whole:
             halves = Halves(np.array([centers[node]] * 2), np.zeros_like(ids), np.array([cost, 0]))
         else:
-            part = source.subset(ids) if node else source
+            part = rows.subset(ids) if node else rows
             weight = part.n if part.weights is None else part.weights.sum()
             watch(halves := splitter.split(part, 2, cost / weight))
             if not np.bincount(halves.labels, part.weights, 2).all():
@@ -114,4 +116,4 @@ def bisect(
             members[child], costs[child] = own, cost
             heapq.heappush(queue, (is_whole or cost == 0, -len(own) if by_size else -cost, child))
     tree = Tree(np.array(centers), split_nodes)
-    return tree, tree.labels_of(members, source.n), float(sum(costs.values()))
+    return tree, tree.labels_of(members, rows.n), float(sum(costs.values()))

@@ -61,8 +61,8 @@ def candidates_among(
     ]
     for k in levels[:MOST_COMPARED]:
         if len(found) < MOST_CANDIDATES and k != best and beats_noise(k):
-            signs = ["the silhouette peaks again"] * (k in peaks)
-            signs += ["the inertia bends"] * (bends.get(k, 0) >= BEND)
+            signs = ["the silhouette peaks again"] if k in peaks else []
+            signs += ["the inertia bends"] if bends.get(k, 0) >= BEND else []
             level = "finer" if k > best else "coarser"
             found[k] = f"a {level} level, where {' and '.join(signs)} (silhouette {heights[k]:.3f})"
     return found

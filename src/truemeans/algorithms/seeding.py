@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 
-from truemeans.protocols import Array, Report, Source
+from truemeans.backends.base import ResidentRows
+from truemeans.core.types import Array, Report
 
 
 def no_report(*_: object) -> None:
     pass
 
 
-def random_ids(source: Source, count: int, random: np.random.Generator) -> Array:
+def random_ids(rows: ResidentRows, count: int, random: np.random.Generator) -> Array:
     """Up to `count` different rows, each drawn in proportion to its weight."""
-    if source.weights is None:
-        return random.choice(source.n, min(count, source.n), replace=False)
+    if rows.weights is None:
+        return random.choice(rows.n, min(count, rows.n), replace=False)
     # The first arrivals of a race with exponential times (Efraimidis and Spirakis, 2006).
-    speeds = source.weights / random.standard_exponential(source.n)
+    speeds = rows.weights / random.standard_exponential(rows.n)
     count = min(count, int(np.count_nonzero(speeds)))
     return np.sort(np.argpartition(speeds, -count)[-count:])
 
@@ -26,8 +27,8 @@ def filled_to(centers: Array, k: int) -> Array:
     return np.concatenate([centers, np.repeat(centers[:1], k - len(centers), axis=0)])
 
 
-def random_rows(source: Source, k: int, random: np.random.Generator) -> Array:
-    return filled_to(source.take(random_ids(source, k, random)), k)
+def random_rows(rows: ResidentRows, k: int, random: np.random.Generator) -> Array:
+    return filled_to(rows.take(random_ids(rows, k, random)), k)
 
 
 def _pick(shares: Array, count: int, random: np.random.Generator) -> Array:
@@ -37,15 +38,19 @@ def _pick(shares: Array, count: int, random: np.random.Generator) -> Array:
 
 
 def greedy_plus_plus(
-    source: Source, k: int, random: np.random.Generator, report: Report, trials: int | None = None
+    rows: ResidentRows,
+    k: int,
+    random: np.random.Generator,
+    report: Report,
+    trials: int | None = None,
 ) -> Array:
     """k row numbers: each the best of a few, drawn in proportion to their weighted cost."""
     trials = trials or 2 + int(math.log(k))
-    tracker = source.cost_tracker(trials)
-    centers, ids = np.empty((k, source.d)), random_ids(source, 1, random).tolist()
+    tracker = rows.cost_tracker(trials)
+    centers, ids = np.empty((k, rows.d)), random_ids(rows, 1, random).tolist()
     chosen = np.empty(k, np.intp)
     for count in range(1, k + 1):
-        candidates = source.take(np.array(ids))
+        candidates = rows.take(np.array(ids))
         best = int(tracker.gains(candidates).argmax())
         centers[count - 1], chosen[count - 1] = candidates[best], ids[best]
         block_costs = tracker.commit(best)
@@ -54,15 +59,15 @@ def greedy_plus_plus(
             break
         ids = []
         for start in (_pick(block_costs, trials, random) * tracker.block).tolist():
-            rows = slice(start, min(start + tracker.block, source.n))
-            costs = tracker.costs[rows] * (1 if source.weights is None else source.weights[rows])
+            span = slice(start, min(start + tracker.block, rows.n))
+            costs = tracker.costs[span] * (1 if rows.weights is None else rows.weights[span])
             ids.append(start + int(_pick(costs, 1, random)[0]))
     return filled_to(chosen[:count], k)
 
 
 def starting_rows(
-    source: Source, k: int, method: str, random: np.random.Generator, report: Report
+    rows: ResidentRows, k: int, method: str, random: np.random.Generator, report: Report
 ) -> Array:
     if method == "random":
-        return random_rows(source, k, random)
-    return source.take(greedy_plus_plus(source, k, random, report))
+        return random_rows(rows, k, random)
+    return rows.take(greedy_plus_plus(rows, k, random, report))

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.datasets.drawing import by_priority
-from truemeans.protocols import Array, Source
+from truemeans.backends.local.rows import LocalRows
+from truemeans.backends.sampling import by_priority
+from truemeans.core.types import Array
 
 LEAST_SAMPLE, MOST_SAMPLE = 2000, 4000
 ROWS_PER_CLUSTER = 20
@@ -28,13 +29,13 @@ class Sample:
     """Rows that stand for all, with the distances between them."""
 
     def __init__(
-        self, source: Source, labels: Array, random: np.random.Generator, blur: float = 0.0
+        self, rows: LocalRows, labels: Array, random: np.random.Generator, blur: float = 0.0
     ) -> None:
         """Half is shared out among the clusters in `labels`, so that small ones are seen too.
 
         `blur` is added to every squared distance between two rows.
         """
-        weights = np.ones(source.n) if source.weights is None else source.weights
+        weights = np.ones(rows.n) if rows.weights is None else rows.weights
         mass = np.bincount(labels, weights)
         size = min(MOST_SAMPLE, max(LEAST_SAMPLE, ROWS_PER_CLUSTER * len(mass)))
         shares = np.divide(mass.mean(), mass, out=np.zeros(len(mass)), where=mass > 0)
@@ -46,7 +47,7 @@ class Sample:
         self.count = int(min(size, self.weights.sum())) if are_repeats else len(own)
         self.selves = (self.weights - (own - 1 if are_repeats else 0)) / self.weights.max()
         self.weights /= self.weights.max()
-        self.rows = source.fetched(self.ids)
+        self.rows = rows.fetched(self.ids)
         products = self.rows.inner_products()
         norms = products.diagonal() + blur / 2
         products *= -2
@@ -64,13 +65,13 @@ class Sample:
         present, own = np.unique(dataset.labels(), return_inverse=True)
         if len(present) < 2:
             return Silhouette(np.nan, np.nan)
-        rows = np.arange(len(own))
+        places = np.arange(len(own))
         membership = np.zeros((len(own), len(present)), np.float32)
-        membership[rows, own] = self.weights
+        membership[places, own] = self.weights
         totals, sizes = self.distances @ membership, np.bincount(own, self.weights)
         fellows = sizes[own] - self.selves
-        inside = totals[rows, own] / np.where(fellows > 0, fellows, 1)
-        totals[rows, own] = np.inf
+        inside = totals[places, own] / np.where(fellows > 0, fellows, 1)
+        totals[places, own] = np.inf
         outside = (totals / sizes).min(axis=1)
         widths = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
         widths, smaller = np.where(fellows > 0, widths, 0), own != sizes.argmax()

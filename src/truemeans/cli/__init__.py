@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from truemeans import __version__
 from truemeans.cli import commands, process
-from truemeans.cli.terminal import printable
+from truemeans.tables.explaining.printable import printable
 
 BAD_USAGE = 2
 INTERRUPTED = 130
@@ -62,7 +62,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
 def _explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: " * (error.filename is not None) + error.strerror
+        return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError):
         return str(error) or "there is not enough memory for this"
     message = str(error).partition("\n\n")[0]

@@ -4,7 +4,7 @@ import argparse
 import csv
 from typing import Any
 
-from truemeans.names import EFFORTS, METRICS
+from truemeans.core.choices import EFFORTS, METRICS
 
 SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}

@@ -4,11 +4,12 @@ import argparse
 import contextlib
 import math
 
-from truemeans.choosing import choose_k
-from truemeans.cli import summary, tabular
+from truemeans.api.choose_k import choose_k
+from truemeans.cli import tabular
 from truemeans.cli.outputs import check_outputs
-from truemeans.tables.features import Features
-from truemeans.tables.table import counted
+from truemeans.tables.explaining import summary
+from truemeans.tables.preparing.features import Features
+from truemeans.tables.reading.table import counted
 
 USUAL_RANGE = 8
 PASSED_ON = ("effort", "seed", "metric", "threads", "memory")

@@ -4,7 +4,7 @@ from typing import Any
 
 from truemeans.cli import arguments
 from truemeans.cli.arguments import at_least
-from truemeans.names import EMPTY_RULES
+from truemeans.core.choices import EMPTY_RULES
 
 
 def add_all(commands: Any) -> None:

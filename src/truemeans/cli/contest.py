@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from truemeans.api import kmeans
+from truemeans.api.kmeans import kmeans
 from truemeans.cli.outputs import check_outputs
-from truemeans.formats import contest
+from truemeans.io.formats import contest
 
 T = TypeVar("T")
 

@@ -7,32 +7,32 @@ from pathlib import Path
 
 import numpy as np
 
-from truemeans import fitting, intake
-from truemeans.cli import summary, tabular
+from truemeans.api.kmeans import result_of
+from truemeans.api.result import Result
+from truemeans.backends.local.backend import LocalBackend
+from truemeans.cli import tabular
 from truemeans.cli.given_centers import read_with_centers
 from truemeans.cli.outputs import check_outputs
 from truemeans.cli.tabular import Scaling
-from truemeans.distances import own_distances
-from truemeans.formats.files import replacing
-from truemeans.names import SEEDINGS
-from truemeans.progress import Monitor
-from truemeans.protocols import Array
-from truemeans.result import Result
-from truemeans.settings import settings_for
-from truemeans.tables.features import Features
-from truemeans.tables.table import counted
+from truemeans.core.choices import SEEDINGS
+from truemeans.core.resources import Resources
+from truemeans.core.types import Array
+from truemeans.fit.options import opened
+from truemeans.fit.progress import Monitor
+from truemeans.fit.settings import settings_for
+from truemeans.io.formats.files import replacing
+from truemeans.tables.explaining import summary
+from truemeans.tables.preparing.features import Features
+from truemeans.tables.reading.table import counted
 
 PASSED_ON = (
     "max_iter",
     "tol",
     "effort",
     "seed",
-    "metric",
     "min_size",
     "max_size",
     "empty",
-    "threads",
-    "memory",
     "checkpoint",
 )
 
@@ -71,10 +71,9 @@ def _fit(
     if isinstance(init, str) and options.k > len(X):
         raise ValueError(f"-k is {options.k}, but only {counted(len(X), 'row')} can be clustered")
     passed = {name: getattr(options, name) for name in PASSED_ON}
-    with intake.opened(X, features.weights, None, options.device) as (rows, weights):
-        settings = settings_for(rows, options.k, init=init, **passed)
-        result = intake.answered_like(X, rows, fitting.fit(rows, weights, settings, monitor))
-    fitting.warn_if_unfilled(result, weights)
+    given = (options.metric, options.threads, options.memory, options.device)
+    with opened(X, features.weights, *given) as backend:
+        result = result_of(backend, settings_for(backend, options.k, init=init, **passed), monitor)
     return dataclasses.replace(
         result,
         columns=tuple(features.names),
@@ -90,7 +89,9 @@ def _write_outputs(
 ) -> None:
     distances = np.empty(0)
     if options.report or (options.output and not options.output.lower().endswith(".npy")):
-        distances = own_distances(features.X, result.centers, result.labels, result.metric)
+        distances = LocalBackend(features.X, None, result.metric, Resources()).own_distances(
+            result.centers, result.labels
+        )
     if options.output:
         tabular.write_rows(options.output, features, result.labels, distances)
     if options.model:
@@ -107,7 +108,7 @@ def _write_outputs(
     if options.steps and options.init == "auto":
         features.notes.append("The steps start from our search, near the end; try --init random.")
     if options.report:
-        from truemeans.cli import report
+        from truemeans.tables.explaining import report
 
         name = Path(tabular.shown_name(options.file)).name
         with replacing(options.report) as file:

@@ -6,11 +6,11 @@ import contextlib
 import numpy as np
 
 from truemeans.cli import tabular
-from truemeans.protocols import Array
-from truemeans.tables.features import Features, Request
-from truemeans.tables.numerals import looks_numeric
-from truemeans.tables.picking import positions_of
-from truemeans.tables.table import Reading, Table, counted, quoted
+from truemeans.core.types import Array
+from truemeans.tables.preparing.features import Features, Request
+from truemeans.tables.preparing.picking import positions_of
+from truemeans.tables.reading.numerals import looks_numeric
+from truemeans.tables.reading.table import Reading, Table, counted, quoted
 
 
 def read_with_centers(

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from truemeans.formats.outputs import check_apart
-from truemeans.names import PICTURES
+from truemeans.core.choices import PICTURES
+from truemeans.io.formats.outputs import check_apart
 
 STANDARD_INPUT = 0
 # The endings that each output's name may have; for a table, those that it may not.

@@ -6,12 +6,13 @@ import re
 
 import numpy as np
 
-from truemeans.cli import summary, tabular
+from truemeans.api.assign import assign
+from truemeans.api.model import Model, load
+from truemeans.cli import tabular
 from truemeans.cli.outputs import check_outputs
-from truemeans.labelling import assign
-from truemeans.model import Model, load
-from truemeans.tables.features import Request
-from truemeans.tables.table import Table, counted
+from truemeans.tables.explaining import summary
+from truemeans.tables.preparing.features import Request
+from truemeans.tables.reading.table import Table, counted
 
 
 def run(options: argparse.Namespace) -> str:

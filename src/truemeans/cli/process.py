@@ -8,7 +8,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from truemeans import drafts
+from truemeans.core import drafts
 
 OBJECTS_BETWEEN_COLLECTIONS = 200_000
 KILLED = 128  # Plus the signal's number.

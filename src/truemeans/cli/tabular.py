@@ -10,17 +10,18 @@ from typing import NamedTuple
 
 import polars as pl
 
-from truemeans import paging
 from truemeans.cli import process
 from truemeans.cli.arguments import column_names
-from truemeans.formats.files import replacing
-from truemeans.options import memory as parsed_memory
-from truemeans.progress import Monitor
-from truemeans.protocols import Array
-from truemeans.tables import scaling, writing
-from truemeans.tables.features import Features, Request, features_of
-from truemeans.tables.opening import open_table
-from truemeans.tables.table import Reading, Table
+from truemeans.core import paging
+from truemeans.core.types import Array
+from truemeans.fit.options import memory as parsed_memory
+from truemeans.fit.progress import Monitor
+from truemeans.io.formats.files import replacing
+from truemeans.tables.preparing import scaling
+from truemeans.tables.preparing.features import Features, Request, features_of
+from truemeans.tables.reading.opening import open_table
+from truemeans.tables.reading.table import Reading, Table
+from truemeans.tables.writing import rows as writing
 
 
 class Scaling(NamedTuple):

@@ -21,6 +21,10 @@ from numba.core import (
 )
 from numba.extending import register_jitable
 
+from truemeans import cpu
+
+cpu.kernels_are_loaded = True
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Conversions inside kernels. An unsigned index skips the check for a negative one.
@@ -138,7 +142,8 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
         self._cache_file = _FilePerKey(self._cache_path, self._impl.filename_base, None)
 
     def _index_key(self, signature: Any, generator: Any) -> str:
-        # Numba watches only the kernel's own file, but kernels inline code from the others.
+        # Numba watches only the kernel's own file, but kernels inline code from the others. A test
+        # makes sure that they use nothing from outside this folder.
         target = (generator.magic_tuple(), config.BOUNDSCHECK, numba.__version__)
         return repr((signature, target, _sources_digest()))
 

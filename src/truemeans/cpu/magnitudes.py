@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans import limits
-from truemeans.cpu import threads
+from truemeans.core import costs, threads
+from truemeans.core.types import Matrix, UnitMatrix
 from truemeans.cpu.jit import as_int, kernel
-from truemeans.cpu.rows import LANES, Rows, cells_at, rows_of
 from truemeans.cpu.simd import lane_max, lane_min, maximum, minimum, reinterpret, splat
-from truemeans.matrices import UnitRows
-from truemeans.protocols import Matrix
+from truemeans.cpu.views import LANES, DenseView, cells_at, view_of
 
 NO_SIGN = 2**63 - 1
 
@@ -23,15 +21,17 @@ class Magnitudes(NamedTuple):
 
 
 @kernel
-def scan(rows: Rows, start: int, stop: int) -> tuple[float, float]:
+def scan(rows: DenseView, start: int, stop: int) -> tuple[float, float]:
     first = rows.first + start * rows.row_step
-    lines = Rows(
+    lines = DenseView(
         rows.cells, first, rows.row_step, rows.column_step, stop - start, rows.d, rows.lengths
     )
     if rows.row_step == 1 and rows.d > 1:
-        lines = Rows(rows.cells, first, rows.column_step, 1, rows.d, stop - start, rows.lengths)
+        lines = DenseView(
+            rows.cells, first, rows.column_step, 1, rows.d, stop - start, rows.lengths
+        )
     elif rows.row_step == rows.d and rows.column_step == 1:
-        lines = Rows(
+        lines = DenseView(
             rows.cells, first, rows.row_step, 1, as_int(1), (stop - start) * rows.d, rows.lengths
         )
     # As integers, magnitudes keep their order, and NaN is above them all.
@@ -50,8 +50,8 @@ def scan(rows: Rows, start: int, stop: int) -> tuple[float, float]:
     )
 
 
-def magnitudes(rows: Rows, thread_count: int) -> Magnitudes:
-    cost = 0.15 * rows.n * rows.d
+def _of_view(rows: DenseView, thread_count: int) -> Magnitudes:
+    cost = costs.SCAN.of(rows.n, rows.d)
     parts = threads.run(lambda _, *span: scan(rows, *span), rows.n, cost, thread_count)
     return Magnitudes(*parts[0]) if len(parts) == 1 else joined(parts)
 
@@ -61,12 +61,10 @@ def joined(parts: Sequence[tuple[float, float]]) -> Magnitudes:
     return Magnitudes(float(largest.max()), float(np.fmin.reduce(finest)))
 
 
-def checked_magnitudes(X: Matrix, thread_count: int) -> Magnitudes:
-    if isinstance(X, UnitRows):
+def magnitudes_of(X: Matrix, thread_count: int) -> Magnitudes:
+    if isinstance(X, UnitMatrix):
         # A quotient's last bit is worth more than 2**-54 of it.
-        finest = magnitudes(rows_of(X.stored), thread_count).finest / X.lengths.max() * 2.0**-54
+        finest = _of_view(view_of(X.stored), thread_count).finest / X.lengths.max() * 2.0**-54
         return Magnitudes(1.0, max(math.ulp(0.0), finest))
     cells = X if isinstance(X, np.ndarray) else X.data[: X.nnz, None]
-    found = magnitudes(rows_of(cells), thread_count)
-    limits.check_range(X, "X", found.largest)
-    return found
+    return _of_view(view_of(cells), thread_count)

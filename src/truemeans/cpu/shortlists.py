@@ -2,18 +2,10 @@
 
 import numpy as np
 
+from truemeans.core.types import Array
 from truemeans.cpu.jit import inline, kernel
-from truemeans.cpu.rows import LANES, cells_at, matrix_rows
-from truemeans.cpu.simd import (
-    count_bits,
-    lane_numbers,
-    lane_sum,
-    load,
-    reinterpret,
-    splat,
-    store,
-)
-from truemeans.protocols import Array
+from truemeans.cpu.simd import count_bits, lane_numbers, lane_sum, load, reinterpret, splat, store
+from truemeans.cpu.views import LANES, cells_at, matrix_view
 
 # Row m starts with the positions of the bits that are set in m.
 _SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
@@ -31,7 +23,7 @@ def append_set_bits(items: Array, count: int, byte: int, first: int) -> int:
 @kernel
 def _list_distinct(centers: Array, slots: Array, distinct: Array) -> int:
     k, d = centers.shape
-    rows = matrix_rows(centers)
+    rows = matrix_view(centers)
     count = 0
     for center in range(k):
         mixed = splat(0, LANES)
@@ -54,7 +46,7 @@ def _list_distinct(centers: Array, slots: Array, distinct: Array) -> int:
     return count
 
 
-class Contenders:
+class DistinctCenters:
     """Lists the centres without their later copies, which tie with them and so never win."""
 
     def __init__(self, k: int) -> None:
@@ -62,7 +54,8 @@ class Contenders:
         self.distinct = np.empty(0, np.int32)
 
     def of(self, centers: Array) -> Array:
-        # Copies come from the start. One that arises later is slower to rule out, no more.
+        # Once all centres differ, we stop looking. A copy that arises later then goes to the
+        # referee, which costs time but gives the right label.
         if len(self.distinct) < self.k:
             distinct = np.empty(self.k, np.int32)
             slots = np.zeros(2 * self.k + 1, np.int32)

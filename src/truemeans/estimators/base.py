@@ -10,12 +10,13 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from truemeans import inputs, labelling, options
-from truemeans.api import kmeans
-from truemeans.distances import distance_table, nearest
+from truemeans.api.model import Model
+from truemeans.backends.base import Backend
+from truemeans.backends.local.backend import LocalBackend
+from truemeans.core.choices import METRICS
+from truemeans.core.types import Array, Stored
 from truemeans.estimators.checks import (
     AS_GIVEN,
     NOT_NEGATIVE,
@@ -24,12 +25,10 @@ from truemeans.estimators.checks import (
     center_dtype,
     weights_for,
 )
-from truemeans.formats.dask_chunks import is_dask
-from truemeans.model import Model
-from truemeans.names import METRICS
-from truemeans.on_dask import lazy
-from truemeans.protocols import Array, Matrix
-from truemeans.resources import Resources
+from truemeans.estimators.private import StrOptions
+from truemeans.fit import options
+from truemeans.io import inputs
+from truemeans.io.formats.dask_chunks import is_dask
 
 
 class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -56,34 +55,19 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre."""
-        if is_dask(X):
-            return labelling.assign(
-                self._named(X), self._centers(), metric=self.metric, threads=self.threads
-            )
-        return self._nearest(self._other_rows(X), measure=False)[0]
+        with self._opened(X, None, reset=False) as backend:
+            return backend.assign(self.cluster_centers_, measure=False)[0]  # type: ignore[no-any-return]
 
     def transform(self, X: Any) -> Any:
         """(n, k) Euclidean distances, which stay accurate however far X is from the origin."""
-        rows = self._named(X) if is_dask(X) else self._other_rows(X)
-        is_narrow = center_dtype(rows) == self.cluster_centers_.dtype == np.float32
-        dtype = np.float32 if is_narrow else np.float64
-        if not is_dask(X):
-            return distance_table(rows, self._centers(), self.metric, dtype, self._resources())
-        arguments = (self._centers().copy(), self.metric, dtype, Resources(self.threads or 1))
-        return lazy.for_each_chunk(
-            X,
-            lambda chunk: distance_table(inputs.as_rows(chunk), *arguments),
-            dtype,
-            len(self.cluster_centers_),
-        )
+        with self._opened(X, None, reset=False) as backend:
+            is_narrow = center_dtype(backend.given) == self.cluster_centers_.dtype == np.float32
+            return backend.distance_table(self._centers(), np.float32 if is_narrow else np.float64)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances to the nearest centres."""
-        if is_dask(X):
-            options = {"metric": self.metric, "threads": self.threads, "weights": sample_weight}
-            return -kmeans(self._named(X), init=self._centers(), max_iter=0, **options).inertia
-        rows = self._other_rows(X)
-        return -self._labels_and_inertia(rows, weights_for(sample_weight, rows))[1]
+        with self._opened(X, sample_weight, reset=False) as backend:
+            return -backend.inertia(self.cluster_centers_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -95,41 +79,32 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _rows(self, X: Any, reset: bool) -> Matrix:
+    def _rows(self, X: Any, reset: bool) -> Stored:
+        """X, once scikit-learn has checked it. A fit passes `reset`, to note its columns."""
+        if not reset and not hasattr(self, "cluster_centers_"):
+            check_is_fitted(self, "cluster_centers_")
         return inputs.as_rows(validate_data(self, X, reset=reset, **AS_GIVEN))
 
-    def _other_rows(self, X: Any) -> Matrix:
-        if not hasattr(self, "cluster_centers_"):
-            check_is_fitted(self, "cluster_centers_")
-        return self._rows(X, reset=False)
+    def _opened(self, X: Any, sample_weight: Any, reset: bool, memory: Any = None) -> Backend:
+        if is_dask(X):  # scikit-learn would compute it, so it is shown only the columns.
+            if not reset:
+                check_is_fitted(self, "cluster_centers_")
+            columns = X._meta if hasattr(X, "columns") else X  # `_meta` is an empty pandas frame.
+            validate_data(self, columns, reset=reset, skip_check_array=True)
+        else:
+            X = self._rows(X, reset)
+            sample_weight = weights_for(sample_weight, X)
+        return options.opened(X, sample_weight, self.metric, self.threads, memory)
 
-    def _named(self, X: Any) -> Any:
-        """Check only the names and the number of the columns, so that Dask computes nothing."""
-        check_is_fitted(self, "cluster_centers_")
-        self._check_columns(X, reset=False)
-        return X
-
-    def _check_columns(self, X: Any, reset: bool) -> None:
-        # scikit-learn finds the names of a pandas frame, and `_meta` is an empty one.
-        validate_data(
-            self, X._meta if hasattr(X, "columns") else X, reset=reset, skip_check_array=True
-        )
-
-    def _resources(self) -> Resources:
-        return options.resources(self.threads)
+    def _opened_here(self, X: Any, sample_weight: Any, reset: bool) -> LocalBackend:
+        """For the algorithms that run only in this process."""
+        rows, resources = self._rows(X, reset), options.resources(self.threads)
+        return LocalBackend(rows, weights_for(sample_weight, rows), self.metric, resources)
 
     def _centers(self) -> Array:
         return inputs.as_centers(
             self.cluster_centers_, "cluster_centers_", np.shape(self.cluster_centers_)[1]
         )
-
-    def _nearest(self, X: Matrix, measure: bool) -> tuple[Array, Array]:
-        centers = inputs.as_stored_centers(self.cluster_centers_, "cluster_centers_", X.shape[1])
-        return nearest(X, centers, self.metric, self._resources(), measure)
-
-    def _labels_and_inertia(self, X: Matrix, weights: Array | None) -> tuple[Array, float]:
-        labels, squares = self._nearest(X, measure=True)
-        return labels, float((squares if weights is None else squares * weights).sum())
 
 
 class Savable:

@@ -2,19 +2,13 @@
 
 from typing import Any, ClassVar, Self
 
-from sklearn.base import _fit_context
-from sklearn.utils._param_validation import StrOptions
-
-from truemeans import limits
 from truemeans.algorithms.bisecting import Halves, Splitter, bisect
-from truemeans.datasets.blocks import copy_rows
-from truemeans.distances import nearest
+from truemeans.core import limits
+from truemeans.core.blocks import copy_rows
+from truemeans.core.types import Array
 from truemeans.estimators import base, checks
+from truemeans.estimators.private import StrOptions, fit_context
 from truemeans.estimators.starts import Starts
-from truemeans.matrices import is_dense
-from truemeans.protocols import Array
-from truemeans.resources import thread_count_for
-from truemeans.source import source_for
 
 
 class BisectingKMeans(Starts, base.Centroids):
@@ -58,40 +52,39 @@ class BisectingKMeans(Starts, base.Centroids):
         self.tol, self.copy_x, self.algorithm = tol, copy_x, algorithm
         self.bisecting_strategy, self.metric, self.threads = bisecting_strategy, metric, threads
 
-    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Split the rows of X until there are `n_clusters`. `y` is ignored."""
-        rows = self._rows(X, reset=True)
-        checks.check_size(rows, self.n_clusters)
-        weights, dtype = checks.weights_for(sample_weight, rows), checks.center_dtype(rows)
-        source, zero_rows = source_for(rows, weights, self.metric, self._resources())
+        backend = self._opened_here(X, sample_weight, reset=True)
+        checks.check_size(backend, self.n_clusters)
+        rows, dtype = backend.rows().checked(), checks.center_dtype(backend.given)
         random = checks.generator_for(self.random_state)
 
         def start(part: Any) -> Array:
             return self._start(part, 2, random)
 
-        narrows = not (is_dense(rows) or callable(self.init) or source.is_spherical)
+        narrows = not (callable(self.init) or rows.is_cosine)
         splitter = Splitter(start, random, self.n_init, self.max_iter, self.tol, dtype, narrows)
         by_size = self.bisecting_strategy == "largest_cluster"
         self._tree, self.labels_, self.inertia_ = bisect(
-            source.checked(), self.n_clusters, splitter, by_size, self._say
+            rows, self.n_clusters, splitter, by_size, self._say
         )
-        self.labels_[zero_rows] = 0
+        rows.zero_rows.settle(self.labels_)
         self.cluster_centers_ = self._tree.centers[self._tree.leaves()].astype(dtype)
         return self
 
     def predict(self, X: Any) -> Array:
         """The cluster that each row reaches by taking the nearer side of each split."""
-        rows, resources = self._other_rows(X), self._resources()
-        n = rows.shape[0]
+        backend = self._opened_here(X, None, reset=False)
+        n, rows = backend.shape()[0], backend.matrix()
         if not self._tree.split_nodes:
             limits.check_range(rows, "X", limits.largest_magnitude(rows))
 
         def nearer(ids: Array, pair: Array) -> Array:
-            some = rows if len(ids) == n else copy_rows(rows, ids, thread_count)
-            return nearest(some, pair, self.metric, resources, measure=False)[0]
+            some: Any = rows if len(ids) == n else copy_rows(rows, ids, thread_count)
+            return backend.nearest(some, pair, measure=False)[0]
 
-        thread_count = thread_count_for(resources, rows, 2)
+        thread_count = backend.resources.threads_for(rows, 2)
         return self._tree.labels(n, nearer)
 
     def _say(self, halves: Halves) -> None:

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_sample_weight
 
-from truemeans import inputs
-from truemeans.protocols import Array, Matrix
-from truemeans.resources import BYTES_WITHOUT_LLOYD, check_room_for_fit
+from truemeans.backends.base import BYTES_WITHOUT_LLOYD, Backend
+from truemeans.core.types import Array, Stored
+from truemeans.estimators.private import Interval, check_sample_weight
+from truemeans.io import inputs
 
 POSITIVE = Interval(Integral, 1, None, closed="left")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 RANDOM_STATE = ["random_state", np.random.Generator]
-# Engines check values as they read them, and read any real dtype in place.
+# Our kernels read any real dtype in place, and the values are checked in the same pass.
 AS_GIVEN = {
     "accept_sparse": "csr",
     "dtype": [np.dtype(code) for code in "d" + inputs.READABLE],
@@ -30,18 +29,18 @@ def generator_for(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def weights_for(sample_weight: Any, X: Matrix) -> Array | None:
+def weights_for(sample_weight: Any, X: Stored) -> Array | None:
     if sample_weight is None:
         return None
-    return inputs.as_weights(_check_sample_weight(sample_weight, X, dtype=np.float64), X.shape[0])
+    return inputs.as_weights(check_sample_weight(sample_weight, X, dtype=np.float64), X.shape[0])
 
 
-def center_dtype(X: Matrix) -> type:
+def center_dtype(X: Any) -> type:
     dtypes = set(X.dtypes) if hasattr(X, "dtypes") else {X.dtype}
     return np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
 
 
-def check_size(X: Matrix, n_clusters: int, cell_bytes: int = BYTES_WITHOUT_LLOYD) -> None:
-    if X.shape[0] < n_clusters:
-        raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={n_clusters}.")
-    check_room_for_fit(X, n_clusters, cell_bytes)
+def check_size(backend: Backend, n_clusters: int, cell_bytes: int = BYTES_WITHOUT_LLOYD) -> None:
+    if (n := backend.shape()[0]) < n_clusters:
+        raise ValueError(f"n_samples={n} should be >= n_clusters={n_clusters}.")
+    backend.check_room(n_clusters, cell_bytes)

@@ -3,15 +3,16 @@
 from typing import Any
 
 from sklearn.utils import check_array
-from sklearn.utils._param_validation import validate_params
 
-from truemeans import inputs
 from truemeans.algorithms.seeding import greedy_plus_plus, no_report
+from truemeans.backends.base import BYTES_FOR_SEEDING
+from truemeans.backends.local.backend import LocalBackend
+from truemeans.core.resources import Resources
+from truemeans.core.types import Array
 from truemeans.estimators import checks
 from truemeans.estimators.kmeans import KMeans
-from truemeans.protocols import Array
-from truemeans.resources import BYTES_FOR_SEEDING, Resources
-from truemeans.source import LocalSource
+from truemeans.estimators.private import validate_params
+from truemeans.io import inputs
 
 
 def k_means(
@@ -49,13 +50,13 @@ def kmeans_plusplus(
 
     `x_squared_norms` is only checked for its length: distances here do not come from norms.
     """
-    rows = inputs.as_rows(check_array(X, **checks.AS_GIVEN))
-    checks.check_size(rows, n_clusters, BYTES_FOR_SEEDING)
-    if x_squared_norms is not None and len(x_squared_norms) != rows.shape[0]:
+    X = inputs.as_rows(check_array(X, **checks.AS_GIVEN))
+    backend = LocalBackend(X, checks.weights_for(sample_weight, X), "euclidean", Resources())
+    checks.check_size(backend, n_clusters, BYTES_FOR_SEEDING)
+    if x_squared_norms is not None and len(x_squared_norms) != X.shape[0]:
         raise ValueError(
-            f"x_squared_norms has {len(x_squared_norms)} entries, but X has {rows.shape[0]} rows"
+            f"x_squared_norms has {len(x_squared_norms)} entries, but X has {X.shape[0]} rows"
         )
-    source = LocalSource(rows, checks.weights_for(sample_weight, rows), Resources()).checked()
-    random = checks.generator_for(random_state)
-    ids = greedy_plus_plus(source, n_clusters, random, no_report, n_local_trials)
-    return source.take(ids).astype(checks.center_dtype(rows)), ids
+    rows, random = backend.rows().checked(), checks.generator_for(random_state)
+    ids = greedy_plus_plus(rows, n_clusters, random, no_report, n_local_trials)
+    return rows.take(ids).astype(checks.center_dtype(X)), ids

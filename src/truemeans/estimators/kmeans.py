@@ -5,20 +5,17 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import _fit_context
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from truemeans import fitting, intake, options
 from truemeans.algorithms.lloyd import Step
+from truemeans.backends.base import Backend
+from truemeans.core.choices import EFFORTS, SEEDINGS
 from truemeans.estimators import base, checks
+from truemeans.estimators.private import Interval, StrOptions, fit_context
 from truemeans.estimators.starts import Starts
-from truemeans.formats.dask_chunks import is_dask
-from truemeans.names import EFFORTS, SEEDINGS
-from truemeans.progress import Monitor
-from truemeans.protocols import Array, Matrix
-from truemeans.result import Result
-from truemeans.settings import SEEDED_TOL, settings_for
+from truemeans.fit.progress import Monitor
+from truemeans.fit.run import Clustering, fit
+from truemeans.fit.settings import SEEDED_TOL, settings_for
 
 RANDOM_STARTS = 10
 
@@ -77,22 +74,18 @@ class KMeans(base.Savable, Starts, base.Centroids):
         self.effort, self.metric, self.min_size, self.max_size = effort, metric, min_size, max_size
         self.threads, self.memory = threads, memory
 
-    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, which may be sparse or a Dask collection. `y` is ignored."""
-        given = X
-        if is_dask(X):
-            self._check_columns(X, reset=True)
-        else:
-            given = self._rows(X, reset=True)
-            sample_weight = checks.weights_for(sample_weight, given)
-        random, dtype = checks.generator_for(self.random_state), checks.center_dtype(given)
-        self._n_init = self._count_starts(RANDOM_STARTS)
-        memory = options.memory(self.memory)
-        with intake.opened(given, sample_weight, memory) as (rows, weights):
-            checks.check_size(rows, self.n_clusters)
-            runs = (self._run(rows, weights, random, dtype) for _ in range(self._n_init))
-            best = intake.answered_like(X, rows, min(runs, key=lambda run: run.inertia))
+        with self._opened(X, sample_weight, reset=True, memory=self.memory) as backend:
+            random, dtype = (
+                checks.generator_for(self.random_state),
+                checks.center_dtype(backend.given),
+            )
+            self._n_init = self._count_starts(RANDOM_STARTS)
+            checks.check_size(backend, self.n_clusters)
+            runs = (self._run(backend, random, dtype) for _ in range(self._n_init))
+            best = min(runs, key=lambda run: run.inertia)
         if (filled := np.count_nonzero(best.sizes)) < self.n_clusters:
             warnings.warn(
                 f"only {filled} of the {self.n_clusters} clusters have rows: X may have too few"
@@ -104,12 +97,10 @@ class KMeans(base.Savable, Starts, base.Centroids):
         self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.n_iter
         return self
 
-    def _run(
-        self, X: Matrix, weights: Array | None, random: np.random.Generator, dtype: type
-    ) -> Result:
+    def _run(self, backend: Backend, random: np.random.Generator, dtype: type) -> Clustering:
         init = self.init
         if not isinstance(init, str):
-            init = self._given_start(X, self.n_clusters, random)
+            init = self._given_start(backend.given, backend.shape()[1], self.n_clusters, random)
         elif init == "auto" and self.n_init != "auto":
             if self.effort != "balanced":
                 raise ValueError(
@@ -119,21 +110,18 @@ class KMeans(base.Savable, Starts, base.Centroids):
             init = "k-means++"
         searches = isinstance(init, str) and init == "auto"
         settings = settings_for(
-            X,
+            backend,
             self.n_clusters,
             init=init,
             max_iter=self.max_iter,
             tol=SEEDED_TOL if self.tol is None and not searches else self.tol,
             effort=self.effort,
             seed=random,
-            metric=self.metric,
             min_size=self.min_size,
             max_size=self.max_size,
             empty="relocate",
-            threads=self.threads,
-            memory=self.memory,
         )._replace(center_dtype=dtype)
-        result = fitting.fit(X, weights, settings, Monitor(False, _say if self.verbose else None))
+        result = fit(backend, settings, Monitor(False, _say if self.verbose else None))
         if self.verbose:
             print(f"Stopped by {result.stopped_by!r}, with inertia {result.inertia}.")
         return result

@@ -5,18 +5,19 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import _fit_context
-from sklearn.utils._param_validation import Interval
 
-from truemeans import limits
 from truemeans.algorithms import minibatch
-from truemeans.algorithms.lloyd import Rules, lloyd, without_empty_clusters
-from truemeans.cpu.shortlists import Contenders
+from truemeans.algorithms.lloyd import lloyd, without_empty_clusters
+from truemeans.backends.dataset import Rules
+from truemeans.backends.local.backend import LocalBackend
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core import limits
+from truemeans.core.resources import LEAST_DEFAULT_MEMORY
+from truemeans.core.types import Array
+from truemeans.cpu.shortlists import DistinctCenters
 from truemeans.estimators import base, checks
+from truemeans.estimators.private import Interval, fit_context
 from truemeans.estimators.starts import Starts
-from truemeans.protocols import Array, Matrix
-from truemeans.resources import LEAST_DEFAULT_MEMORY
-from truemeans.source import LocalSource, source_for
 
 RANDOM_STARTS = 3
 # A start is judged after these: by its own inertia, a poor one often looks best.
@@ -68,36 +69,39 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         self.init_size, self.n_init, self.reassignment_ratio = init_size, n_init, reassignment_ratio
         self.metric, self.threads = metric, threads
 
-    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, from batches that are drawn at random. `y` is ignored."""
-        rows = self._rows(X, reset=True)
-        source = self._source(rows, sample_weight)
-        self._begin(source, self._count_starts(RANDOM_STARTS))
-        size = min(self.batch_size, source.n)
-        small_shift = self.tol and self.tol * source.mean_variance()
-        steps = self.max_iter * source.n // size
-        stops = minibatch.Limits(size, steps, small_shift, self.max_no_improvement)
-        ending = minibatch.run(source, self._stream, stops, self._say)
+        backend = self._opened_here(X, sample_weight, reset=True)
+        checks.check_size(backend, self.n_clusters)
+        rows = self._checked_rows(backend)
+        self._begin(rows, self._count_starts(RANDOM_STARTS))
+        size = min(self.batch_size, rows.n)
+        small_shift = self.tol and self.tol * _mean_variance(rows)
+        steps = self.max_iter * rows.n // size
+        stops = minibatch.StoppingRules(size, steps, small_shift, self.max_no_improvement)
+        ending = minibatch.run(rows, self._stream, stops, self._say)
         if self.verbose:
             print(f"Stopped by {ending.stopped_by!r} after {ending.steps} of {steps} steps.")
-        self.n_steps_, self.n_iter_ = ending.steps, -(-ending.steps * size // source.n)
-        weight = source.n if source.weights is None else source.weights.sum()
+        self.n_steps_, self.n_iter_ = ending.steps, -(-ending.steps * size // rows.n)
+        weight = rows.n if rows.weights is None else rows.weights.sum()
         self.inertia_ = ending.row_cost * float(weight)
-        self._publish(rows, source, checks.center_dtype(rows), has_all_rows=True)
+        self._publish(backend, rows, checks.center_dtype(backend.given), has_all_rows=True)
         return self
 
-    @_fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
+    @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Move the centres towards one batch of rows. `y` is ignored."""
         is_first = not hasattr(self, "cluster_centers_")
-        rows = self._rows(X, reset=is_first)
-        if self.metric == "cosine" and not is_first and limits.largest_magnitude(rows) == 0:
-            self.labels_, self.inertia_ = self._labels_and_inertia(rows, None)
-            return self
-        source = self._source(rows, sample_weight)
+        backend = self._opened_here(X, sample_weight, reset=is_first)
         if is_first:
-            self._begin(source, starts=1)
+            checks.check_size(backend, self.n_clusters)
+        elif self.metric == "cosine" and limits.largest_magnitude(backend.given) == 0:
+            self.labels_, self.inertia_ = backend.labels_and_inertia(self.cluster_centers_)
+            return self
+        rows = self._checked_rows(backend)
+        if is_first:
+            self._begin(rows, starts=1)
         elif np.shape(getattr(self, "_published", 0)) != np.shape(self.cluster_centers_):
             self._stream = self._stream_from(
                 self._centers(), checks.generator_for(self.random_state)
@@ -105,24 +109,23 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         elif not np.array_equal(self._published, self.cluster_centers_):  # The caller set them.
             self._stream.means = self._centers().copy()
         self._stream.starved_below = self.reassignment_ratio
-        self._stream.step(source, np.arange(source.n), weighted=True)
+        self._stream.step(rows, np.arange(rows.n), weighted=True)
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
-        dtype = checks.center_dtype(rows if is_first else self.cluster_centers_)
-        self._publish(rows, source, dtype, has_all_rows=is_first and isinstance(self.init, str))
+        dtype = checks.center_dtype(backend.given if is_first else self.cluster_centers_)
+        self._publish(backend, rows, dtype, has_all_rows=is_first and isinstance(self.init, str))
         return self
 
-    def _source(self, X: Matrix, sample_weight: Any) -> LocalSource:
-        weights = checks.weights_for(sample_weight, X)
-        resources = self._resources()._replace(memory=LEAST_DEFAULT_MEMORY)
-        return source_for(X, weights, self.metric, resources)[0].checked()
+    def _checked_rows(self, backend: LocalBackend) -> LocalRows:
+        # A fixed budget spares each batch from asking how much memory is free.
+        backend.resources = backend.resources._replace(memory=LEAST_DEFAULT_MEMORY)
+        return backend.rows().checked()
 
     def _stream_from(self, centers: Array, random: np.random.Generator) -> minibatch.Stream:
         return minibatch.Stream(centers, self.reassignment_ratio, random)
 
-    def _begin(self, source: LocalSource, starts: int) -> None:
+    def _begin(self, rows: LocalRows, starts: int) -> None:
         """Start the stream from the best of a few starts, each taken from a sample."""
         k, random = self.n_clusters, checks.generator_for(self.random_state)
-        checks.check_size(source.X, k)
         size = self.init_size or 3 * self.batch_size
         if size < k and self.init_size:
             warnings.warn(
@@ -130,11 +133,11 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
                 RuntimeWarning,
                 stacklevel=4,
             )
-        self._n_init, self._init_size = starts, min(3 * k if size < k else size, source.n)
-        samples = (source.sample(self._init_size, random) for _ in range(starts))
-        candidates = [self._start(each if each.n >= k else source, k, random) for each in samples]
+        self._n_init, self._init_size = starts, min(3 * k if size < k else size, rows.n)
+        samples = (rows.sample(self._init_size, random) for _ in range(starts))
+        candidates = [self._start(each if each.n >= k else rows, k, random) for each in samples]
         if starts > 1:
-            trial = source.sample(self._init_size, random).dataset(k, starts)
+            trial = rows.sample(self._init_size, random).dataset(k, starts)
 
             def inertia(centers: Array) -> float:
                 lloyd(trial, centers, FIRST_STEPS)
@@ -143,27 +146,29 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
             candidates = [min(candidates, key=inertia)]
         self._stream = self._stream_from(candidates[0], random)
 
-    def _publish(self, X: Matrix, source: LocalSource, dtype: type, has_all_rows: bool) -> None:
+    def _publish(
+        self, backend: LocalBackend, rows: LocalRows, dtype: type, has_all_rows: bool
+    ) -> None:
         """Set the attributes, once every centre that is of no use has been given a row.
 
         Given centres stay where they are if the caller has switched reassignment off.
         """
         means, k = self._stream.means, len(self._stream.means)
-        centers = source.admissible(means)
+        centers = rows.projected(means)
         self.cluster_centers_ = centers.astype(dtype)
         # One batch need not reach every cluster, so then only a copy of another centre is useless.
         useless = np.full(k, isinstance(self.init, str) or self.reassignment_ratio > 0)
         if not has_all_rows:
-            useless[Contenders(k).of(self._centers())] = False
+            useless[DistinctCenters(k).of(self._centers())] = False
         if self.compute_labels or useless.any():
-            labels, inertia = self._labels_and_inertia(X, source.weights)
-            if useless.any() and not np.bincount(labels, source.weights, k)[useless].all():
+            labels, inertia = backend.labels_and_inertia(self.cluster_centers_)
+            if useless.any() and not np.bincount(labels, rows.weights, k)[useless].all():
                 filled = without_empty_clusters(
-                    dtype, centers.copy(), source, source.dataset(k, 2), useless
+                    dtype, centers.copy(), rows, rows.dataset(k, 2), useless
                 )
                 moved = (filled != self.cluster_centers_).any(axis=1)
                 means[moved], self.cluster_centers_ = filled[moved], filled.astype(dtype)
-                labels, inertia = self._labels_and_inertia(X, source.weights)
+                labels, inertia = backend.labels_and_inertia(self.cluster_centers_)
             if self.compute_labels:
                 self.labels_, self.inertia_ = labels, inertia
         self._published = self.cluster_centers_.copy()
@@ -171,3 +176,9 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
     def _say(self, step: int, row_cost: float) -> None:
         if self.verbose:
             print(f"Step {step}: smoothed inertia for each row {row_cost}.")
+
+
+def _mean_variance(rows: LocalRows) -> float:
+    dataset = rows.dataset(1, 1)
+    dataset.sweep(rows.take(slice(1)).copy())
+    return dataset.variance_range()[0]

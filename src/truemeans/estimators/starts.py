@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from truemeans import directions, inputs
 from truemeans.algorithms.seeding import no_report, starting_rows
+from truemeans.backends import cosine
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core.types import Array
 from truemeans.estimators.checks import center_dtype
-from truemeans.matrices import RemoteRows
-from truemeans.protocols import Array, Matrix
-from truemeans.source import LocalSource
+from truemeans.io import inputs
+from truemeans.io.formats.dask_chunks import is_dask
 
 
 class Starts:
@@ -36,32 +37,26 @@ class Starts:
             return int(self.n_init)
         return usual if not is_named or self.init == "random" else 1
 
-    def _given_start(self, X: Matrix, k: int, random: np.random.Generator) -> Array:
+    def _given_start(self, X: Any, d: int, k: int, random: np.random.Generator) -> Array:
         """The centres that `init` is, or returns."""
         given = self.init
         if callable(given):
             legacy = np.random.RandomState(random.integers(2**32))
-            rows = (
-                X.collection
-                if isinstance(X, RemoteRows)
-                else X[:].astype(center_dtype(X[:1]), copy=False)
-            )
-            given = given(rows, k, random_state=legacy)
+            X = X if is_dask(X) else X[:].astype(center_dtype(X[:1]), copy=False)
+            given = given(X, k, random_state=legacy)
         centers = check_array(given, accept_sparse=True, input_name="init")
-        for axis, (wanted, name) in enumerate(
-            [(k, "clusters"), (X.shape[1], "features of the data")]
-        ):
+        for axis, (wanted, name) in enumerate([(k, "clusters"), (d, "features of the data")]):
             if centers.shape[axis] != wanted:
                 raise ValueError(
                     f"The shape of the initial centers {centers.shape} does not match the number"
                     f" of {name} {wanted}."
                 )
-        return inputs.as_centers(centers, "init", X.shape[1])
+        return inputs.as_centers(centers, "init", d)
 
-    def _start(self, source: LocalSource, k: int, random: np.random.Generator) -> Array:
+    def _start(self, rows: LocalRows, k: int, random: np.random.Generator) -> Array:
         if isinstance(self.init, str):
-            return starting_rows(source, k, self.init, random, no_report)
-        centers = self._given_start(source.X, k, random)
-        if source.is_spherical:
-            return directions.given_centers(centers, "init", source.resources)
+            return starting_rows(rows, k, self.init, random, no_report)
+        centers = self._given_start(rows.X, rows.d, k, random)
+        if rows.is_cosine:
+            return cosine.given_centers(centers, "init", rows.resources)
         return centers

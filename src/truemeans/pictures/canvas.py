@@ -12,9 +12,9 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from truemeans.formats.files import replacing
-from truemeans.names import PICTURES
-from truemeans.protocols import Array
+from truemeans.core.choices import PICTURES
+from truemeans.core.types import Array
+from truemeans.io.formats.files import replacing
 
 KINDS = [suffix[1:] for suffix in PICTURES]
 LONGEST_LABEL = 60

@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from truemeans import inputs
-from truemeans.labelling import assign
+from truemeans.api.assign import assign
+from truemeans.api.result import Result
+from truemeans.io import inputs
 from truemeans.pictures.canvas import colours, drawing
 from truemeans.pictures.view import View
-from truemeans.result import Result
 
 if TYPE_CHECKING:
-    from truemeans.choosing import Choice
+    from truemeans.api.choose_k import Choice
 
 MOST_DOTS, MOST_DOTS_IN_A_PANEL = 30_000, 3000
 MOST_IN_A_LEGEND = 20
@@ -45,8 +45,8 @@ def plot_clusters(
     with drawing(9, 6.2 if len(view.titles) == 2 else 3.5, path) as figure:
         axes = figure.subplots()
         view.draw(axes, labels[view.ids], centers)
-        shown = f"; {len(view.ids):,} are drawn" * (len(view.ids) < view.n)
-        axes.set_title(f"{k:,} cluster{'s' * (k > 1)} of {view.n:,} rows{shown}", loc="left")
+        shown = f"; {len(view.ids):,} are drawn" if len(view.ids) < view.n else ""
+        axes.set_title(f"{k:,} cluster{'s' if k > 1 else ''} of {view.n:,} rows{shown}", loc="left")
         axes.set(**dict(zip(("xlabel", "ylabel"), view.titles, strict=False)))
         if k <= MOST_IN_A_LEGEND:
             marks = [Line2D([], [], marker="o", linestyle="", color=each) for each in colours(k)]

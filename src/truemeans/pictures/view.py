@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
-from truemeans import directions, inputs
-from truemeans.datasets.blocks import dense_rows
+from truemeans.backends import cosine
+from truemeans.core.blocks import dense_rows
+from truemeans.core.resources import Resources
+from truemeans.core.types import Array
+from truemeans.io import inputs
 from truemeans.pictures.canvas import colours, label
-from truemeans.protocols import Array
-from truemeans.resources import Resources
 
 MOST_CELLS = 2**23
 LEAST_FROM_A_CLUSTER = 30
@@ -48,7 +49,7 @@ class View:
         self.ids = random.permutation(np.flatnonzero(random.random(self.n) < chances))
         self.rows = dense_rows(X, self.ids)
         if metric == "cosine":
-            self.rows = directions.unit_rows(self.rows, Resources())[0][:]
+            self.rows = cosine.unit_rows(self.rows, Resources())[0][:]
         self.origin, self.axes, self.titles = np.zeros(d), np.eye(d, min(d, 2)), self.names[:2]
         if d > 2:
             self._find_principal_axes(random)

@@ -1,0 +1,1 @@
+"""Good centres from nothing but k."""

@@ -1,0 +1,125 @@
+"""Mini-batch passes whose memory lengthens as they go, for many centres or many columns.
+
+A short memory keeps the centres loose, so that they can slide past each other; idle centres are
+moved into costly clusters meanwhile. Both ideas are from e-means (Bessa et al., 2026).
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.backends.base import ResidentRows
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core.types import Array, Report
+from truemeans.cpu.engine import Batch
+
+# Small batches shake the centres most, and large ones cost least for each row.
+SMALLEST_BATCH, AMPLE_BATCH = 256, 4096
+REVIVALS_END = 0.65
+IDLE = 0.27  # Of the median centre's use.
+NUDGE = 0.03
+# Comparing a score costs as much as this many more columns, and preparing a centre as so many rows.
+COLUMNS_FOR_A_ROW, ROWS_FOR_A_CENTER = 16, 200
+
+
+class Schedule(NamedTuple):
+    passes: float
+    least_steps: int
+    ample_steps: int  # Small jobs take so many, and batches shrink to give others half as many.
+    spare_work: float  # The multiply-adds that make a job small.
+    large_cluster: int  # Beyond this many rows, a cluster needs fewer passes.
+    rows_per_center: int  # In a batch.
+    revival_interval: int  # In steps.
+    cooling: float  # The higher, the sooner the memory lengthens.
+
+
+def anneal(
+    rows: ResidentRows,
+    centers: Array,
+    schedule: Schedule,
+    random: np.random.Generator,
+    report: Report,
+) -> tuple[Array, float]:
+    """Better centres, and a typical row's squared distance to its own."""
+    k, centers = len(centers), centers.copy()
+    batches, steps = _batches_and_steps(rows, k, schedule)
+    mass = np.zeros(k)
+    # At first, a centre remembers about as many rows as the root of its cluster's size.
+    forgetting = min(1.0, math.sqrt(rows.n / k) / batches)
+    for step, ids in zip(range(steps), _batches(rows.n, batches, random), strict=False):
+        mass *= 1 - forgetting * math.cos(math.pi / 2 * step / steps) ** schedule.cooling
+        batch = rows.absorb(ids, centers, mass)
+        if step < REVIVALS_END * steps and (step + 1) % schedule.revival_interval == 0:
+            _revive(rows, centers, mass, batch, ids, random)
+        report(step + 1, steps, centers)
+    filled = batch.weights > 0
+    typical = np.median(batch.costs[filled] / batch.weights[filled]) if filled.any() else 0
+    return centers, float(typical)
+
+
+def _batches_and_steps(rows: ResidentRows, k: int, schedule: Schedule) -> tuple[int, int]:
+    """The batches in a pass, and the steps in all."""
+    passes = schedule.passes * min(1, math.sqrt(schedule.large_cluster * k / rows.n))
+    # Centres are dense, so it takes more sparse rows to repay a step.
+    smallest = SMALLEST_BATCH * rows.n * rows.d // max(1, rows.size)
+    size = max(smallest, int(passes * rows.n / (schedule.ample_steps / 2)))
+    batches = max(2, rows.n // max(min(size, AMPLE_BATCH), schedule.rows_per_center * k))
+    cells = rows.size + COLUMNS_FOR_A_ROW * rows.n
+    work_of_a_step = k * (cells / batches + ROWS_FOR_A_CENTER * rows.d)
+    spare_steps = min(schedule.ample_steps, int(schedule.spare_work / work_of_a_step))
+    return batches, max(schedule.least_steps, spare_steps, round(passes * batches))
+
+
+def _batches(n: int, batches: int, random: np.random.Generator) -> Iterator[Array]:
+    """Each batch takes one row from every stretch of X, so sorted rows do no harm."""
+    runs = np.arange(0, n, batches)
+    while True:
+        offsets = random.integers(batches, size=len(runs))
+        for batch in range(batches):
+            ids = runs + (offsets + batch) % batches
+            yield ids[ids < n]
+
+
+def _uses_of_a_half(
+    rows: ResidentRows, centers: Array, mass: Array, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """A random half of the centres, and the cost of handing each one's rows to the other half.
+
+    The least useful come first. Any number may leave together, as their stand-ins stay.
+    """
+    free, staying = np.array_split(random.permutation(len(centers)), 2)
+    nearest = LocalRows(centers[free], None, rows.resources).nearest(centers[staying], measure=True)
+    uses = mass[free] * nearest.squares
+    order = np.argsort(uses, kind="stable")
+    return free[order], uses[order]
+
+
+def _revive(
+    rows: ResidentRows,
+    centers: Array,
+    mass: Array,
+    batch: Batch,
+    ids: Array,
+    random: np.random.Generator,
+) -> None:
+    """Use centres that a neighbour could stand in for to split the costliest clusters."""
+    free, uses = _uses_of_a_half(rows, centers, mass, random)
+    bar = IDLE * np.median(uses)
+    count = max(1, int(np.count_nonzero(uses <= bar)))
+    idle, uses = free[:count], uses[:count]
+    # A cluster's mean cost is known well from one batch, and its mass from many.
+    costs = batch.costs * mass / np.where(batch.weights > 0, batch.weights, 1)
+    costs[idle] = 0
+    donors = np.argsort(-costs, kind="stable")[: len(idle)]
+    # Even where none is idle, the least useful centre leaves if the gain is plain.
+    pays = uses < costs[donors] * np.where(uses <= bar, 1 / 2, 1 / 8)
+    idle, donors = idle[pays], donors[pays]
+    some_rows = np.zeros(len(centers), ids.dtype)
+    np.maximum.at(some_rows, batch.labels, ids)
+    members = rows.take(some_rows[donors])
+    nudge = NUDGE * (members - centers[donors])
+    centers[idle] = centers[donors] + nudge
+    centers[donors] -= nudge
+    mass[idle] = mass[donors] = mass[donors] / 2

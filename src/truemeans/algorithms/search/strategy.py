@@ -1,0 +1,206 @@
+"""Which search runs on which rows. That depends on their shape and on the effort alone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.algorithms.lloyd import lloyd
+from truemeans.algorithms.search import effort as efforts
+from truemeans.algorithms.search.annealing import anneal
+from truemeans.algorithms.search.condensing import condense
+from truemeans.algorithms.search.effort import UNLIMITED, Effort
+from truemeans.algorithms.search.exchange import exchange
+from truemeans.algorithms.search.size_limited import improved_within
+from truemeans.algorithms.search.splitting import TINY
+from truemeans.algorithms.seeding import filled_to, random_rows
+from truemeans.backends.base import ResidentRows, Rows
+from truemeans.backends.dataset import Dataset, Rules
+from truemeans.core.costs import Cost
+from truemeans.core.types import Array, Report, SizeLimits
+from truemeans.cpu.search.chains import best_by_swaps
+from truemeans.cpu.search.one_column import optimal_centers
+from truemeans.cpu.search.single_moves import move_rows_singly
+
+# Swaps find the best arrangement of few centres. With more, annealing does better in the same time,
+# unless the rows are narrow or few.
+FEW_CENTERS, MOST_CENTERS_FOR_SWAPS = 32, 128
+WIDEST_FOR_MANY_SWAPS = 20
+MOST_ROWS_UNCONDENSED, MOST_WORK_UNCONDENSED = 4096, 2**24
+# Swaps work on dense rows, so wide and sparse ones are left to annealing.
+WIDEST_MADE_DENSE, MOST_CELLS_MADE_DENSE = 48, 2**17
+FEWEST_ROWS_FOR_A_POINT = 16  # In the sample that is condensed.
+# Beyond this ratio, float64 sums lose the light rows, and the optimum is checked against swaps.
+WIDEST_WEIGHTS_TO_SOLVE = 1e9
+# With fewer rows to a cluster, their own pull on its centre traps Lloyd. With more, Hartigan's
+# method gains only a few parts in 10,000, which small jobs can still afford.
+FEW_ROWS_TO_A_CLUSTER, MOST_ROWS_TO_A_CLUSTER, SMALL_JOB = 100, 1000, 2**26
+LEAST_GAIN_OF_A_PASS = 1e-4
+LEAST_LIMITED_SAMPLE = 4096
+TRIAL_RULES = Rules(max_iter=60, relocate=True)
+
+# Budgets must not depend on the machine, so these count work, in about processor cycles.
+SWEEP = Cost(row=8, cell=1 / 4, product=1 / 16)
+# A row or a centre has overheads of its own, worth so many columns or centres.
+OVERHEAD_IN_A_SWAP, OVERHEAD_IN_A_FIT, OVERHEAD_IN_TRIALS = 16, 8, 4
+# The swaps' budget grows by its least amount for each so much work in a fit, up to so many rows.
+WORK_TO_DOUBLE_SWAPS, MOST_ROWS_COUNTED = 1e6, 2**16
+
+
+class Start(NamedTuple):
+    centers: Array
+    small_shift: float = 0.0  # Lloyd need not go on after a total squared shift below this.
+    most_updates: int = UNLIMITED
+    is_optimal: bool = False
+    moved_rows_singly: bool = False  # Whether Hartigan's method has had all the rows.
+
+
+class Search(NamedTuple):
+    effort: Effort
+    random: np.random.Generator
+    report: Report
+
+    def run(
+        self, rows: Rows, k: int, sizes: SizeLimits | None, most_updates: int
+    ) -> tuple[Dataset, Start]:
+        """The dataset for Lloyd's loop, and its start."""
+        sample = efforts.rows_to_search(rows, k, self.effort, self.random)
+        if sizes is None:
+            sample_sizes, start = None, self._unlimited(sample, k)
+        else:
+            start = self._limited(sample, k, sample_sizes := sizes.scaled(sample.n, rows.n))
+        if sample.n < rows.n:
+            start = self._finished_on(sample, start, sample_sizes)
+        del sample  # Its memory is needed.
+        return self._mended(rows, start, sizes, most_updates)
+
+    def _unlimited(self, rows: ResidentRows, k: int) -> Start:
+        effort, random, report = self
+        if k == 1:
+            return Start(random_rows(rows, 1, random), is_optimal=True)
+        rows, candidates = _mostly_weighted(rows), []
+        if rows.d == 1 and effort.solves_one_column:
+            values, weights = _distinct_values(rows)
+            candidates.append(filled_to(optimal_centers(values, weights, k)[:, None], k))
+            is_exact = weights.max() <= WIDEST_WEIGHTS_TO_SOLVE * weights.min()
+            if is_exact or not _suits_swaps(rows, k):
+                return Start(candidates[0], is_optimal=is_exact)
+        if not _suits_swaps(rows, k):
+            centers = random_rows(rows, k, random)
+            centers, row_cost = anneal(rows, centers, effort.schedule, random, report)
+            return Start(centers, k * row_cost * effort.settled**2)
+        size = max(effort.least_points, effort.points_per_center * k)
+        for table in range(effort.tables):
+            found = self._by_swaps(rows, k, size)
+            candidates += found if effort.tables > 1 else found[:1]
+            report(table + 1, effort.tables, candidates[0])
+        if len(candidates) == 1:
+            return Start(candidates[0], moved_rows_singly=rows.n <= 2 * size)
+        return Start(min((_polished(rows, each) for each in candidates), key=lambda p: p[0])[1])
+
+    def _limited(self, rows: ResidentRows, k: int, sizes: SizeLimits) -> Start:
+        """Swaps on a sample, from the centres that would be best without the limits."""
+        effort, random, report = self
+        centers = self._mended(rows, self._unlimited(rows, k), None, 0)[1].centers
+        sample, sample_size = rows, max(LEAST_LIMITED_SAMPLE, effort.limited_rows * k)
+        if rows.n > 2 * sample_size:
+            ids = np.sort(random.choice(rows.n, sample_size, replace=False))
+            if rows.weights is None or rows.weights[ids].any():
+                sample, sizes = rows.subset(ids), sizes.scaled(sample_size, rows.n)
+        centers, inertia = improved_within(
+            sample, centers, sizes, effort.limited_sweeps, random, report
+        )
+        if sample is rows:
+            return Start(centers)
+        row_cost = inertia / (sample.n if sample.weights is None else sample.weights.sum())
+        return Start(centers, k * row_cost * effort.settled**2)
+
+    def _finished_on(self, sample: Rows, start: Start, sizes: SizeLimits | None) -> Start:
+        """Run Lloyd on the sample, so that all rows need only a few passes."""
+        dataset, start = self._mended(sample, start, sizes, TRIAL_RULES.max_iter)
+        rules = Rules(start.most_updates, relocate=True, small_shift=start.small_shift)
+        centers = lloyd(dataset, start.centers, rules).centers
+        row_costs = dataset.cluster_costs() / np.maximum(dataset.mass(), TINY)
+        small_shift = len(centers) * float(np.median(row_costs)) * self.effort.settled**2
+        return Start(centers, small_shift, self.effort.passes_after_sample)
+
+    def _mended(
+        self, rows: Rows, start: Start, sizes: SizeLimits | None, most_updates: int
+    ) -> tuple[Dataset, Start]:
+        """Mend what the search missed in these rows, and fix how many updates Lloyd may make."""
+        effort, k = self.effort, len(start.centers)
+        affordable = int(effort.lloyd_work // SWEEP.of(rows.n, rows.d, k))
+        most_updates = min(most_updates, start.most_updates, 1 if k == 1 else affordable)
+        dataset, centers = rows.dataset(k, most_updates + 1, sizes), rows.projected(start.centers)
+        if sizes is None and not start.is_optimal and k > 1:
+            exchanged = exchange(rows, dataset, centers, effort.exchanges, self.random, self.report)
+            if exchanged is not centers or not start.moved_rows_singly:
+                centers = _moved_singly(rows, dataset, exchanged, effort.single_move_passes)
+        return dataset, start._replace(centers=centers, most_updates=most_updates)
+
+    def _by_swaps(self, rows: ResidentRows, k: int, size: int) -> list[Array]:
+        """Each chain's centres, from swaps on a table of about `size` points, the best first."""
+        effort, random = self.effort, self.random
+        work = min(rows.n, MOST_ROWS_COUNTED) * (rows.d + OVERHEAD_IN_A_FIT) * math.sqrt(k)
+        budget = effort.swaps._replace(
+            work=effort.swaps.work * (1 + work / WORK_TO_DOUBLE_SWAPS),
+            trials=min(
+                effort.swaps.trials * (k + OVERHEAD_IN_TRIALS), effort.trials_per_pair * k**2
+            ),
+        )
+        most_rows = min(effort.most_rows, effort.most_cells // rows.d)
+        rows = rows.sample(max(most_rows, FEWEST_ROWS_FOR_A_POINT * size), random)
+        points, weights = condense(rows, size if rows.n > 2 * size else rows.n, random)
+        seeds = random.integers(2**63, size=budget.chains)
+        found = best_by_swaps(points, weights, k, budget, seeds, rows.resources.threads or 1)
+        return [filled_to(centers, k) for centers in found]
+
+
+def _moved_singly(rows: Rows, dataset: Dataset, centers: Array, passes: int) -> Array:
+    """Hartigan's method, where clusters have few enough rows for it to matter."""
+    k = len(centers)
+    most_rows = MOST_ROWS_TO_A_CLUSTER if rows.size * k < SMALL_JOB else FEW_ROWS_TO_A_CLUSTER
+    if not passes or rows.n >= k * most_rows:
+        return centers
+    dataset.sweep(centers)
+    means, mass, labels = dataset.means(), dataset.mass(), dataset.labels().copy()
+    inertia, local = dataset.cluster_costs().sum(), rows.fetched(np.arange(rows.n))
+    weights = np.ones(rows.n) if local.weights is None else local.weights
+    for _ in range(passes if inertia else 0):
+        gain = move_rows_singly(local.X, weights, labels, means, mass, local.thread_count)
+        if gain <= LEAST_GAIN_OF_A_PASS * inertia:
+            break
+    return rows.projected(means)
+
+
+def _mostly_weighted(rows: ResidentRows) -> ResidentRows:
+    """Batches and samples count rows, so rows without weight must not be the majority."""
+    if rows.weights is None or 2 * np.count_nonzero(rows.weights) > rows.n:
+        return rows
+    return rows.subset(np.flatnonzero(rows.weights))
+
+
+def _distinct_values(rows: ResidentRows) -> tuple[Array, Array]:
+    """Of the only column: the ascending values that have weight, and that weight."""
+    column = rows.take(slice(None))[:, 0]
+    if rows.weights is None:
+        values, counts = np.unique(column, return_counts=True)
+        return values, counts.astype(np.float64)
+    values, places = np.unique(column, return_inverse=True)
+    weights = np.bincount(places, rows.weights)
+    return values[weights > 0], weights[weights > 0]
+
+
+def _suits_swaps(rows: Rows, k: int) -> bool:
+    n, d = rows.n, rows.d
+    if d > WIDEST_MADE_DENSE and n * d > max(rows.size, MOST_CELLS_MADE_DENSE):
+        return False
+    work = n * (d + OVERHEAD_IN_A_SWAP) * (k + OVERHEAD_IN_A_SWAP)
+    is_small = n <= MOST_ROWS_UNCONDENSED and work <= MOST_WORK_UNCONDENSED
+    return k <= (MOST_CENTERS_FOR_SWAPS if is_small or d <= WIDEST_FOR_MANY_SWAPS else FEW_CENTERS)
+
+
+def _polished(rows: Rows, centers: Array) -> tuple[float, Array]:
+    dataset = rows.dataset(len(centers), TRIAL_RULES.max_iter)
+    centers = lloyd(dataset, rows.projected(centers), TRIAL_RULES).centers
+    return dataset.summary().inertia, centers

@@ -1,0 +1,178 @@
+"""Many problems of one shape in one call."""
+
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from truemeans.api.kmeans import result_of
+from truemeans.api.result import Result
+from truemeans.backends.base import Backend
+from truemeans.backends.open import backend_for
+from truemeans.core import threads as pool
+from truemeans.core.resources import Resources
+from truemeans.core.types import Array
+from truemeans.fit import options
+from truemeans.fit.progress import Monitor
+from truemeans.fit.settings import settings_for
+from truemeans.io import inputs
+
+# Cells times centres. A smaller fit is mostly Python, which threads would only queue for.
+LEAST_WORK_FOR_A_THREAD = 2**19
+
+
+def _stacked(arrays: list[Any]) -> Any:
+    return (
+        np.array(arrays)
+        if isinstance(arrays[0], np.ndarray)
+        else sys.modules["torch"].stack(arrays)
+    )
+
+
+class BatchResult:
+    """The attributes of `Result`, each with a leading axis of problems. `[i]` gives a `Result`."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self.centers = _stacked([result.centers for result in results])
+        self.labels = _stacked([result.labels for result in results])
+        self.sizes = _stacked([result.sizes for result in results])
+        self.inertia = np.array([result.inertia for result in results])
+        self.score = np.array([result.score for result in results])
+        self.n_iter = np.array([result.n_iter for result in results])
+        self.stopped_by = np.array([result.stopped_by for result in results])
+        self.converged = np.array([result.converged for result in results])
+        self._results = [
+            Result(**{**vars(result), "centers": self.centers[i], "labels": self.labels[i]})
+            for i, result in enumerate(results)
+        ]
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __getitem__(self, index: int) -> Result:
+        return self._results[index]
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self._results)
+
+    def __repr__(self) -> str:
+        problems, k, d = self.centers.shape
+        return f"BatchResult({problems} problems, k={k}, d={d}, inertia={self.inertia.sum()})"
+
+    def predict(self, Xs: Any) -> Array:
+        """(B, m) labels for (B, m, d) other rows."""
+        problems = _as_problems(Xs, None)[1]
+        if len(problems) != len(self):
+            raise ValueError(f"Xs holds {len(problems)} problems, but the fit had {len(self)}")
+        return _stacked([result.predict(X) for result, X in zip(self, problems, strict=True)])  # type: ignore[no-any-return]
+
+
+class _CancelledError(Exception):
+    pass
+
+
+class _Cancellable(Monitor):
+    """Lets one thread's error, or Ctrl-C, end the fits on the others."""
+
+    def __init__(self, cancelled: threading.Event) -> None:
+        super().__init__(progress=False, callback=None)
+        self.cancelled = cancelled
+
+    def show(self, stage: str, done: int, total: int | None) -> None:
+        if self.cancelled.is_set():
+            raise _CancelledError
+
+
+def kmeans_batch(
+    Xs: Any,
+    k: int | None = None,
+    *,
+    init: Any = "auto",
+    weights: Any = None,
+    metric: str = "euclidean",
+    threads: int | None = None,
+    memory: int | str | None = None,
+    device: Any = None,
+    progress: bool | None = None,
+    **others: Any,
+) -> BatchResult:
+    """Cluster each of B problems. The result equals that of B calls of `kmeans`, in order.
+
+    Args:
+        Xs: (B, n, d), or a list of B matrices of one shape.
+        k: The number of clusters in each problem.
+        init: As for `kmeans`, or (B, k, d) to give each problem its own centres.
+        weights: (n,) for all problems, or (B, n).
+        metric, threads, memory, device, progress: As for `kmeans`. The bar counts problems.
+        **others: The other arguments of `kmeans`, except `callback` and the two files.
+    """
+    if unknown := set(others) - (set(settings_for.__kwdefaults__ or ()) - {"checkpoint"}):
+        raise TypeError(f"kmeans_batch() does not take {min(unknown)!r}")
+    kind, problems = _as_problems(Xs, device)
+    count, cancelled, results = len(problems), threading.Event(), dict[int, Result]()
+    starts, own_weights = _for_each(init, "init", 3, count), _for_each(weights, "weights", 2, count)
+    workers, share = 1, options.resources(threads, memory)
+    # With a generator as the seed, each fit must draw where the one before it left off.
+    if kind.shares_threads and not isinstance(others.get("seed"), np.random.Generator):
+        workers, share = _shared_out(
+            share, problems, k or np.size(starts[0]) // problems[0].shape[1]
+        )
+
+    def solve(worker: int, index: int, _: int) -> None:
+        X = problems[index]
+        if isinstance(X, np.ndarray) and 4 * X.nbytes <= (share.memory or 0):
+            X = np.ascontiguousarray(X)  # A slice of wider rows would waste most of each read.
+        try:
+            with options.opened(X, own_weights[index], metric, *share, device) as backend:
+                settings = settings_for(backend, k, init=starts[index], **others)
+                if not cancelled.is_set():
+                    results[index] = result_of(backend, settings, _Cancellable(cancelled))
+            if worker == 0:
+                monitor.show("k-means", len(results), count)
+        except _CancelledError:
+            pass
+        except BaseException as error:
+            cancelled.set()
+            if isinstance(error, ValueError):
+                raise ValueError(f"problem {index}: {error}") from None
+            raise
+
+    with Monitor(progress, None) as monitor:
+        try:
+            pool.run(solve, count, count * pool.LONGEST_TASK, workers, most=1)
+        finally:
+            cancelled.set()
+    return BatchResult([results[index] for index in range(count)])
+
+
+def _as_problems(Xs: Any, device: Any) -> tuple[type[Backend], list[Any]]:
+    if getattr(Xs, "ndim", 3) != 3:
+        raise ValueError(f"Xs must have shape (B, n, d), but its shape is {tuple(Xs.shape)}")
+    kind = backend_for(Xs[0] if isinstance(Xs, list | tuple) and Xs else Xs, device)
+    problems = [kind.batch_problem(X, f"Xs[{index}]") for index, X in enumerate(Xs)]
+    if not problems:
+        raise ValueError("Xs holds no problems")
+    for index, X in enumerate(problems):
+        if X.shape != problems[0].shape:
+            raise ValueError(f"Xs[{index}] has shape {X.shape}, but Xs[0] has {problems[0].shape}")
+    return kind, problems
+
+
+def _for_each(given: Any, name: str, batched_ndim: int, count: int) -> Sequence[Any]:
+    given = inputs.on_host(given)
+    is_list = isinstance(given, list) and len(given) > 0
+    if (1 + np.ndim(given[0]) if is_list else np.ndim(given)) != batched_ndim:
+        return [given] * count
+    if len(given) != count:
+        raise ValueError(f"{name} is for {len(given)} problems, but Xs holds {count}")
+    return given  # type: ignore[no-any-return]
+
+
+def _shared_out(resources: Resources, problems: list[Any], k: Any) -> tuple[int, Resources]:
+    """How many problems run at once, and the resources of each."""
+    threads, memory = resources.settled(problems[0])
+    is_small = problems[0].size * options.whole_number(k, "k", 0) < LEAST_WORK_FOR_A_THREAD
+    workers = 1 if is_small or len(problems) < 2 * (threads or 1) else threads or 1
+    return workers, Resources((threads or 1) // workers, (memory or 0) // workers)

@@ -1,0 +1,123 @@
+"""How many clusters the data holds."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from truemeans.algorithms.candidates import candidates_among
+from truemeans.algorithms.silhouette import Sample
+from truemeans.backends.local.backend import LocalBackend
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core import limits, machine
+from truemeans.core.choices import METRICS
+from truemeans.core.types import Array
+from truemeans.fit import options
+from truemeans.fit.progress import Monitor
+from truemeans.fit.run import fit_rows
+from truemeans.fit.settings import Settings, settings_for
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A table with an entry for each k that was tried, and a suggestion. Print it to see both.
+
+    Attributes:
+        k: The suggested number of clusters; 1 if the data shows none.
+        ks: The numbers that were tried, ascending.
+        inertias, scores: As in `Result`.
+        silhouettes: From -1 to 1, on a sample of 2,000 to 4,000 rows; NaN for one cluster.
+        centers: The (k, d) centres for each k, to pass to `kmeans` as `init`.
+        candidates: Up to three values of k, each with its reason. The first is `k`.
+    """
+
+    k: int
+    ks: Array
+    inertias: Array
+    scores: Array
+    silhouettes: Array
+    centers: dict[int, Array] = field(repr=False)
+    candidates: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.k > 1
+
+    def __str__(self) -> str:
+        table = zip(self.ks, self.inertias, self.scores, self.silhouettes, strict=True)
+        lines = [f"{k:6}{cost:14.6g}{share:9.4f}{width:12.4f}" for k, cost, share, width in table]
+        lines += [f"k={k}: {reason}" for k, reason in self.candidates.items()]
+        verdict = f"Suggested k: {self.k}"
+        if not self.has_clusters:
+            verdict = "The data shows no clusters: no k separates it better than uniform noise."
+        return "\n".join(
+            [f"{'k':>6}{'inertia':>14}{'score':>9}{'silhouette':>12}", *lines, verdict]
+        )
+
+
+def choose_k(
+    X: Any,
+    ks: Iterable[int],
+    *,
+    effort: str = "balanced",
+    seed: int | np.random.Generator | None = 0,
+    weights: Any = None,
+    metric: str = "euclidean",
+    threads: int | None = None,
+    memory: int | str | None = None,
+) -> Choice:
+    """Cluster X for each k in `ks`, and suggest the one whose clusters stand furthest apart.
+
+    Each fit is that of `kmeans` with the same arguments.
+    """
+    if not isinstance(ks, Iterable):
+        raise TypeError(
+            f"ks must list the numbers of clusters to try, such as range(2, 11), not {ks!r}"
+        )
+    if len(listed := list(itertools.islice(ks, limits.MOST_KS_TRIED + 1))) > limits.MOST_KS_TRIED:
+        raise ValueError(f"up to {limits.MOST_KS_TRIED:,} values of k can be tried at once")
+    metric, resources = (
+        options.one_of(metric, "metric", *METRICS),
+        options.resources(threads, memory),
+    )
+    # The silhouette needs each row's label and weight, so the rows are brought to this process.
+    with LocalBackend(X, weights, metric, resources) as backend:
+        n, d = backend.shape()
+        counts = sorted({options.cluster_count(k, n) for k in listed})
+        if not counts or counts[-1] < 2:
+            raise ValueError("ks must hold at least one k of 2 or more")
+        settings = settings_for(backend, counts[-1], effort=effort, seed=seed)
+        machine.check_room(8 * sum(counts) * d, "the centres for every k", "try fewer")
+        return _choice_among(counts, backend.rows().checked(), settings)
+
+
+def _choice_among(counts: list[int], rows: LocalRows, settings: Settings) -> Choice:
+    centers, inertias, scores = {}, {}, {}
+    for k in sorted({1, *counts}):
+        fit = fit_rows(rows, settings._replace(k=k), Monitor(False, None))
+        centers[k], inertias[k], scores[k] = fit.centers, fit.inertia, fit.score
+    random = np.random.default_rng(settings.seed)
+    sample = Sample(rows, fit.labels, random)
+    silhouettes = {k: sample.silhouette(centers[k]) for k in counts}
+
+    structureless, blur = sample.structureless(random)
+    noise = LocalRows(structureless, None, rows.resources).checked()
+    noise_sample = Sample(noise, np.zeros(noise.n, int), random, blur)
+
+    def silhouette_of_noise(k: int) -> float:
+        usual = settings._replace(k=min(k, noise.n), effort="balanced", seed=random)
+        return noise_sample.silhouette(fit_rows(noise, usual, Monitor(False, None)).centers).mean
+
+    candidates = candidates_among(inertias, silhouettes, silhouette_of_noise, noise.n)
+    suggested = next(iter(candidates), 1)
+    return Choice(
+        suggested,
+        np.array(counts),
+        np.array([inertias[k] for k in counts]),
+        np.array([scores[k] for k in counts]),
+        np.array([silhouettes[k].mean for k in counts]),
+        {k: centers[k] for k in sorted({suggested, *counts})},
+        candidates,
+    )

@@ -1,0 +1,36 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass, field
+
+from truemeans.api.model import Model
+from truemeans.backends.dataset import Stop
+from truemeans.core.types import Array, Sweep
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Model):
+    """A clustering. Everything in it belongs to `centers`, over all rows.
+
+    Attributes:
+        centers: (k, d) float64.
+        labels: (n,) int32, each row's cluster: its nearest centre, unless sizes were limited.
+        sizes: (k,) int64, the number of rows with each label.
+        inertia: The weighted sum of squared distances from the rows to their centres.
+        score: The share of the data's variance that the centres explain, from 0 to 1.
+        n_iter: The updates made, counting a last one that changed nothing.
+        stopped_by: "unchanged", "tol", "max_iter" or "callback".
+        sweeps: For each pass over the rows, the method that ran and how much it skipped.
+    """
+
+    labels: Array = field(repr=False)
+    sizes: Array
+    inertia: float
+    score: float
+    n_iter: int
+    stopped_by: Stop
+    sweeps: tuple[Sweep, ...] = field(repr=False)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the centres stopped moving, altogether or to within `tol`."""
+        return self.stopped_by in ("unchanged", "tol")

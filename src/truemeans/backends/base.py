@@ -1,0 +1,179 @@
+"""What each back end provides: a `Backend` for the caller's X, and `Rows` for the algorithms."""
+
+import abc
+import contextlib
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from truemeans.backends import cosine
+from truemeans.backends.dataset import Dataset
+from truemeans.backends.sampling import spread_out
+from truemeans.core import limits, machine
+from truemeans.core.blocks import dense_rows
+from truemeans.core.resources import Resources
+from truemeans.core.types import Array, SizeLimits, Sliceable
+from truemeans.cpu.engine import Batch, CostTracker
+from truemeans.io import inputs
+
+if TYPE_CHECKING:
+    from truemeans.backends.local.rows import LocalRows
+
+T = TypeVar("T")
+
+# The least memory for each cell of the centres, by measurement.
+BYTES_FOR_LLOYD, BYTES_WITHOUT_LLOYD, BYTES_FOR_SEEDING = 36, 16, 8
+
+
+class Rows(abc.ABC):
+    """Weighted rows under a metric, before any k is fixed. For cosine they have length one."""
+
+    n: int
+    d: int
+    size: int  # The number of cells that are stored.
+    resources: Resources
+    is_cosine: bool
+
+    @abc.abstractmethod
+    def dataset(self, k: int, sweeps: int, sizes: SizeLimits | None = None) -> Dataset:
+        """These rows, prepared for about so many sweeps by k centres."""
+
+    @abc.abstractmethod
+    def sample(self, count: int, random: "np.random.Generator") -> "ResidentRows":
+        """Up to `count` rows, drawn uniformly from those that have weight; or else all."""
+
+    @abc.abstractmethod
+    def fetched(self, ids: Array) -> "LocalRows":
+        """Some rows, in ascending order, where this process's kernels can read them."""
+
+    @abc.abstractmethod
+    def digest(self) -> str:
+        """Of the rows and their weights."""
+
+    def checked(self) -> Self:
+        """Check all values now, since a fault that was met in a sample could not name its row."""
+        return self
+
+    def projected(self, centers: Array) -> Array:
+        """The nearest centres that the metric allows: the same array, if it allows all."""
+        if not self.is_cosine:
+            return centers
+        first_axis = np.broadcast_to(np.eye(1, self.d), centers.shape)
+        return cosine.project(centers.copy(), first_axis, self.resources)
+
+
+class ResidentRows(Rows):
+    """Rows in this process's memory, files or GPU. Any few are quick to read, as searches need."""
+
+    X: Sliceable
+    weights: Array | None
+
+    @abc.abstractmethod
+    def subset(self, ids: Array) -> Self: ...
+
+    @abc.abstractmethod
+    def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
+        """Blend rows into their nearest running means, which stand for `mass`, in place."""
+
+    @abc.abstractmethod
+    def cost_tracker(self, trials: int) -> CostTracker: ...
+
+    def take(self, ids: Array | slice) -> Array:
+        """A few rows, dense and in float64."""
+        return dense_rows(self.X, ids)
+
+    def sample(self, count: int, random: "np.random.Generator") -> Self:
+        if count >= self.n:
+            return self
+        if self.weights is None:
+            return self.subset(spread_out(self.n, count, random))
+        weighted = np.flatnonzero(self.weights)
+        return self.subset(weighted[spread_out(len(weighted), count, random)])
+
+    def digest(self) -> str:
+        return self.fetched(np.arange(self.n)).digest()
+
+
+class Backend(abc.ABC):
+    """The caller's X and weights, which are not read until a method needs them."""
+
+    # Whether the problems of a batch may be fitted on several threads at once.
+    shares_threads: ClassVar[bool] = True
+
+    def __init__(
+        self, X: Any, weights: Any, metric: str, resources: Resources, device: Any = None
+    ) -> None:
+        self.given, self.given_weights, self.device = X, weights, device
+        self.metric, self.resources = metric, resources
+        self._held: contextlib.ExitStack | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._held is not None:
+            self._held.__exit__(*error)
+
+    def hold(self, context: contextlib.AbstractContextManager[T]) -> T:
+        """Enter a context until this back end is closed."""
+        self._held = self._held or contextlib.ExitStack()
+        return self._held.enter_context(context)
+
+    @abc.abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """This may have to load the rows."""
+
+    @abc.abstractmethod
+    def check_options(self, **given: Any) -> None:
+        """Refuse by name any option that this back end does not take, unless it is None."""
+
+    @abc.abstractmethod
+    def rows(self) -> Rows:
+        """For a fit."""
+
+    @abc.abstractmethod
+    def assign(self, centers: Any, measure: bool) -> tuple[Any, Any]:
+        """The labels, and if `measure` the distances, for centres as the caller gave them."""
+
+    def wrap(self, centers: Array, labels: Any, sizes: Array) -> tuple[Any, Any, Any]:
+        """A fit's arrays, in the kind that suits X."""
+        return centers, labels, sizes
+
+    def inertia(self, centers: Array) -> float:
+        rows = self.rows()
+        dataset = rows.dataset(len(centers), 1)
+        dataset.sweep(self.known_centers(centers, "centers", rows.d))
+        return dataset.summary().inertia
+
+    def distance_table(self, centers: Array, dtype: type) -> Any:
+        """(n, k) Euclidean distances."""
+        raise ValueError("transform needs X on the host")
+
+    def known_centers(self, given: Any, name: str, d: int) -> Array:
+        """The caller's centres, checked and suited to the metric. It may be the caller's array."""
+        centers = inputs.as_centers(given, name, d)
+        if self.metric == "cosine":
+            return cosine.given_centers(centers, name, self.resources)
+        return centers
+
+    def check_room(self, k: int, cell_bytes: int) -> None:
+        """For what no budget can shrink: the centres with their sums, and the labels."""
+        limits.check_cluster_count(k)
+        n, d = self.shape()
+        if (needed := cell_bytes * k * d + self._bytes_for_rows()) > machine.BYTES_THAT_SURELY_FIT:
+            what = f"a fit of {n:,} rows to {k:,} centres of {d:,} columns"
+            machine.check_room(needed, what, "use a smaller k or fewer columns, or rows in a file")
+
+    def _bytes_for_rows(self) -> int:
+        return 0
+
+    @staticmethod
+    def batch_problem(X: Any, name: str) -> Any:
+        """One problem of a batch, in a form that has a shape."""
+        return inputs.as_rows(X, name)
+
+
+def refuse(place: str, advice: str, **given: Any) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise ValueError(f"{name} does not work {place}: leave it out, or {advice}")

@@ -1,0 +1,144 @@
+"""Rows that this process's kernels can read."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from truemeans.backends import cosine
+from truemeans.backends.base import ResidentRows
+from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
+from truemeans.backends.local import planner
+from truemeans.backends.resident import ResidentDataset
+from truemeans.core import limits, paging
+from truemeans.core.blocks import copy_rows, digest
+from truemeans.core.resources import Resources
+from truemeans.core.scratch import Allocator
+from truemeans.core.types import Array, Matrix, SizeLimits, Stored, is_dense
+from truemeans.cpu.engine import Batch, CostTracker, Nearest
+
+if TYPE_CHECKING:
+    from truemeans.cpu.magnitudes import Magnitudes
+    from truemeans.cpu.screen.labeller import ScreenLabeller
+    from truemeans.cpu.sparse.engine import SparseLabeller
+    from truemeans.cpu.sums.limbs import DataRange
+
+COLUMNS_AT_ONCE = 512
+
+
+@dataclass(eq=False)
+class LocalRows(ResidentRows):
+    X: Matrix
+    weights: Array | None
+    resources: Resources
+    is_cosine: bool = False
+    known: "Magnitudes | DataRange | None" = None  # Set once the values have been checked.
+    zero_rows: ZeroRows = NO_ZERO_ROWS
+    batch_labellers: "dict[int, ScreenLabeller | SparseLabeller | None]" = field(
+        init=False, default_factory=dict
+    )
+
+    def __post_init__(self) -> None:
+        (self.n, self.d), self.size = self.X.shape, self.X.size
+        self.thread_count = self.resources.threads or 1
+
+    @classmethod
+    def under(cls, metric: str, X: Stored, weights: Array | None, resources: Resources) -> Self:
+        if metric == "euclidean":
+            return cls(X, weights, resources)
+        unit, zeros = cosine.unit_rows(X, resources)
+        return cls(unit, zeros.weightless(weights, X.shape[0]), resources, True, None, zeros)
+
+    def checked(self) -> Self:
+        if self.known is not None:
+            return self
+        resources = self.resources.settled(self.X)
+        known = planner.magnitudes_in(self.X, resources.threads or 1)
+        limits.check_scale(known.largest)
+        return replace(self, resources=resources, known=known)
+
+    def dataset(self, k: int, sweeps: int, sizes: SizeLimits | None = None) -> ResidentDataset:
+        plan = planner.FitPlan(self.X, self.weights, k, sweeps, sizes, self.resources, self.known)
+        # Under size limits, rows of zeros must keep the places that they were given.
+        zero_rows = NO_ZERO_ROWS if sizes else self.zero_rows
+        return ResidentDataset(self, zero_rows, plan.thread_count, plan.engine_for)
+
+    def subset(self, ids: Array) -> Self:
+        """A copy, which comes out of the budget; or from a file, goes to disk if it is large."""
+        weights = None if self.weights is None else self.weights[ids]
+        threads, memory = self.resources
+        if memory is None or not paging.is_mapped(self.X):
+            X = copy_rows(self.X, ids, self.thread_count)
+        else:
+            allocator = Allocator(memory // 3)
+            X = copy_rows(self.X, ids, self.thread_count, allocator.zeros)
+            memory -= memory // 3 - allocator.left
+        resources = Resources(threads, memory)
+        return replace(self, X=X, weights=weights, resources=resources, zero_rows=NO_ZERO_ROWS)
+
+    def fetched(self, ids: Array) -> Self:
+        return self if len(ids) == self.n else self.subset(ids)
+
+    def digest(self) -> str:
+        return digest(self.X, self.weights, self.resources.threads_for(self.X, 1))
+
+    def nearest(self, centers: Array, ids: Array | None = None, measure: bool = False) -> Nearest:
+        """For all the rows; or for a batch of those that have been checked, without measuring."""
+        k, X = len(centers), self.X
+        if ids is not None:
+            if k not in self.batch_labellers:
+                self.batch_labellers = {
+                    k: planner.batch_labeller_for(X, k, len(ids), self.resources)
+                }
+            if (labeller := self.batch_labellers[k]) is not None:
+                return Nearest(labeller.nearest_to(ids, centers), np.empty(0))
+            if len(ids) < self.n or not np.array_equal(ids, np.arange(self.n)):
+                X = copy_rows(X, ids, self.thread_count)
+        return planner.nearest(X, centers, self.resources, measure)
+
+    def own_squares(self, centers: Array, labels: Array) -> Array:
+        """Each row's squared distance to the centre that `labels` gives it."""
+        return planner.own_squares(self.X, centers, labels, self.resources)
+
+    def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
+        from truemeans.cpu.search.blending import blend
+
+        labels = self.nearest(self.projected(means), ids).labels
+        weights = self.weights[ids] if weighted and self.weights is not None else np.ones(len(ids))
+        return blend(self.X, ids, weights, labels, means, mass, self.thread_count)
+
+    def means_of(self, labels: Array, weights: Array, k: int) -> tuple[Array, Array]:
+        """Roughly the means of k clusters under other weights, and the clusters' weights."""
+        from truemeans.cpu.search.blending import blend
+
+        means, mass = np.zeros((k, self.d)), np.zeros(k)
+        if len(ids := np.flatnonzero(weights)):
+            blend(self.X, ids, weights[ids], labels[ids], means, mass, self.thread_count)
+        return means, mass
+
+    def cost_tracker(self, trials: int) -> CostTracker:
+        return planner.cost_tracker_for(self.X, self.weights, trials, self.resources)
+
+    def narrowed(self) -> tuple[Self, Array | slice]:
+        """Without the columns that no sparse row uses; and the columns that are kept."""
+        if is_dense(X := self.X):
+            return self, slice(None)
+        is_used, indices = np.zeros(self.d, bool), X.indices[: X.nnz]
+        is_used[indices] = is_used[0] = True
+        columns = np.flatnonzero(is_used)
+        places = np.empty(self.d, indices.dtype)
+        places[columns] = np.arange(len(columns))
+        parts = (X.data[: X.nnz], places.take(indices), X.indptr)
+        return replace(self, X=type(X)(parts, shape=(self.n, len(columns)))), columns
+
+    def inner_products(self) -> Array:
+        """Of every pair of rows, about any origin."""
+        if not is_dense(self.X):
+            rows = self.X[:].astype(np.float64)
+            return (rows @ rows.T).toarray()  # type: ignore[no-any-return]
+        products = np.zeros((self.n, self.n))
+        for first in range(0, self.d, COLUMNS_AT_ONCE):
+            block = self.X[:, first : first + COLUMNS_AT_ONCE].astype(np.float64)
+            block -= np.median(block, axis=0)
+            products += block @ block.T
+        return products

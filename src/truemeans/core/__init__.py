@@ -1,0 +1,1 @@
+"""Types, limits, and what the machine offers: threads, memory and scratch files."""

@@ -1,0 +1,35 @@
+"""The threads and the memory that a job gets."""
+
+from typing import NamedTuple
+
+from truemeans.core import costs, machine, threads
+from truemeans.core.types import Matrix, is_dense
+
+LEAST_DEFAULT_MEMORY = 512 * 10**6
+# Smaller jobs do not ask how much memory is free.
+CELLS_THAT_SURELY_FIT = 2**18
+
+
+class Resources(NamedTuple):
+    """None stands for the default, which is looked up only when a job is large enough to care."""
+
+    threads: int | None = None
+    memory: int | None = None
+
+    def threads_for(self, X: Matrix, k: int) -> int:
+        if costs.ANY_PASS.of(1, X.size, k) < threads.WORTH_A_THREAD:
+            return 1
+        return self.threads or machine.usable_threads()
+
+    def memory_for(self, X: Matrix) -> int:
+        if self.memory is not None:
+            return self.memory
+        stored = X.nbytes if is_dense(X) else X.data.nbytes + X.indices.nbytes
+        wanted = max(LEAST_DEFAULT_MEMORY, stored)
+        if X.size < CELLS_THAT_SURELY_FIT:
+            return wanted
+        return min(wanted, machine.free_memory() * 3 // 4)
+
+    def settled(self, X: Matrix) -> "Resources":
+        """With the defaults filled in, for a job that will make many datasets."""
+        return Resources(self.threads or machine.usable_threads(), self.memory_for(X))

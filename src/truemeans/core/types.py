@@ -1,0 +1,83 @@
+"""The kinds of matrix, and the small values that every layer shares."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+Array: TypeAlias = NDArray[Any]
+Span: TypeAlias = tuple[int, ...]  # A start and a stop.
+# A search calls this with the steps done, the steps in all, and the centres so far.
+Report: TypeAlias = Callable[[int, int, Array], None]
+
+
+class Sliceable(Protocol):
+    """Any matrix whose rows can be read by indexing, wherever it is stored."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def size(self) -> int: ...  # The number of cells that are stored.
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+class CsrMatrix(Sliceable, Protocol):
+    """What we use of SciPy's CSR format. Each row's columns ascend, and none is repeated."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    nnz: int
+    dtype: np.dtype[Any]
+
+    def __init__(self, parts: tuple[Any, ...], shape: tuple[int, ...]) -> None: ...
+    def __add__(self, other: "CsrMatrix") -> "CsrMatrix": ...
+
+
+class UnitMatrix:
+    """A float64 matrix that is never stored: each stored row, divided by its length."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, stored: Array, lengths: Array) -> None:
+        self.stored, self.lengths = stored, lengths
+        self.shape, self.size, self.nbytes = stored.shape, stored.size, stored.nbytes
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, key: Any) -> Array:
+        rows = key[0] if isinstance(key, tuple) else key
+        return np.divide(self.stored[key], self.lengths[rows, None], dtype=np.float64)  # type: ignore[no-any-return]
+
+
+Stored: TypeAlias = Array | CsrMatrix  # What a caller's rows become.
+Dense: TypeAlias = Array | UnitMatrix
+Matrix: TypeAlias = Dense | CsrMatrix  # What the CPU's engines read.
+
+
+def is_dense(X: Matrix) -> "TypeIs[Dense]":
+    return isinstance(X, (np.ndarray, UnitMatrix))
+
+
+class Sweep(NamedTuple):
+    """A record of one pass that labelled every row."""
+
+    method: str
+    computed: float = 1.0  # The share of the n x k pairs whose distance was estimated.
+    refereed: float = 0.0  # The share of rows that the estimates left undecided.
+
+
+class SizeLimits(NamedTuple):
+    """The fewest and the most rows that a cluster may have."""
+
+    least: int
+    most: int
+
+    def scaled(self, part: int, whole: int) -> "SizeLimits":
+        """For a sample of the rows, rounded outwards so that it stays feasible."""
+        return SizeLimits(self.least * part // whole, -(-self.most * part // whole))

@@ -1,0 +1,1 @@
+"""The filter for rows of up to four columns."""

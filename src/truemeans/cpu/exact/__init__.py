@@ -1,0 +1,1 @@
+"""Rule 1 applied to every pair, with no filter."""

@@ -1,0 +1,1 @@
+"""Kernels for the searches. They must be repeatable, but need not be exact."""

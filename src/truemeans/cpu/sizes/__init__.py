@@ -1,0 +1,1 @@
+"""The cheapest labels that meet limits on the sizes of clusters."""

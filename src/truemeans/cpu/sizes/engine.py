@@ -1,0 +1,109 @@
+"""The engine for size limits. Each sweep starts from the prices that the last one ended with."""
+
+import math
+
+import numpy as np
+
+from truemeans.core import costs, threads
+from truemeans.core.types import Array, SizeLimits, Sweep
+from truemeans.cpu import sorting
+from truemeans.cpu.dense import DenseReader
+from truemeans.cpu.engine import Nearest
+from truemeans.cpu.sizes.flow import Quotas, balance, paths_for
+from truemeans.cpu.sizes.transfers import Assignment, survey, transfers_for
+from truemeans.cpu.sums.limbs import NO_CLUSTER, NO_WEIGHTS, Grid
+from truemeans.cpu.sums.means import Sums
+from truemeans.cpu.sums.running import RunningSums
+from truemeans.cpu.views import GIVEN_ORDER, TILE, aligned, read_only, round_up
+
+DEEPEST_LIST = 32
+MOST_LISTED = 2**25
+# The first prices come from every so many rows, if that leaves enough for each cluster.
+SAMPLING_STEP = 7
+FEWEST_SAMPLED = 24
+# Listing one row that has moved takes as long as surveying so many.
+SURVEYED_FOR_ONE_LISTED = 12
+
+
+class FlowLabeller:
+    def __init__(
+        self, dense: DenseReader, weights: Array | None, k: int, sizes: SizeLimits
+    ) -> None:
+        n, self.dense, self.k, self.sizes = dense.rows.n, dense, k, sizes
+        self.weights = NO_WEIGHTS if weights is None else read_only(weights)
+        depth = min(math.isqrt(n // k) // 3 + 1, DEEPEST_LIST, MOST_LISTED // k**2)
+        self.transfers = transfers_for(k, depth)
+        self.prices = np.zeros(self.transfers.least.shape[1])
+        self.paths = paths_for(len(self.prices))
+        self.found = np.full(round_up(n, TILE), NO_CLUSTER, np.int32)
+        self.found[:n] = np.arange(n) * k // n
+        self.order = np.zeros(n + 2 * TILE, np.uint32)
+        self.cost = costs.SURVEY_TRANSFERS.of(n, dense.rows.d, k)
+        self.distances, self.is_priced = dense.distances, False
+
+    def labels(self) -> Array:
+        return self.found[: self.dense.rows.n]
+
+    def nearest(self, centers: Array, measure: bool = False) -> Nearest:
+        """The cheapest labels that meet the limits, which need not be the nearest."""
+        self.label(centers)
+        squares = self.distances(centers, self.labels(), 0) if measure else np.empty(0)
+        return Nearest(self.labels(), squares)
+
+    def label(self, centers: Array) -> None:
+        n, k, (least, most) = self.dense.rows.n, self.k, self.sizes
+        if not self.is_priced and n >= SAMPLING_STEP * FEWEST_SAMPLED * k:
+            self.prices[:] = self._prices_of_a_sample(centers)
+        assignment = Assignment(self.dense.rows, self.weights, centers, self.found, self.prices)
+        while len(moved := self._survey(assignment)) > n // SURVEYED_FOR_ONE_LISTED:
+            pass
+        prices, counts = self.prices[:k], np.bincount(self.labels(), minlength=k)
+        wanted = np.where(prices > 0, most, np.where(prices < 0, least, counts.clip(least, most)))
+        quotas = Quotas(wanted, np.append(counts - wanted, wanted.sum() - n), least, most)
+        while not balance(assignment, self.transfers, quotas, self.paths, moved):
+            moved = moved[:0]
+        prices -= self.prices[k] if least < most else np.median(prices)
+        # Rounding may leave a price just on the wrong side of the sink's, which is now 0.
+        prices[(wanted < most) & (prices > 0) | (wanted > least) & (prices < 0)] = 0
+        self.prices[k], self.is_priced = 0, True
+
+    def _prices_of_a_sample(self, centers: Array) -> Array:
+        rows = DenseReader(self.dense.X[::SAMPLING_STEP], self.dense.thread_count)
+        weights = self.weights[::SAMPLING_STEP].copy()
+        sizes = self.sizes.scaled(rows.rows.n, self.dense.rows.n)
+        sample = FlowLabeller(rows, weights, self.k, sizes)
+        sample.label(centers)
+        return sample.prices
+
+    def _survey(self, assignment: Assignment) -> Array:
+        """Gives the rows that moved."""
+        before, k = self.labels().copy(), self.k
+        starts = np.append(0, sorting.sort_rows(before, k, 0, self.order, self.dense.thread_count))
+        # With no prices, rule 2 holds. With them, many rows tie, and moving those is only work.
+        keeps_ties = bool(self.prices.any())
+
+        def survey_span(_: int, *span: int) -> None:
+            columns = aligned((self.dense.rows.d, TILE), np.float64)
+            table = aligned((k + TILE, TILE), np.float64)
+            survey(assignment, self.order, starts, span, keeps_ties, self.transfers, columns, table)
+
+        threads.run(survey_span, k, self.cost, self.dense.thread_count)
+        return np.flatnonzero(before != self.labels())
+
+
+class FlowEngine(FlowLabeller):
+    def __init__(self, dense: DenseReader, grid: Grid, k: int, sizes: SizeLimits) -> None:
+        super().__init__(dense, grid.weights, k, sizes)
+        self.sums = RunningSums(dense, grid, k, threads.worth(dense.thread_count, dense.rows.n))
+
+    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
+        self.label(centers)
+        n, sums = self.dense.rows.n, self.sums
+        threads.run(
+            lambda worker, *span: sums.follow(GIVEN_ORDER, self.found, worker, span),
+            n,
+            costs.FOLLOW_LABELS.of(n),
+            sums.thread_count,
+            TILE,
+        )
+        return sums, Sweep("flow")

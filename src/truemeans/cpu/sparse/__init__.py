@@ -1,0 +1,1 @@
+"""The screen, the referee and the sums for CSR rows."""

@@ -1,0 +1,1 @@
+"""Rule 3: exact sums, and means that are rounded once."""

@@ -1,0 +1,99 @@
+"""Runs a fit: finds a start, runs Lloyd's loop from it, and sums up."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from truemeans.algorithms.lloyd import Outcome, Step, lloyd, swept_as, without_empty_clusters
+from truemeans.backends.base import Backend, Rows
+from truemeans.backends.dataset import Dataset, Rules, Stop
+from truemeans.core.types import Array, Report, Sweep
+from truemeans.fit.progress import Monitor
+from truemeans.fit.settings import Settings
+
+
+class Clustering(NamedTuple):
+    """What a fit finds. `Result` describes the fields."""
+
+    centers: Any
+    labels: Any
+    sizes: Any
+    inertia: float
+    score: float
+    n_iter: int
+    stopped_by: Stop
+    sweeps: tuple[Sweep, ...]
+    filled: int  # The number of clusters that have weight.
+
+
+def fit(backend: Backend, settings: Settings, monitor: Monitor) -> Clustering:
+    found = fit_rows(backend.rows(), settings, monitor)
+    centers, labels, sizes = backend.wrap(found.centers, found.labels, found.sizes)
+    return found._replace(centers=centers, labels=labels, sizes=sizes)
+
+
+def fit_rows(rows: Rows, settings: Settings, monitor: Monitor) -> Clustering:
+    with monitor:
+        if settings.checkpoint is None:
+            dataset, start, rules = _start(rows, settings, monitor.searched)
+            outcome = lloyd(dataset, start, rules, monitor.watcher(start))
+        else:
+            dataset, outcome = _resume(rows, settings, monitor)
+    # From given centres the answer is the textbook's, even if that leaves a cluster empty.
+    fills = isinstance(settings.init, str) and settings.rules.relocate
+    finish = without_empty_clusters if fills else swept_as
+    centers = finish(settings.center_dtype, outcome.centers, rows, dataset)
+    labels, sizes, inertia, scatter = dataset.summary()
+    # If all rows are equal, there is no variance to explain, and only a perfect answer scores.
+    score = max(0.0, 1 - inertia / scatter) if scatter else float(inertia == 0)
+    history, filled = tuple(dataset.history), int(np.count_nonzero(dataset.mass()))
+    return Clustering(
+        centers, labels, sizes, inertia, score, outcome.n_iter, outcome.stopped_by, history, filled
+    )
+
+
+def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Array, Rules]:
+    """From given centres, from drawn rows, or from a search."""
+    k, init, rules, sizes = settings.k, settings.init, settings.rules, settings.sizes
+    if not isinstance(init, str):
+        return rows.dataset(k, rules.max_iter + 1, sizes), init, rules
+    # These load the kernels, which a small fit from given centres does without.
+    from truemeans.algorithms.search import effort, strategy
+    from truemeans.algorithms.seeding import starting_rows
+
+    rows, random = rows.checked(), np.random.default_rng(settings.seed)
+    level = effort.EFFORTS[settings.effort]
+    if init != "auto":
+        start = starting_rows(
+            effort.rows_to_search(rows, k, level, random), k, init, random, report
+        )
+        return rows.dataset(k, rules.max_iter + 1, sizes), start, rules
+    dataset, found = strategy.Search(level, random, report).run(rows, k, sizes, rules.max_iter)
+    if settings.picks_tol:
+        rules = rules._replace(tol=0.0, small_shift=found.small_shift)
+    return dataset, found.centers, rules._replace(max_iter=found.most_updates)
+
+
+def _resume(rows: Rows, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
+    """Run from the checkpoint if there is one, and keep it up to date."""
+    from truemeans.fit.checkpoints import Checkpoint, State
+
+    checkpoint = Checkpoint(settings.checkpoint, rows, settings)
+    if (state := checkpoint.read()) is None:
+        dataset, start, rules = _start(rows, settings, monitor.searched)
+        checkpoint.write(state := State(start, 0, rules))
+    else:
+        left = 0 if state.stopped_by else state.rules.max_iter - state.n_iter
+        dataset, rules = rows.dataset(settings.k, left + 1), state.rules
+    if state.stopped_by:
+        monitor.reached(state.centers)
+        return dataset, Outcome(state.centers, state.n_iter, state.stopped_by)
+
+    def keep(step: Step) -> None:
+        checkpoint.write_if_due(State(step.centers, step.n_iter, rules))
+
+    watcher = monitor.watcher(state.centers)._replace(goes_on=keep)
+    outcome = lloyd(dataset, state.centers, rules, watcher, state.n_iter)
+    if outcome.stopped_by != "callback":
+        checkpoint.write(State(outcome.centers, outcome.n_iter, rules, outcome.stopped_by))
+    return dataset, outcome

@@ -1,1 +1,0 @@
-"""The back end for NVIDIA GPUs, in Triton and PyTorch."""

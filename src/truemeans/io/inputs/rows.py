@@ -1,0 +1,85 @@
+"""The rows to cluster, whether they are in memory or stored."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from truemeans.core import limits, paging
+from truemeans.core.scratch import spool_within
+from truemeans.core.types import Stored
+from truemeans.io.formats import arrays
+from truemeans.io.inputs.converting import as_array, canonical_csr, readable
+
+
+def as_rows(X: Any, name: str = "X", memory: int | None = None) -> Stored:
+    """A 2-D array or CSR matrix of real numbers. Its values are checked when they are read."""
+    if type(X) is not np.ndarray and arrays.is_stored(X):
+        whole = arrays.whole_file(X)
+        is_readable = whole is not None and (whole.dtype.isnative or not whole.ndim)
+        X = whole if is_readable else _gathered(X, name, memory)
+    if type(X) is not np.ndarray or X.ndim == 0:
+        sparse = sys.modules.get("scipy.sparse")
+        X = canonical_csr(X, name) if sparse and sparse.issparse(X) else as_array(X, name)
+    if X.size > limits.FEW_CELLS and isinstance(X, np.ndarray) and X.base is not None:
+        paging.note_mapping(X)
+    if X.ndim == 1:
+        X = X[:, None]
+    if X.ndim != 2:
+        raise ValueError(
+            f"{name} must have one row per point, but its shape is {X.shape}: reshape it, as in"
+            f" {name}.reshape(-1, {X.shape[-1]}) for one row per pixel"
+            f" or {name}.reshape({len(X)}, -1) for one row per item"
+        )
+    if X.shape[1] == 0:
+        raise ValueError(f"{name} has no columns")
+    is_dense = isinstance(X, np.ndarray)
+    if X.shape[1] > (most := limits.MOST_DENSE_COLUMNS if is_dense else limits.MOST_SPARSE_COLUMNS):
+        kind = "dense" if is_dense else "sparse"
+        raise ValueError(f"{name} has {X.shape[1]:,} columns; {kind} input may have {most:,}")
+    return readable(X, name) if is_dense else X
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """Of a data frame or Parquet data, if they are all text and all differ."""
+    is_path = isinstance(X, str | os.PathLike)
+    names = tuple(arrays.column_names_at(X) if is_path else getattr(X, "columns", ()))
+    are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if names and are_names else None
+
+
+def row_blocks(X: Any, name: str, memory: int | None) -> Iterator[Stored]:
+    """Stored rows, in blocks of one width."""
+    width = None
+    for block in arrays.blocks_of(X, memory // 16 if memory else arrays.BYTES_IN_A_BLOCK):
+        rows = as_rows(block, name)
+        if (width := width or rows.shape[1]) != rows.shape[1]:
+            raise ValueError(f"{name} has rows of {width} columns and rows of {rows.shape[1]}")
+        yield rows
+
+
+def _gathered(X: Any, name: str, memory: int | None) -> Stored:
+    """Read once, into memory or a scratch file. Kernels then pick out the rows that they need."""
+    spool, sparse = spool_within(memory), []
+    for rows in row_blocks(X, name, memory):
+        if not isinstance(rows, np.ndarray):
+            sparse.append(rows)
+        elif len(rows):
+            if spool.count and not np.can_cast(rows.dtype, spool.dtype):
+                earlier, spool = spool.array(), spool_within(memory)
+                for block in row_blocks(earlier, name, memory):
+                    spool.append(np.asarray(block, np.result_type(earlier, rows)))
+            spool.append(rows.astype(spool.dtype, copy=False) if spool.count else rows)
+    if not spool.count and not sparse:
+        raise ValueError(f"{name} has no rows")
+    if spool.count and sparse:
+        raise ValueError(f"{name} has both dense and sparse chunks: make them all one kind")
+    return stacked(sparse) if sparse else spool.array()
+
+
+def stacked(blocks: Sequence[Any]) -> Stored:
+    if isinstance(blocks[0], np.ndarray):
+        return np.asarray(np.concatenate(blocks))
+    return sys.modules["scipy.sparse"].vstack(blocks, format="csr")  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""The rows again, with their clusters."""
