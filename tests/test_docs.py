@@ -14,7 +14,7 @@ from helpers import run_python
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 PROSE = {"benchmarks.md", "contract.md", "how-it-works.md"}
-NEEDS_A_GPU = {"gpu.md"}  # tests/gpu runs it.
+NEEDS_A_GPU = {"gpu.md"}  # The GPU's tests run it.
 
 
 def run_shell(command):

@@ -162,8 +162,8 @@ class SparseCosts(SparseLabeller):
 
     def gains(self, candidates: Array) -> Array:
         def measure(_: int, i: int, __: int) -> Array:
-            found: Array = self.distances(candidates[i : i + 1], self.first, 0)
-            return np.minimum(self.costs, found, out=found)
+            found = self.distances(candidates[i : i + 1], self.first, 0)
+            return np.asarray(np.minimum(self.costs, found))
 
         cost = len(candidates) * self.cost
         self.trials = threads.run(measure, len(candidates), cost, self.thread_count, most=1)
