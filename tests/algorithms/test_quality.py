@@ -151,3 +151,19 @@ def test_size_limits_are_searched_in_regions_without_loss():
     result = kmeans(X, 300, min_size=6, max_size=6)
     assert set(result.sizes) == {6}
     assert result.inertia <= kmeans(X, init=truth, min_size=6, max_size=6).inertia * 1.001
+
+
+def test_centres_are_shared_out_well_among_curves():
+    """Along a line of length L, m centres cost L^2 / (12 m^2) a row, so the optimum is known."""
+    random, lengths = np.random.default_rng(0), np.geomspace(1, 12, 12)
+    along = np.linspace(0, 1, 1000)[:, None, None] * lengths[:, None] * np.eye(12, 30)
+    X = (along + 100 * random.normal(size=(12, 30))).reshape(-1, 30)
+    shares = 90 * lengths ** (2 / 3) / (lengths ** (2 / 3)).sum()
+    assert kmeans(X, 90).inertia < 1.02 * (1000 * lengths**2 / (12 * shares**2)).sum()
+
+
+def test_repeated_rows_move_together():
+    random = np.random.default_rng(0)
+    distinct, repeats = random.normal(size=(60, 60)), random.zipf(1.5, 60).clip(0, 100)
+    weighted = kmeans(distinct, 20, weights=repeats, effort="best").inertia
+    assert kmeans(distinct.repeat(repeats, axis=0), 20).inertia < 1.003 * weighted

@@ -18,6 +18,7 @@ def condense(rows: ResidentRows, size: int, random: np.random.Generator) -> tupl
     if rows.n <= size:
         points = rows.take(np.arange(rows.n))
         weights = np.ones(rows.n) if rows.weights is None else rows.weights
+        points, weights = _without_repeats(points, weights, random)
     else:
         dataset = rows.dataset(size, 2)
         seeds = rows.take(random_ids(rows, max(1, int(size * FIRST_SHARE)), random))
@@ -27,3 +28,16 @@ def condense(rows: ResidentRows, size: int, random: np.random.Generator) -> tupl
         dataset.sweep(seeds)
         points, weights = dataset.means(), dataset.mass()
     return points[weights > 0], weights[weights > 0]
+
+
+def _without_repeats(
+    points: Array, weights: Array, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Equal rows must move between clusters together, which single moves would never do."""
+    keys = np.einsum("ij,j->i", points, random.random(points.shape[1]))
+    order = np.argsort(keys, kind="stable")
+    if np.diff(keys[order]).all():
+        return points, weights
+    points = points[order]
+    starts = np.flatnonzero(np.append(True, (points[1:] != points[:-1]).any(axis=1)))
+    return points[starts], np.add.reduceat(weights[order], starts)

@@ -35,9 +35,16 @@ class Effort(NamedTuple):
     tables: int = 1  # Condensed afresh, each giving its own candidates.
     swaps: SwapBudget = SwapBudget(chains=2, work=1.2e7, trials=36)  # For a tiny problem.
     trials_per_pair: int = 2  # Of centres. Few centres allow few swaps that truly differ.
+    refining_share: float = 0.5  # Of that budget, for swaps after annealing.
     solves_one_column: bool = True
     exchanges: ExchangeBudget = ExchangeBudget(
-        least_rows=2048, rows_per_center=8, first_look=1, seeds=3, least_gain=5e-4, clear_gain=0.25
+        least_rows=2048,
+        rows_per_center=8,
+        first_look=1,
+        seeds=3,
+        least_gain=5e-4,
+        clear_gain=0.25,
+        reach=10,
     )
     single_move_passes: int = 6
     limited_rows: int = 400  # For each centre, in the sample that is searched under size limits.
@@ -65,6 +72,7 @@ EFFORTS = {
         least_points=256,
         points_per_center=6,
         swaps=SwapBudget(chains=1, work=6e5, trials=2),
+        refining_share=0,
         solves_one_column=False,
         exchanges=ExchangeBudget(
             least_rows=512,
@@ -73,6 +81,7 @@ EFFORTS = {
             seeds=2,
             least_gain=1e-2,
             clear_gain=2,
+            reach=1,
         ),
         single_move_passes=0,
         limited_rows=50,

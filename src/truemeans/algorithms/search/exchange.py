@@ -30,6 +30,7 @@ class ExchangeBudget(NamedTuple):
     seeds: int  # The rows in each cluster from which a split is tried.
     least_gain: float  # A round is made if it gains this share of the inertia,
     clear_gain: float  # or if one exchange gains this many times the mean cluster's cost.
+    reach: float  # A split is near to paying if its cluster costs a merge's cost over this.
 
 
 def exchange(
@@ -39,9 +40,12 @@ def exchange(
     budget: ExchangeBudget,
     random: np.random.Generator,
     report: Report,
-) -> Array:
-    """Centres from which no merge pays for a split. They are the same array if none did."""
-    k, best, least = len(centers), centers, np.inf
+) -> tuple[Array, float]:
+    """Centres from which no merge pays for a split. They are the same array if none did.
+
+    Also gives the share of the inertia that the splits which came near to paying would gain.
+    """
+    k, best, least, near_gain = len(centers), centers, np.inf, 0.0
     for done in range(MOST_ROUNDS):
         dataset.sweep(centers)
         draw = dataset.draw_costly(max(budget.least_rows, budget.rows_per_center * k), random)
@@ -50,15 +54,16 @@ def exchange(
         best, least = centers, draw.inertia
         means, mass = dataset.means(), dataset.mass()
         if least <= ROUNDING**2 * mass @ np.einsum("ij,ij->i", means, means):
-            return rows.projected(means)  # Each cluster's rows are equal, so this costs nothing.
+            return rows.projected(means), 0.0  # Each cluster's rows are equal, so it costs nothing.
         partners, merge_costs = _cheapest_merges(rows, means, mass)
         costs = np.bincount(draw.labels, draw.costs, k)
         examined = np.argsort(-costs, kind="stable")
         examined = examined if done else examined[: FEWEST_EXAMINED + int(budget.first_look * k)]
         # No split gains more than its cluster costs.
-        if not len(examined := examined[costs[examined] > merge_costs.min()]):
-            break
+        if not len(examined := examined[costs[examined] * budget.reach > merge_costs.min()]):
+            return best, 0.0
         splits = best_splits(rows, draw, examined, means, mass, budget.seeds, random)
+        near_gain = float(np.maximum(splits.gains, 0).sum()) / least
         merged, chosen = _pairs_that_pay(merge_costs, partners, mass, examined, splits.gains)
         gains = (splits.gains[chosen] - merge_costs[merged]) / least
         if gains.sum() < budget.least_gain and not (gains * k > budget.clear_gain).any():
@@ -71,7 +76,7 @@ def exchange(
         means[split] -= (means[merged] - means[split]) * splits.recoils[chosen, None]
         centers = rows.projected(means)
         report(done + 1, MOST_ROUNDS, centers)
-    return best
+    return best, near_gain
 
 
 def _cheapest_merges(rows: Rows, means: Array, mass: Array) -> tuple[Array, Array]:

@@ -5,11 +5,11 @@ So many centres are searched in regions of about a hundred, which keeps the whol
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from truemeans.algorithms.lloyd import lloyd
+from truemeans.algorithms.search.regions import LARGEST_REGION, ROUNDS, regions
 from truemeans.algorithms.seeding import no_report, random_rows
 from truemeans.backends.base import ResidentRows
 from truemeans.backends.dataset import Dataset, Rules
@@ -22,8 +22,6 @@ STRIDES_OF_HOPE = 8
 LEAST_GAIN = 1e-9
 # Once so many trials in a row come back this close to the best, there is nothing else to find.
 MOST_RETURNS, SAME_INERTIA = 5, 1e-4
-LARGEST_REGION = 128  # In clusters.
-ROUNDS = 3  # Each draws the regions' borders afresh.
 
 
 def improved_within(
@@ -44,7 +42,7 @@ def improved_within(
     for done in range(ROUNDS):
         dataset.sweep(centers)
         labels, centers = dataset.labels(), centers.copy()
-        for region in _regions(centers, np.arange(k), random):
+        for region in regions(centers, np.arange(k), random):
             # The rows of these clusters meet the limits now, so they can among themselves.
             ids = np.flatnonzero(np.isin(labels, region))
             if len(ids) and (rows.weights is None or rows.weights[ids].any()):
@@ -55,19 +53,6 @@ def improved_within(
                 )[0]
             report(done, ROUNDS, centers)
     return _swap_search(rows, dataset, [centers], 0, random, no_report)
-
-
-def _regions(centers: Array, clusters: Array, random: np.random.Generator) -> Iterator[Array]:
-    """Groups of neighbouring clusters, by halving along the line between two far centres."""
-    if len(clusters) <= LARGEST_REGION:
-        yield clusters
-        return
-    offsets = centers[clusters] - centers[random.choice(clusters)]
-    farthest = offsets[np.einsum("ij,ij->i", offsets, offsets).argmax()]
-    in_line = clusters[np.argsort(np.einsum("ij,j->i", offsets, farthest), kind="stable")]
-    count = -(-len(clusters) // LARGEST_REGION)
-    for half in np.split(in_line, [len(clusters) * (count // 2) // count]):
-        yield from _regions(centers, half, random)
 
 
 def _swap_search(

@@ -71,7 +71,7 @@ def _best_cuts(drawn: _Drawn, count: int, seeds: int, random: np.random.Generato
     for attempt in range(seeds):
         # The farthest row comes first, and then rows that are drawn by their cost.
         odds = weights * costs / random.standard_exponential(rows.n) if attempt else costs
-        chosen = _highest_in_each(odds, labels, count)
+        chosen = highest_in_each(odds, labels, count)
         lengths = np.maximum(costs[chosen], TINY)
         along = 0.5 + (costs - rows.own_squares(rows.take(chosen), labels)) / lengths[labels] / 2
         # The rows that a seed stands for need not lie in its direction.
@@ -87,7 +87,7 @@ def _best_cuts(drawn: _Drawn, count: int, seeds: int, random: np.random.Generato
     return leaves
 
 
-def _highest_in_each(values: Array, labels: Array, count: int) -> Array:
+def highest_in_each(values: Array, labels: Array, count: int) -> Array:
     """For each label, the place of its highest value."""
     highest, places = np.full(count, -np.inf), np.zeros(count, np.intp)
     np.maximum.at(highest, labels, values)

@@ -11,6 +11,7 @@ from truemeans.algorithms.search.annealing import anneal
 from truemeans.algorithms.search.condensing import condense
 from truemeans.algorithms.search.effort import UNLIMITED, Effort
 from truemeans.algorithms.search.exchange import exchange
+from truemeans.algorithms.search.refining import refined
 from truemeans.algorithms.search.size_limited import improved_within
 from truemeans.algorithms.search.splitting import TINY
 from truemeans.algorithms.seeding import filled_to, random_rows
@@ -18,7 +19,7 @@ from truemeans.backends.base import ResidentRows, Rows
 from truemeans.backends.dataset import Dataset, Rules
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array, Report, SizeLimits
-from truemeans.cpu.search.chains import best_by_swaps
+from truemeans.cpu.search.chains import SwapBudget, best_by_swaps
 from truemeans.cpu.search.one_column import optimal_centers
 from truemeans.cpu.search.single_moves import move_rows_singly
 
@@ -36,6 +37,8 @@ WIDEST_WEIGHTS_TO_SOLVE = 1e9
 # method gains only a few parts in 10,000, which small jobs can still afford.
 FEW_ROWS_TO_A_CLUSTER, MOST_ROWS_TO_A_CLUSTER, SMALL_JOB = 100, 1000, 2**26
 LEAST_GAIN_OF_A_PASS = 1e-4
+# Where halving the clusters gains less, they are too diffuse for swaps to improve on annealing.
+LEAST_GAIN_FOR_SWAPS = 0.03
 LEAST_LIMITED_SAMPLE = 4096
 TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
@@ -52,6 +55,7 @@ class Start(NamedTuple):
     small_shift: float = 0.0  # Lloyd need not go on after a total squared shift below this.
     most_updates: int = UNLIMITED
     is_optimal: bool = False
+    needs_swaps: bool = False
     moved_rows_singly: bool = False  # Whether Hartigan's method has had all the rows.
 
 
@@ -88,7 +92,8 @@ class Search(NamedTuple):
         if not _suits_swaps(rows, k):
             centers = random_rows(rows, k, random)
             centers, row_cost = anneal(rows, centers, effort.schedule, random, report)
-            return Start(centers, k * row_cost * effort.settled**2)
+            needs_swaps = effort.refining_share > 0 and _may_be_dense(rows)
+            return Start(centers, k * row_cost * effort.settled**2, needs_swaps=needs_swaps)
         size = max(effort.least_points, effort.points_per_center * k)
         for table in range(effort.tables):
             found = self._by_swaps(rows, k, size)
@@ -133,21 +138,28 @@ class Search(NamedTuple):
         most_updates = min(most_updates, start.most_updates, 1 if k == 1 else affordable)
         dataset, centers = rows.dataset(k, most_updates + 1, sizes), rows.projected(start.centers)
         if sizes is None and not start.is_optimal and k > 1:
-            exchanged = exchange(rows, dataset, centers, effort.exchanges, self.random, self.report)
+            exchanged, near_gain = exchange(
+                rows, dataset, centers, effort.exchanges, self.random, self.report
+            )
+            if start.needs_swaps and near_gain > LEAST_GAIN_FOR_SWAPS:
+                dataset.sweep(exchanged)
+                budget = self._swap_budget(rows, k, effort.refining_share)
+                exchanged = refined(rows, dataset, budget, self.random)
             if exchanged is not centers or not start.moved_rows_singly:
                 centers = _moved_singly(rows, dataset, exchanged, effort.single_move_passes)
         return dataset, start._replace(centers=centers, most_updates=most_updates)
 
+    def _swap_budget(self, rows: Rows, k: int, share: float = 1) -> SwapBudget:
+        swaps = self.effort.swaps
+        work = min(rows.n, MOST_ROWS_COUNTED) * (rows.d + OVERHEAD_IN_A_FIT) * math.sqrt(k)
+        return swaps._replace(
+            work=share * swaps.work * (1 + work / WORK_TO_DOUBLE_SWAPS),
+            trials=min(swaps.trials * (k + OVERHEAD_IN_TRIALS), self.effort.trials_per_pair * k**2),
+        )
+
     def _by_swaps(self, rows: ResidentRows, k: int, size: int) -> list[Array]:
         """Each chain's centres, from swaps on a table of about `size` points, the best first."""
-        effort, random = self.effort, self.random
-        work = min(rows.n, MOST_ROWS_COUNTED) * (rows.d + OVERHEAD_IN_A_FIT) * math.sqrt(k)
-        budget = effort.swaps._replace(
-            work=effort.swaps.work * (1 + work / WORK_TO_DOUBLE_SWAPS),
-            trials=min(
-                effort.swaps.trials * (k + OVERHEAD_IN_TRIALS), effort.trials_per_pair * k**2
-            ),
-        )
+        effort, random, budget = self.effort, self.random, self._swap_budget(rows, k)
         most_rows = min(effort.most_rows, effort.most_cells // rows.d)
         rows = rows.sample(max(most_rows, FEWEST_ROWS_FOR_A_POINT * size), random)
         points, weights = condense(rows, size if rows.n > 2 * size else rows.n, random)
@@ -191,9 +203,13 @@ def _distinct_values(rows: ResidentRows) -> tuple[Array, Array]:
     return values[weights > 0], weights[weights > 0]
 
 
+def _may_be_dense(rows: Rows) -> bool:
+    return rows.d <= WIDEST_MADE_DENSE or rows.n * rows.d <= max(rows.size, MOST_CELLS_MADE_DENSE)
+
+
 def _suits_swaps(rows: Rows, k: int) -> bool:
     n, d = rows.n, rows.d
-    if d > WIDEST_MADE_DENSE and n * d > max(rows.size, MOST_CELLS_MADE_DENSE):
+    if not _may_be_dense(rows):
         return False
     work = n * (d + OVERHEAD_IN_A_SWAP) * (k + OVERHEAD_IN_A_SWAP)
     is_small = n <= MOST_ROWS_UNCONDENSED and work <= MOST_WORK_UNCONDENSED

@@ -23,9 +23,11 @@ class SwapBudget(NamedTuple):
 
 
 class _Chain:
-    def __init__(self, points: Points, k: int, seed: int) -> None:
+    def __init__(self, points: Points, k: int, seed: int, labels: Array | None) -> None:
         self.k, self.points, self.scratch = k, points, scratch_for(points, k, seed)
         self.state, self.kept, self.best = (empty_partition(points, k) for _ in range(3))
+        self.kept.tally[IN_USE] = 1 if labels is None else k
+        self.kept.labels[: points.n] = 0 if labels is None else labels
 
     def _search(self, work: float, trials: int, leniency: float) -> tuple[int, int]:
         blocks, limits = (self.kept.block, self.best.block), (int(work) + 1, trials)
@@ -50,11 +52,20 @@ class _Chain:
 
 
 def best_by_swaps(
-    X: Array, weights: Array, k: int, budget: SwapBudget, seeds: Array, thread_count: int
+    X: Array,
+    weights: Array,
+    k: int,
+    budget: SwapBudget,
+    seeds: Array,
+    thread_count: int,
+    labels: Array | None = None,
 ) -> list[Array]:
-    """Each chain's centres, the best first. There are fewer than k if the rows run out."""
+    """Each chain's centres, the best first. There are fewer than k if the rows run out.
+
+    The chains start from `labels`, which must use all k clusters; or else grow from one cluster.
+    """
     points = points_of(X, weights)
-    chains = [_Chain(points, k, seed) for seed in seeds.tolist()]
+    chains = [_Chain(points, k, seed, labels) for seed in seeds.tolist()]
     going = [chain.steps(budget) for chain in chains]
 
     def advance(_: int, chain: int, __: int) -> bool:

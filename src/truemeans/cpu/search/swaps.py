@@ -121,16 +121,16 @@ def _settle(
     points: Points,
     state: Partition,
     scratch: Scratch,
-    cluster: int,
+    offered: tuple[int, int],
     bar: float,
     before: float,
     quick: bool,
 ) -> tuple[bool, int]:
-    """Improve after `cluster` was restarted. Gives whether that got below `bar`, and the work.
+    """Improve after the `offered` span began. Gives whether that got below `bar`, and the work.
 
     Coming back to the inertia from `before` the restart is taken as coming back to that partition.
     """
-    first, last, work = cluster, cluster + 1, 0
+    (first, last), work = offered, 0
     for recounts in range(MOST_RECOUNTS + 1):
         passes = 0
         for passes in range(PASSES_WHILE_GROWING if quick else MOST_PASSES):
@@ -174,29 +174,31 @@ def search(
     """
     inertia_at = state.centers.size + 3 * len(state.mass) + INERTIA
     work, trials = _copy(kept, state.block), 0
-    if not state.tally[IN_USE]:
+    is_new = not state.mass[0]
+    if is_new:
         recount(points, state)
-        state.tally[IN_USE] = 1
         for row in range(points.n):
-            state.leave[row] = distance(points, row, state, as_int(0))
+            state.leave[row] = distance(points, row, state, as_int(state.labels[row]))
         _copy(state.block, kept)
         _copy(state.block, best)
     work += _survey(points, state, scratch)
     budget = work + limits[0]
     while work < budget and scratch.odds[-1] > 0:
         cluster, bar, before = int(state.tally[IN_USE]), np.inf, -np.inf
-        grows = cluster < k
+        grows, lacks_rivals, is_new = cluster < k, is_new and cluster == k, False
         if grows:
             state.tally[IN_USE] += 1
-        elif trials < limits[1]:
+        elif not lacks_rivals:
+            if trials >= limits[1]:
+                break
             cluster, trials, before = _idle_cluster(scratch, k), trials + 1, state.tally[INERTIA]
             bar = before * (1 + leniency * _uniform(scratch))
-        else:
-            break
-        work += _restart_cluster(points, state, scratch, cluster, _costly_row(scratch))
+        offered = (as_int(0), k) if lacks_rivals else (cluster, cluster + 1)
+        if not lacks_rivals:
+            work += _restart_cluster(points, state, scratch, cluster, _costly_row(scratch))
         # While growing, settle fully only at each power of two.
         quick = grows and cluster + 1 < k and (cluster + 1) & cluster != 0
-        pays, effort = _settle(points, state, scratch, cluster, bar, before, quick)
+        pays, effort = _settle(points, state, scratch, offered, bar, before, quick)
         work += effort
         if pays:
             work += _copy(state.block, kept) + _survey(points, state, scratch)

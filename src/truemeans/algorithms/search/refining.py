@@ -1,0 +1,68 @@
+"""Swaps from the clusters that annealing found.
+
+An exchange prices a merge before the neighbours have adjusted, so it keeps too many centres along
+curves and in other flat shapes. A swap is priced afterwards. It runs on small parts of the present
+clusters, so it can only lower the inertia.
+"""
+
+import numpy as np
+
+from truemeans.algorithms.search.regions import LARGEST_REGION, ROUNDS, regions
+from truemeans.algorithms.search.splitting import highest_in_each
+from truemeans.backends.base import Rows
+from truemeans.backends.dataset import Dataset
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core.costs import Cost
+from truemeans.core.types import Array
+from truemeans.cpu.search.chains import SwapBudget, best_by_swaps
+
+PARTS_OF_A_CLUSTER = 16
+WORK_TO_START = Cost(product=1)  # For a region, in the units of the budget.
+
+
+def refined(
+    all_rows: Rows, dataset: Dataset, budget: SwapBudget, random: np.random.Generator
+) -> Array:
+    """From the dataset's last sweep. The regions share the budget by their clusters."""
+    k = len(dataset.centers)
+    start_up = WORK_TO_START.of(
+        min(all_rows.n, PARTS_OF_A_CLUSTER * k), all_rows.d, min(k, LARGEST_REGION)
+    )
+    if not (rounds := min(1 if k <= LARGEST_REGION else ROUNDS, int(budget.work / start_up))):
+        return dataset.centers
+    rows, centers = all_rows.fetched(np.arange(all_rows.n)), dataset.means()
+    points, weights, labels = _parts(rows, dataset.labels(), centers, random)
+    for done in range(rounds):
+        if done:
+            labels = LocalRows(points, None, rows.resources).nearest(centers).labels
+        for region in regions(centers, np.unique(labels), random):
+            region.sort()
+            ids = np.flatnonzero(np.isin(labels, region))
+            share, seeds = len(region) / k / rounds, random.integers(2**63, size=budget.chains)
+            own = budget._replace(work=share * budget.work, trials=int(share * budget.trials) + 1)
+            start = np.searchsorted(region, labels[ids])
+            centers[region] = best_by_swaps(
+                points[ids], weights[ids], len(region), own, seeds, rows.thread_count, start
+            )[0]
+    return rows.projected(centers)
+
+
+def _parts(
+    rows: LocalRows, labels: Array, centers: Array, random: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """The parts' means, weights and clusters. They come from k-means++ within each cluster."""
+    k, weights = len(centers), np.ones(rows.n) if rows.weights is None else rows.weights
+    if rows.n <= PARTS_OF_A_CLUSTER * k:
+        return rows.take(ids := np.flatnonzero(weights)), weights[ids], labels[ids]
+    squares, parts = rows.own_squares(centers, labels), np.zeros(rows.n, np.int32)
+    odds = weights / random.standard_exponential(rows.n)
+    for part in range(1, PARTS_OF_A_CLUSTER):
+        seeds = rows.take(highest_in_each(odds * squares, labels, k))
+        to_seeds = rows.own_squares(seeds, labels)
+        np.putmask(parts, to_seeds < squares, part)
+        np.minimum(squares, to_seeds, out=squares)
+    points, mass = rows.means_of(
+        labels * PARTS_OF_A_CLUSTER + parts, weights, k * PARTS_OF_A_CLUSTER
+    )
+    kept = np.flatnonzero(mass)
+    return points[kept], mass[kept], kept // PARTS_OF_A_CLUSTER
