@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import truemeans
@@ -21,6 +22,9 @@ frame = pd.read_csv("in.csv")
 frame["cluster"] = KMeans(8, random_state=0).fit_predict(frame)
 frame.to_csv("out.csv", index=False)
 """
+PREPARING = USUAL.replace(
+    "fit_predict(frame)", "fit_predict((frame.fillna(frame.median()) - frame.mean()) / frame.std())"
+)
 # A child starts with its parent's peak memory, so a small parent stands between.
 PEAK = """
 import resource, subprocess, sys, time
@@ -53,3 +57,12 @@ def report():
             _report(f"1M x 20 with {label}: truemeans", [*fit, "-o", "out.csv"], folder, 3)
             _report(f"1M x 20 with {label}: the script", [sys.executable, "-c", USUAL], folder, 2)
         _report("the same to a picture", [*fit, "--plot", "out.png"], folder, 2)
+        # Skewed amounts in mixed units, with gaps, so that every step of the recipe has work.
+        messy = np.exp(X / X.std()) * np.geomspace(1, 1e4, X.shape[1])
+        messy[np.random.default_rng(0).random(X.shape) < 0.01] = np.nan
+        frame = pl.DataFrame(messy, nan_to_null=True).fill_nan(None)
+        for copies, runs in ((1, 2), (10, 1)):
+            pl.concat([frame] * copies).write_csv(Path(folder, "in.csv"), float_precision=3)
+            label = f"{copies}M x 20, messy"
+            _report(f"{label}: truemeans", [*fit, "-o", "out.csv"], folder, runs)
+            _report(f"{label}: the script", [sys.executable, "-c", PREPARING], folder, 1)

@@ -25,9 +25,8 @@ FOLDER = Path(os.environ.get("FUZZ_FOLDER", Path(tempfile.gettempdir(), "truemea
 INPUT = FOLDER / f"input-{os.getpid()}"
 # Numba cannot compile instrumented code, so the parsers are named one by one.
 PARSERS = """
-    tables.opening tables.text tables.layout tables.numerals tables.columns tables.picking
-    tables.judging tables.features tables.remarks tables.table tables.writing tables.records
-    formats.contest formats.archive formats.models checkpoints olympiad options cli.arguments
+    tables.reading tables.preparing tables.writing io.formats.contest io.formats.archive
+    io.formats.models fit.checkpoints fit.options olympiad cli.arguments
 """.split()  # noqa: SIM905
 
 with atheris.instrument_imports(include=[f"truemeans.{name}" for name in PARSERS]):
@@ -36,9 +35,11 @@ with atheris.instrument_imports(include=[f"truemeans.{name}" for name in PARSERS
     from truemeans.fit import options
     from truemeans.fit.checkpoints import FORMAT
     from truemeans.io.formats import contest, models
-    from truemeans.tables.preparing.features import Request, features_of
+    from truemeans.tables.preparing.features import features_of
+    from truemeans.tables.preparing.learning import learn
+    from truemeans.tables.preparing.request import Listed, Overrides, Request
     from truemeans.tables.reading import records, text
-    from truemeans.tables.reading.opening import open_table
+    from truemeans.tables.reading.opening import table_from
     from truemeans.tables.reading.table import Reading
     from truemeans.tables.writing import rows as writing
 
@@ -48,7 +49,12 @@ ODD_WORDS = b"""
     Total year 2024-01-02 007 99999999999999999999999 \xc2\xb2 \xd9\xa3 \xc4\xb0 \xef\xbb\xbf \x00
 """.split()
 READINGS = [Reading(), Reading(header=True), Reading(header=False), Reading(skip=1), Reading(" ")]
-REQUESTS = [Request(), Request(["1", "2"]), Request(weights="2"), Request(None, None, ["0"], ",")]
+REQUESTS = [
+    Request(),
+    Request(["1", "2"]),
+    Request(weights="2"),
+    Request(missing=["0"], decimal=","),
+]
 
 
 @contextlib.contextmanager
@@ -66,10 +72,12 @@ def tables(data):
     """The first byte picks the options."""
     choice = sum(data[:1])
     INPUT.write_bytes(data[1:])
-    with refusing(), open_table(str(INPUT), READINGS[choice % len(READINGS)]) as table:
-        found = features_of(table, REQUESTS[choice % len(REQUESTS)], lambda rows: None)
-        assert np.isfinite(found.X).all()
-        assert found.X.shape == (found.is_used.sum(), len(found.used))
+    with refusing():
+        table = table_from(INPUT, READINGS[choice % len(READINGS)])
+        found = features_of(table, REQUESTS[choice % len(REQUESTS)])
+        recipe = learn(found, Overrides(None, table.names), None, True)
+        assert np.isfinite(recipe.apply(found.X.copy())).all()
+        assert len(found.X) == found.is_used.sum()
         zeros = np.zeros(len(found.X))
         writing.write(io.BytesIO(), ".csv", found, zeros.astype(np.int32), zeros)
 
@@ -133,7 +141,7 @@ def texts(data):
     with refusing():
         assert arguments.at_least(1)(given) >= 1
     with refusing():
-        assert all(arguments.column_names([given], []))
+        assert all(Listed(given).parts())
 
 
 PENGUINS = b"".join((ROOT / "examples/penguins.csv").read_bytes().splitlines(True)[:12])

@@ -104,3 +104,9 @@ def test_the_file_runs_alone(tmp_path):
         f"print(k_means_clustering({POINTS}, 2, {START}, 10), euclidean_distance([0], [2]))"
     )
     assert run("-c", script).strip() == "[(2.0, 7.3333), (10.0, 2.0)] 2.0"
+
+
+@pytest.mark.parametrize(("text", "message"), [(" \n", "is empty"), ("3\n1 2\n", "ends early")])
+def test_too_little_input_is_named(text, message):
+    with pytest.raises(ValueError, match=message):
+        olympiad.solve_problem_d(text)

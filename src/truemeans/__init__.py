@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from truemeans.api.kmeans import k_means_clustering as k_means_clustering
     from truemeans.api.kmeans import kmeans as kmeans
     from truemeans.api.model import Model as Model
-    from truemeans.api.model import load as load
     from truemeans.api.result import Result as Result
     from truemeans.estimators.bisecting import BisectingKMeans as BisectingKMeans
     from truemeans.estimators.functions import k_means as k_means
@@ -24,6 +23,10 @@ if TYPE_CHECKING:
     from truemeans.pictures.plots import plot_choice as plot_choice
     from truemeans.pictures.plots import plot_clusters as plot_clusters
     from truemeans.pictures.plots import plot_steps as plot_steps
+    from truemeans.tables.fit import fit_table as fit_table
+    from truemeans.tables.model import TableModel as TableModel
+    from truemeans.tables.model import load as load
+    from truemeans.tables.result import TableResult as TableResult
 
 __version__ = "0.3.0"
 
@@ -36,15 +39,18 @@ _MODULES = {
     "Model": "api.model",
     "Result": "api.result",
     "Step": "algorithms.lloyd",
+    "TableModel": "tables.model",
+    "TableResult": "tables.result",
     "assign": "api.assign",
     "choose_k": "api.choose_k",
     "euclidean_distance": "olympiad",
+    "fit_table": "tables.fit",
     "k_means": "estimators.functions",
     "k_means_clustering": "api.kmeans",
     "kmeans": "api.kmeans",
     "kmeans_batch": "api.batch",
     "kmeans_plusplus": "estimators.functions",
-    "load": "api.model",
+    "load": "tables.model",
     "plot_choice": "pictures.plots",
     "plot_clusters": "pictures.plots",
     "plot_steps": "pictures.plots",

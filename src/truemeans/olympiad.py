@@ -80,7 +80,11 @@ def nearest_centroids(rows: Array, centroids: Array) -> Array:
 def solve_problem_d(text: str) -> str:
     """Read n, n points, k and k centres. Give the converged centres, with exact means."""
     lines = [line.split() for line in text.splitlines() if line.strip()]
+    if not lines:
+        raise ValueError("the input is empty: it needs n, n points, k and k centres, one to a line")
     n = int(float(lines[0][0]))
+    if len(lines) < n + 3:
+        raise ValueError(f"the input ends early: it needs {n} points, then k, and then k centres")
     rows, centers = _table(lines[1 : n + 1], "points"), _table(lines[n + 2 :], "centres")
     if len(centers) != float(lines[n + 1][0]) or centers.shape[1] != rows.shape[1]:
         raise ValueError("the centres do not match their count, or the points' dimension")
@@ -129,4 +133,7 @@ def _table(points: Iterable[Any], name: str) -> Array:
 
 
 if __name__ == "__main__":
-    print(solve_problem_d(sys.stdin.buffer.read().decode("utf-8-sig")))
+    try:
+        print(solve_problem_d(sys.stdin.buffer.read().decode("utf-8-sig")))
+    except ValueError as error:
+        sys.exit(f"error: {error}")

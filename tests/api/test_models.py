@@ -63,11 +63,19 @@ def test_version_1_opens_whole():
     assert (model.n_iter, model.stopped_by) == (7, "tol")
 
 
+def test_version_2_opens_whole():
+    model = load(KEPT / "v2.model")
+    frame = pd.DataFrame({"spend": [12, 900, None], "plan": ["a", "b", "b"], "age": [20, 61, 60]})
+    assert model.predict(frame).tolist() == [0, 1, 1]
+    assert model.centers_in_units.round().tolist() == [[20, 0, 22], [1000, 1, 60]]
+    assert (model.columns, model.sizes.tolist()) == (("spend", "plan", "age"), [3, 2])
+
+
 def test_a_model_applies_its_scaling_and_matches_columns_by_name():
     model = load(KEPT / "v1.model")
     frame = pd.DataFrame({"b": [1.0, 0.1], "text": ["x", "y"], "größe": [11, 9]})
     assert model.predict(frame).tolist() == model.predict([[11, 1], [9, 0.1]]).tolist() == [0, 1]
-    with pytest.raises(ValueError, match=r"lacks the model's column\(s\) 'b'"):
+    with pytest.raises(ValueError, match="no column 'b'"):
         model.predict(frame[["größe"]])
 
 
@@ -93,7 +101,9 @@ def test_damage_anywhere_is_refused_or_harmless(saved):
         ({"version": models.FORMAT.version + 1}, "upgrade truemeans"),
         ({"shape": [10**9, 10**9]}, "damaged"),
         ({"metric": "manhattan"}, "its metric is not valid"),
-        ({"columns": ["a"]}, "its columns is not valid"),
+        ({"columns": ["a", "b", "c"]}, "its columns is not valid"),
+        ({"recipe": [{"name": "a"}]}, "its recipe does not fit its centres"),
+        ({"recipe": [{"name": "a", "scale": 0}, {"name": "b"}]}, "its recipe is not valid"),
         ({"shift": [0.0, 0.0], "scale": [1.0, 0.0]}, "its scale is not valid"),
         ({"shift": [0.0, 0.0]}, "only one of shift and scale"),
         ({"compression": zipfile.ZIP_DEFLATED}, "is compressed"),
@@ -131,5 +141,7 @@ def test_a_fit_to_a_frame_remembers_its_columns(tmp_path):
     frame = pd.DataFrame(blobs(np.random.default_rng(0), 200, 3), columns=list("abc"))
     result = kmeans(frame, 4)
     result.save(tmp_path / "model")
-    for same in (frame[list("cab")], frame.add_prefix("other "), frame.to_numpy()):
+    for same in (frame[list("cab")], frame.rename(columns=str.upper), frame.to_numpy()):
         np.testing.assert_array_equal(load(tmp_path / "model").predict(same), result.labels)
+    with pytest.raises(ValueError, match="X has no column 'a'"):
+        result.predict(frame.add_prefix("other "))

@@ -44,8 +44,8 @@ def parquet(X, path):
 
 
 def embeddings(X, path):
-    frame = pl.DataFrame({"first": X[:, 0], "rest": X[:, 1:]})
-    frame.with_columns(pl.col("rest").arr.to_list()).write_parquet(path)
+    frame = pl.DataFrame({"vector": X})
+    frame.with_columns(pl.col("vector").arr.to_list()).write_parquet(path)
     return path
 
 

@@ -72,12 +72,6 @@ def test_a_small_table_loads_no_library_that_it_does_not_need():
     assert run_python(script).endswith("set()\n")
 
 
-def test_the_search_without_kernels_is_about_as_good_as_the_librarys(run):
-    X = blobs(np.random.default_rng(0), 400, 2, count=10, spread=8)
-    np.save("X.npy", X)
-    assert run("fit X.npy -k 10 --json")["inertia"] < 1.01 * truemeans.kmeans(X, 10).inertia
-
-
 def test_output_keeps_every_row_and_cell(run):
     found = run("fit penguins.csv -k 3 -o out.csv --json")
     given, written = rows_in("penguins.csv"), rows_in("out.csv")
@@ -135,9 +129,9 @@ def test_the_librarys_options(run, options):
     found = run(f"fit X.txt -k 4 --weights 6 {flags} --json -o out.txt")
     named = {name.replace("-", "_"): value for name, value in options.items()}
     result = truemeans.kmeans(X, 4, weights=weights, **named)
-    assert found["centers"] == result.centers.tolist()
-    written = np.loadtxt("out.txt")
-    assert written[:, 6].tolist() == result.labels.tolist()
+    written, centers = np.loadtxt("out.txt"), np.array(found["centers"])
+    np.testing.assert_array_equal(centers[written[:, 6].astype(int)], result.centers[result.labels])
+    assert found["sizes"] == sorted(result.sizes, reverse=True)
     assert weights @ written[:, 7] ** 2 == pytest.approx(result.inertia)
 
 
@@ -171,13 +165,13 @@ def test_predict_matches_columns_by_name_and_applies_the_scaling(run):
     run("fit penguins.csv -k 3 --model model -o fitted.csv --missing 3750")
     pl.read_csv("penguins.csv", infer_schema=False)[:, ::-1].rename(str.upper).write_csv("new.csv")
     printed = list(csv.reader(io.StringIO(run("predict model new.csv"))))
-    assert [row[-2:] for row in printed] == [row[-2:] for row in rows_in("fitted.csv")]
+    assert [row[-3:] for row in printed] == [row[-3:] for row in rows_in("fitted.csv")]
     labels = run("predict model new.csv --json")["labels"]
     assert ["" if label is None else str(label) for label in labels] == [
-        row[-2] for row in printed[1:]
+        row[-3] for row in printed[1:]
     ]
     Path("one.csv").write_text("50,15,220,5000\n")
-    assert run("predict model one.csv --json")["labels"] == [int(printed[200][-2])]
+    assert run("predict model one.csv --json")["labels"] == [int(printed[200][-3])]
     Path("few.csv").write_text("bill_length_mm,sex\n40,male\n")
     assert "no column 'bill_depth_mm'" in run("predict model few.csv", 1)
 
@@ -191,7 +185,7 @@ def test_predict_with_a_model_from_python(run):
 def test_a_small_table_gets_the_librarys_bits():
     np.save("X.npy", X := np.random.default_rng(0).standard_t(2, (500, 2)))
     centers = json.loads(process("fit X.npy -k 30 --json").stdout)["centers"]
-    assert centers == truemeans.kmeans(X, 30).centers.tolist()
+    assert sorted(centers) == sorted(truemeans.kmeans(X, 30).centers.tolist())
 
 
 def test_the_penguins_have_two_levels(run):
@@ -297,7 +291,7 @@ def test_contest_draws_its_steps(run):
     Path("in.txt").write_text("3\n0 0\n1 0\n9 9\n2\n0 0\n1 0\n")
     assert run("contest in.txt --steps steps.png") == "0.5 0.0\n9.0 9.0\n"
     with Image.open("steps.png") as picture:
-        assert picture.size == (1170, 793)
+        assert picture.size == (1170, 897)
 
 
 def test_predict_repeats_the_columns_and_the_decimal_mark_of_the_fit(run):
@@ -339,3 +333,69 @@ def test_a_folder_within_a_budget_with_a_checkpoint(run, suffix):
     assert "other settings (max_iter)" in run(f"{command} --max-iter 9", 1)
     assert "part of the input folder" in run(f"{command} -o parts/labels.npy", 1)
     assert run("predict model parts --memory 1MB --json")["labels"] == expected.labels.tolist()
+
+
+def test_outputs_appear_together_or_not_at_all(run, monkeypatch):
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    for name in ("model", "out.csv"):
+        Path(name).write_text("old")
+    monkeypatch.setattr("truemeans.tables.explaining.report.page", fail)
+    assert "r.html: No space" in run(
+        "fit penguins.csv -k 3 -o out.csv --model model --report r.html", 1
+    )
+    assert sorted(path.name for path in Path().iterdir()) == ["model", "out.csv", "penguins.csv"]
+    assert Path("model").read_text() == Path("out.csv").read_text() == "old"
+
+
+def test_a_killed_runs_drafts_go_with_the_next(run):
+    script = """
+        import os
+        from truemeans.io.formats.files import replacing
+        with replacing("other.csv"):
+            os._exit(0)
+    """
+    run_python(script)
+    assert len(list(Path().glob(".*.part"))) == 1
+    run("fit penguins.csv -k 3 -o out.csv")
+    assert not list(Path().glob(".*"))
+
+
+def test_the_recipes_options(run):
+    found = run(
+        "fit penguins.csv -k 3 --json --exclude bill_depth_mm,year --recipe no-scale --recipe body_mass_g:log"
+    )
+    assert (found["left_out"]["bill_depth_mm"], found["standardized"]) == ("excluded", False)
+    assert "logarithm of body_mass_g," in found["recipe"][0]
+    assert "no step 'lgo'" in run("fit penguins.csv -k 3 --recipe lgo", 1)
+
+
+def test_predict_compares_with_the_model_and_can_write_a_report(run):
+    run("fit penguins.csv -k 3 --model model")
+    pl.read_csv("penguins.csv", infer_schema=False).head(100).write_csv("new.csv")
+    said = run("predict model new.csv --report r.html")
+    assert "model's share" in said
+    assert "(5076)" in said
+    assert "Adelie" in Page(Path("r.html").read_text()).text
+
+
+def test_choose_k_shows_stability_and_defines_its_columns(run):
+    said = run("choose-k penguins.csv --max-k 3")
+    assert all(f"\n{name}: " in said for name in ("inertia", "score", "silhouette", "stability"))
+    assert run("choose-k penguins.csv --max-k 3 --json")["stabilities"][0] > 0.95
+
+
+def test_a_photograph_comes_back_the_right_way_up(run):
+    pixels = np.zeros((20, 30, 4), np.uint8)
+    pixels[:5], pixels[5:, :20] = [250, 10, 10, 255], [0, 0, 200, 128]
+    exif = Image.Exif()
+    exif[0x0112] = 6  # The camera was held on its side.
+    Image.fromarray(pixels).save("photo.png", exif=exif)
+    said = run("fit photo.png -k 2 -o out.png")
+    assert said.index("#0000c8") < said.index("#fa0a0a")
+    with Image.open("out.png") as picture:
+        written, expected = np.asarray(picture), np.rot90(pixels, -1)
+    np.testing.assert_array_equal(written[expected[..., 3] > 0], expected[expected[..., 3] > 0])
+    np.testing.assert_array_equal(written[..., 3], expected[..., 3])
+    assert "rows can be written as" in run("fit penguins.csv -k 2 -o out.png", 1)

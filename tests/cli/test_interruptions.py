@@ -94,7 +94,10 @@ def test_a_signal_during_output(number):
     np.save("rows.npy", np.random.default_rng(0).normal(size=(30_000, 5)))
     Path("out.xlsx").write_text("old")
     words = "fit rows.npy -k 2 --init random -o out.xlsx"
-    assert signalled(words, lambda _: any(Path().glob("tmp*/*")), number) == (128 + number, b"")
+    assert signalled(words, lambda _: any(Path().glob(".truemeans*/*")), number) == (
+        128 + number,
+        b"",
+    )
     Path("rows.npy").unlink()
     assert files() == {"out.xlsx": "old"}
 

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from helpers import blobs
+from matplotlib.text import Text
 
-from truemeans import kmeans, plot_clusters, plot_steps
+from truemeans import KMeans, fit_table, kmeans, plot_clusters, plot_steps
 
 
 def dots(axes):
@@ -51,3 +52,27 @@ def test_the_same_picture_gives_the_same_file(tmp_path):
     assert (tmp_path / "a.svg").read_bytes() == (tmp_path / "b.svg").read_bytes()
     with pytest.raises(ValueError, match=r"must end in \.png or \.svg"):
         plot_clusters(X, kmeans(X, 1), tmp_path / "a.doc")
+
+
+def test_a_notebook_shows_a_picture_of_an_estimator_and_a_table_of_a_result():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["<b>", "y"])
+    figure = plot_clusters(frame, KMeans(3).fit(frame), columns=frame.columns)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert figure.axes[0].get_xlabel() == "<b>"
+    assert "&lt;b&gt;" in kmeans(frame, 3)._repr_html_()
+
+
+def test_the_numbers_of_close_clusters_do_not_overprint():
+    X = np.r_[np.random.default_rng(0).normal(size=(200, 2)), [[500, 500]]]
+    figure = plot_clusters(X, kmeans(X, 9))
+    figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text) for text in figure.axes[0].texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 9
+
+
+def test_places_are_drawn_as_on_a_map():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"lat": 60 + random.random(50), "lon": random.choice([179.5, -179.5], 50)})
+    axes = fit_table(frame, 2).plot().axes[0]
+    assert (axes.get_xlabel(), axes.get_aspect()) == ("lon", pytest.approx(2, abs=0.1))
+    assert np.ptp(axes.get_xlim()) < 10

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from truemeans.tables.preparing.features import Request, features_of
+from truemeans.tables.preparing.features import features_of
+from truemeans.tables.preparing.request import Request
 from truemeans.tables.reading import text
-from truemeans.tables.reading.opening import open_table
+from truemeans.tables.reading.opening import table_from
 from truemeans.tables.reading.table import Reading
 
 SHARED = Path(__file__).parents[3] / "shared/data/tables"
@@ -30,6 +31,10 @@ def european(name, length, mass):
     return name, str(length).replace(".", ","), mass
 
 
+def summed(rows):
+    return ",".join(str(sum(row[column] for row in rows)) for column in (1, 2))
+
+
 CLEAN = joined()
 
 
@@ -38,8 +43,7 @@ def read(tmp_path):
     def features(content, reading=Reading(), **request):  # noqa: B008
         path = tmp_path / "table [1].csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_table(str(path), reading) as table:
-            return features_of(table, Request(decimal=reading.decimal, **request), lambda _: None)
+        return features_of(table_from(path, reading), Request(decimal=reading.decimal, **request))
 
     return features
 
@@ -87,6 +91,15 @@ SAME = {
     "title and author": "Made by,the stores,last week\n\n" + CLEAN,
     "ditto marks": joined("\t").replace("item 3\t", '"\t').replace("item 4\t", '"\t'),
     "stray quote": CLEAN.replace("item 7,", '"item 7,').replace("item 9,", '"item 9",'),
+    "totals on top": CLEAN.replace("mass\n", f"mass\nTotal 2024,{summed(ROWS)}\n"),
+    "statistics at the end": CLEAN + f"Total,{summed(ROWS)}\nMin,10.5,1000\nMax,22.5,1880\n",
+    "subtotals": CLEAN.replace("item 9,", f"Subtotal,{summed(ROWS[:9])}\nitem 9,"),
+    "subtotals in another language": CLEAN.replace("item 9,", f"小計,{summed(ROWS[:9])}\nitem 9,")
+    + f"小計,{summed(ROWS[9:])}\n合計,{summed(ROWS)}\n",
+    "a person called Max": CLEAN.replace("item 3,", "Max,").replace("item 8,", "Total SA,"),
+    "thousands as K": joined(
+        write=lambda *row: (*row[:2], f"{row[2] / 1000}K" if row[2] % 8 == 0 else row[2])
+    ),
     "code fence": f"```csv\n{CLEAN}```\n",
 }
 
@@ -155,6 +168,15 @@ def test_a_first_row_with_gaps_is_not_taken_for_a_header(read):
         ("land,2000,1990\nA,5,7\nB,3,4\nC,9,1.5\n", ["2000", "1990"]),
         ("Title\nx,y\n1,5\n2,25\n7,5\n", ["x", "y"]),
         ("size\n1,5\n2,25\n7,5\n", ["size"]),
+        (
+            ",Sales,Sales,Cost\nname,2022,2023,2022\nA,5,7,3\nB,3,4,8\nC,9,1,6\n",
+            ["Sales 2022", "Sales 2023", "Cost 2022"],
+        ),
+        ("1,2,3,4\n.5,3,9,1\n7,7.5,2,8\n4,1,6,6\n", ["1", "2", "3", "4"]),
+        (
+            "400.5,402.1,403.7,405.3,406.9\n.5,.3,.9,.1,.2\n.7,.8,.2,.6,.1\n",
+            ["400.5", "402.1", "403.7", "405.3", "406.9"],
+        ),
         ("x,x,\n1.5,2,3.5\n4,5,1\n", ["x", "x_2", "column 3"]),
     ],
 )
@@ -178,6 +200,10 @@ def test_unusual_headers(read, content, names):
         ("sample,400,450,500\nA,.1,.3,.2\nB,.2,.1,.7\n", "line 1 may be a header"),
         ("1,oops,3\n4,5,6\n7,8,9.5\n", "line 1 may be a header.*--no-header"),
         (CLEAN.replace("item 2,", "größe,").encode("cp1252"), "line 4 is not UTF-8.*--encoding"),
+        ("a,b\n50.7%,1\n0.46,2\n12%,3\n", "'a' has numbers with '%' and without, such as '0.46'"),
+        ("a\tb\n51.101\t1\n903\t2\n", "'51.101' may be for decimals or for thousands"),
+        ("a  b  c  note\n1  2  3\n4     6  7\n7  8  9\n", "line 2 has 3 of the 4 cells"),
+        ("1,2,3,4\n5,3,9,1\n7,7,2,8\n4,1,6,6\n", "line 1 may be a header"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         (b"PK\x03\x04 and no more", "not an Excel workbook"),
         (b"\xd0\xcf\x11\xe0", "old or password-protected Excel"),
@@ -239,8 +265,8 @@ def test_a_worksheets_own_numbers_are_not_read_again(read):
 
 def test_a_quotation_inside_a_cell_is_kept(tmp_path):
     (tmp_path / "t").write_text('song\tx\n"Heroes" live\t1\nother\t2\n')
-    with open_table(str(tmp_path / "t"), Reading()) as table:
-        assert next(table.pieces()).cells[0, 0] == '"Heroes" live'
+    table = table_from(tmp_path / "t", Reading())
+    assert next(table.pieces()).cells[0, 0] == '"Heroes" live'
 
 
 def test_what_is_left_out_and_why(read):
@@ -280,11 +306,12 @@ def test_columns_are_found_by_loose_name_or_number(read):
         read(CLEAN, columns=["name"])
 
 
-def test_a_code_for_missing_is_pointed_out_and_can_be_declared(read):
+def test_a_code_for_missing_is_found_and_can_be_declared_or_denied(read):
     content = CLEAN.replace(",11.5,", ",-200.0,")
-    assert "pass --missing=-200" in read(content).warnings[0]
-    declared = read(content, missing=["-200"])
-    assert (len(declared.X), declared.warnings) == (27, [])
+    found, declared = read(content), read(content, missing=["-200"])
+    assert "-200 stands far from the other values of length" in found.warnings[0]
+    assert (len(found.X), len(declared.X), declared.warnings) == (27, 27, [])
+    assert read(content, overrides="no-codes").X.min() == -200
 
 
 def test_a_workbook_with_notes_first_and_an_offset_table(read):
@@ -333,7 +360,7 @@ def test_an_array_with_gaps_or_pickles(read):
 @pytest.mark.parametrize(
     ("name", "shape", "left_out"),
     [
-        ("AirQualityUCI", (9357, 13), ["Date", "Time"]),
+        ("AirQualityUCI", (8991, 12), ["Date", "Time", "NMHC(GT)"]),
         ("Country-data", (167, 9), ["1", "country"]),
         ("Mall_Customers", (200, 3), ["CustomerID", "Genre"]),
         ("Wholesale-customers-data", (440, 8), ["Customer ID"]),
@@ -345,7 +372,7 @@ def test_an_array_with_gaps_or_pickles(read):
 def test_public_tables(read, name, shape, left_out):
     features = read((SHARED / f"{name}.csv").read_bytes())
     assert (features.X.shape, list(features.left_out)) == (shape, left_out)
-    assert ["-200" in warning for warning in features.warnings] == [True] * (shape[0] == 9357)
+    assert ["-200" in warning for warning in features.warnings] == [True] * (shape[0] == 8991)
 
 
 @pytest.mark.parametrize("block", [b" 77\n1 2\n", b"1 2\n77 \r\n", "1 2\u00a0\n\x0c3 4\n".encode()])
@@ -374,3 +401,30 @@ def test_a_small_file_cannot_imply_a_vast_table(read):
 
 def test_a_quoted_cell_before_white_space(read):
     assert read('a b\n"1.5" 2\n"3.5" 4\n"5" 7\n').X.tolist() == [[1.5, 2], [3.5, 4], [5, 7]]
+
+
+def test_identifiers_and_dates_are_told_from_amounts(read):
+    random = np.random.default_rng(0)
+    left_out = {
+        **{name: random.integers(500, 9000, 40) for name in ("InvoiceNo", "StockCode", "CUSTID")},
+        "customer_number": random.integers(90, size=40),
+        "SSN": random.integers(10**7, 10**9, 40),
+        "barcode": random.integers(10**12, 10**13, 40),
+        "dob": 19800101 + 10_000 * random.integers(20, size=40) + random.integers(28, size=40),
+        "one": np.nextafter(np.float32(1), random.choice(np.float32([0, 1, 2]), 40)),
+    }
+    used = {
+        "rent_year": random.integers(120_000, 210_000, 40) / 100,
+        "sales_to_date": random.integers(20_000, 60_000, 40),
+        "number_of_rooms": random.integers(9, size=40),
+        "amount_paid": random.integers(1000, 9000, 40),
+        "population": random.integers(10**6, 10**9, 40),
+    }
+    assert read(pl.DataFrame(left_out | used).write_csv()).names == list(used)
+
+
+@pytest.mark.parametrize("mark", ["#NULL!", ".a", "refused"])
+def test_a_column_stays_though_a_sixth_of_it_is_one_mark(read, mark):
+    rows = [f"{mark if i % 6 == 0 else i * 7 % 13},{i % 5},{i % 3}" for i in range(120)]
+    features = read("a,b,c\n" + "\n".join(rows))
+    assert (features.names, features.filled.sum()) == (["a", "b", "c"], 20)

@@ -1,10 +1,14 @@
 """Labels for rows, from centres that are already known."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, Literal, overload
+
+import numpy as np
 
 from truemeans.core.types import Array
 from truemeans.fit import options
+from truemeans.io import inputs
 from truemeans.io.formats.outputs import check_apart, write_labels
 
 
@@ -13,6 +17,7 @@ def assign(
     X: Any,
     centers: Any,
     *,
+    columns: str | Sequence[str] | None = ...,
     metric: str = ...,
     return_distances: Literal[False] = ...,
     threads: int | None = ...,
@@ -25,6 +30,7 @@ def assign(
     X: Any,
     centers: Any,
     *,
+    columns: str | Sequence[str] | None = ...,
     metric: str = ...,
     return_distances: Literal[True],
     threads: int | None = ...,
@@ -36,6 +42,7 @@ def assign(
     X: Any,
     centers: Any,
     *,
+    columns: str | Sequence[str] | None = None,
     metric: str = "euclidean",
     return_distances: bool = False,
     threads: int | None = None,
@@ -47,7 +54,8 @@ def assign(
 
     Args:
         X: (n, d) rows, in any form that `kmeans` takes.
-        centers: (k, d).
+        centers: (k, d). If both they and X have names for their columns, those are matched.
+        columns: As for `kmeans`.
         metric: "euclidean", or "cosine" to scale the rows and the centres to length one first.
         return_distances: Also return each row's Euclidean (not squared) distance to its centre.
         threads: By default, every core that this process may use.
@@ -59,6 +67,9 @@ def assign(
     Returns:
         (n,) int32 labels, or those and (n,) float64 distances. Dask input gets Dask arrays.
     """
+    if columns is not None or type(centers) is not np.ndarray:
+        X, names = inputs.selected(X, columns)
+        centers = inputs.in_order(centers, names, "centers")
     with options.opened(X, None, metric, threads, memory, device) as backend:
         check_apart(labels_file, "labels_file", X)
         backend.check_options(labels_file=labels_file)

@@ -9,6 +9,7 @@ import numpy as np
 
 from truemeans.algorithms.candidates import candidates_among
 from truemeans.algorithms.silhouette import Sample
+from truemeans.api.stability import stability_of
 from truemeans.backends.local.backend import LocalBackend
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core import limits, machine
@@ -18,6 +19,14 @@ from truemeans.fit import options
 from truemeans.fit.progress import Monitor
 from truemeans.fit.run import fit_rows
 from truemeans.fit.settings import Settings, settings_for
+from truemeans.io.display import html_table, markup
+
+MEANINGS = {
+    "inertia": "the sum of squared distances to the centres. It always falls, so look for a bend.",
+    "score": "the share of the variance that the clusters explain.",
+    "silhouette": "how much nearer rows are to their own cluster than to the next, from -1 to 1.",
+    "stability": "how well the weakest cluster comes back from resampled rows, from 0 to 1.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +38,7 @@ class Choice:
         ks: The numbers that were tried, ascending.
         inertias, scores: As in `Result`.
         silhouettes: From -1 to 1, on a sample of 2,000 to 4,000 rows; NaN for one cluster.
+        stabilities: If they were asked for: that of the least stable cluster, from 0 to 1.
         centers: The (k, d) centres for each k, to pass to `kmeans` as `init`.
         candidates: Up to three values of k, each with its reason. The first is `k`.
     """
@@ -40,21 +50,38 @@ class Choice:
     silhouettes: Array
     centers: dict[int, Array] = field(repr=False)
     candidates: dict[int, str] = field(default_factory=dict)
+    stabilities: Array | None = None
 
     @property
     def has_clusters(self) -> bool:
         return self.k > 1
 
+    def _columns(self) -> dict[str, list[str]]:
+        columns = {
+            "k": [str(k) for k in self.ks],
+            "inertia": [f"{each:.6g}" for each in self.inertias],
+            "score": [f"{each:.4f}" for each in self.scores],
+            "silhouette": [f"{each:.4f}" for each in self.silhouettes],
+        }
+        if self.stabilities is not None:
+            columns["stability"] = [f"{each:.2f}" for each in self.stabilities]
+        return columns
+
+    def _remarks(self) -> list[str]:
+        lines = [f"{name}: {MEANINGS[name]}" for name in list(self._columns())[1:]]
+        lines += ["", *(f"k={k}: {reason}" for k, reason in self.candidates.items())]
+        if self.has_clusters:
+            return [*lines, f"Suggested k: {self.k}"]
+        return [*lines, "The data shows no clusters: no k separates it better than uniform noise."]
+
     def __str__(self) -> str:
-        table = zip(self.ks, self.inertias, self.scores, self.silhouettes, strict=True)
-        lines = [f"{k:6}{cost:14.6g}{share:9.4f}{width:12.4f}" for k, cost, share, width in table]
-        lines += [f"k={k}: {reason}" for k, reason in self.candidates.items()]
-        verdict = f"Suggested k: {self.k}"
-        if not self.has_clusters:
-            verdict = "The data shows no clusters: no k separates it better than uniform noise."
-        return "\n".join(
-            [f"{'k':>6}{'inertia':>14}{'score':>9}{'silhouette':>12}", *lines, verdict]
-        )
+        rows = zip(*([name, *cells] for name, cells in self._columns().items()), strict=True)
+        table = [f"{k:>6}" + "".join(f"{cell:>13}" for cell in cells) for k, *cells in rows]
+        return "\n".join([*table, "", *self._remarks()])
+
+    def _repr_html_(self) -> str:
+        table = html_table(list(self._columns()), zip(*self._columns().values(), strict=True))
+        return table + "<br>".join(map(markup, self._remarks()))
 
 
 def choose_k(
@@ -67,10 +94,11 @@ def choose_k(
     metric: str = "euclidean",
     threads: int | None = None,
     memory: int | str | None = None,
+    stability: bool = False,
 ) -> Choice:
     """Cluster X for each k in `ks`, and suggest the one whose clusters stand furthest apart.
 
-    Each fit is that of `kmeans` with the same arguments.
+    Each fit is that of `kmeans` with the same arguments. `stability` costs five more, on a sample.
     """
     if not isinstance(ks, Iterable):
         raise TypeError(
@@ -90,14 +118,22 @@ def choose_k(
             raise ValueError("ks must hold at least one k of 2 or more")
         settings = settings_for(backend, counts[-1], effort=effort, seed=seed)
         machine.check_room(8 * sum(counts) * d, "the centres for every k", "try fewer")
-        return _choice_among(counts, backend.rows().checked(), settings)
+        return _choice_among(counts, backend.rows().checked(), settings, stability)
 
 
-def _choice_among(counts: list[int], rows: LocalRows, settings: Settings) -> Choice:
-    centers, inertias, scores = {}, {}, {}
+def _choice_among(
+    counts: list[int], rows: LocalRows, settings: Settings, stability: bool
+) -> Choice:
+    centers, inertias, scores, stabilities = {}, {}, {}, []
+    refit: Any = {
+        "metric": "cosine" if rows.is_cosine else "euclidean",
+        "threads": rows.thread_count,
+    }
     for k in sorted({1, *counts}):
         fit = fit_rows(rows, settings._replace(k=k), Monitor(False, None))
         centers[k], inertias[k], scores[k] = fit.centers, fit.inertia, fit.score
+        if stability and k in counts:
+            stabilities.append(stability_of(rows.X, rows.weights, fit.labels, k, **refit).min())
     random = np.random.default_rng(settings.seed)
     sample = Sample(rows, fit.labels, random)
     silhouettes = {k: sample.silhouette(centers[k]) for k in counts}
@@ -120,4 +156,5 @@ def _choice_among(counts: list[int], rows: LocalRows, settings: Settings) -> Cho
         np.array([silhouettes[k].mean for k in counts]),
         {k: centers[k] for k in sorted({suggested, *counts})},
         candidates,
+        np.array(stabilities) if stability else None,
     )

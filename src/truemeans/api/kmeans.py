@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ def kmeans(
     X: Any,
     k: int | None = None,
     *,
+    columns: str | Sequence[str] | None = None,
     init: Any = "auto",
     max_iter: int = 300,
     tol: float | None = None,
@@ -50,6 +51,7 @@ def kmeans(
             Or the path of a .npy or Parquet file, or of a folder of them; an HDF5 or Zarr array;
             or a Dask array or frame. A 1-D array is one column. It is never written to.
         k: The number of clusters. It may be left out if `init` is an array.
+        columns: For a frame or Parquet data, the columns to use. One may hold vectors.
         init: "auto" searches for good centres. "k-means++", "random" or a (k, d) array give
             plain Lloyd from that start.
         max_iter: The most updates of Lloyd's to make.
@@ -78,13 +80,13 @@ def kmeans(
     """
     check_apart(checkpoint, "checkpoint", X, weights)
     check_apart(labels_file, "labels_file", X, weights, checkpoint)
-    monitor = Monitor(progress, callback)
+    monitor, (X, names) = Monitor(progress, callback), inputs.selected(X, columns)
     with options.opened(X, weights, metric, threads, memory, device) as backend:
         backend.check_options(labels_file=labels_file)
         settings = settings_for(
             backend,
             k,
-            init=init,
+            init=init if isinstance(init, str) else inputs.in_order(init, names, "init"),
             max_iter=max_iter,
             tol=tol,
             effort=effort,
@@ -94,7 +96,7 @@ def kmeans(
             empty=empty,
             checkpoint=checkpoint,
         )
-        result = result_of(backend, settings, monitor, inputs.column_names(X))
+        result = result_of(backend, settings, monitor, names)
     if labels_file is None:
         return result
     return dataclasses.replace(result, labels=write_labels(labels_file, result.labels))
@@ -113,8 +115,6 @@ def result_of(
         )
     fields = found._asdict()
     del fields["filled"]
-    # A Parquet column of vectors has one name for many cells, so it cannot name them.
-    columns = columns if columns and len(columns) == found.centers.shape[1] else None
     return Result(**fields, metric=backend.metric, columns=columns)
 
 

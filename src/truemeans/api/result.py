@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from truemeans.api.model import Model
 from truemeans.backends.dataset import Stop
 from truemeans.core.types import Array, Sweep
+from truemeans.io import inputs
+from truemeans.io.display import html_table
+
+MOST_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,3 +38,21 @@ class Result(Model):
     def converged(self) -> bool:
         """Whether the centres stopped moving, altogether or to within `tol`."""
         return self.stopped_by in ("unchanged", "tol")
+
+    def _repr_html_(self) -> str:
+        (k, d), centers = self.centers.shape, inputs.on_host(self.centers[:MOST_SHOWN, :MOST_SHOWN])
+        names = self.columns if self.columns and len(self.columns) == d else range(d)
+        each = enumerate(zip(self.sizes.tolist(), centers, strict=False))
+        rows = (
+            [cluster, size, *(f"{cell:.4g}" for cell in center)] for cluster, (size, center) in each
+        )
+        more = (
+            f" The first {MOST_SHOWN} clusters and columns are shown."
+            if max(k, d) > MOST_SHOWN
+            else ""
+        )
+        return (
+            html_table(["cluster", "rows", *names[:MOST_SHOWN]], rows)
+            + f"<p>k={k}, d={d}. Inertia {self.inertia:.6g}; the clusters explain {self.score:.1%} of the"
+            f" variance. Stopped by {self.stopped_by!r} after {self.n_iter} updates.{more}</p>"
+        )

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from truemeans import __version__
 from truemeans.cli import commands, process
-from truemeans.tables.explaining.printable import printable
+from truemeans.io.display import printable
 
 BAD_USAGE = 2
 INTERRUPTED = 130

@@ -1,7 +1,7 @@
 """The arguments that several commands share. This is read for `--help`, so it imports little."""
 
 import argparse
-import csv
+import sys
 from typing import Any
 
 from truemeans.core.choices import EFFORTS, METRICS
@@ -38,7 +38,7 @@ def add_table(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="-",
         metavar="FILE",
-        help="CSV, TSV, text, xlsx, Parquet, .npy or a folder of those two;"
+        help="CSV, TSV, text, xlsx, Parquet, .npy, a folder of those two, or a photograph;"
         " by default, standard input",
     )
     add = parser.add_argument_group("reading (each is worked out if left out)").add_argument
@@ -65,13 +65,21 @@ def add_clustering(parser: argparse.ArgumentParser) -> Any:
         "--columns",
         action="append",
         metavar="A,B,...",
-        help="names, or numbers from 1; by default, all measurements",
+        help="names, or numbers from 1; by default, all measurements. Categories and dates may be named",
+    )
+    add("--exclude", action="append", default=[], metavar="A,B,...", help="columns to leave out")
+    add(
+        "--recipe",
+        action="append",
+        default=[],
+        metavar="[COLUMN:]STEPS",
+        help="switch steps on or off, as in income:no-log; they are fill, codes, log, clip, scale, sphere and category",
     )
     add("--weights", metavar="COLUMN", help="how much each row counts")
     add(
         "--standardize",
         action=argparse.BooleanOptionalAction,
-        help="give all columns the same spread; by default, if named columns differ over tenfold",
+        help="give all columns the same spread; by default, if named columns are of different kinds",
     )
     add("--metric", choices=METRICS, default="euclidean")
     add(
@@ -99,16 +107,28 @@ def add_outputs(parser: argparse.ArgumentParser, writes_rows: bool) -> Any:
     return add
 
 
-def column_names(given: list[str] | None, known: list[str]) -> list[str] | None:
-    """Each `--columns` is one name, or else a list of them."""
-    if given is None:
-        return None
-    lists = (
-        [text]
-        if text in known
-        else next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
-        for text in given
-    )
-    if not (names := [name for listed in lists for name in listed if name]):
-        raise ValueError("--columns names no column")
-    return names
+def table_options(options: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `fit_table` that say how to read a table, and which columns to use."""
+    from truemeans.cli import process
+    from truemeans.tables.reading.table import Reading
+
+    if options.file == "-" and sys.stdin.isatty():
+        raise ValueError("name a FILE, or pipe one in")
+    process.let_ctrl_c_end_a_read()
+    passed = {name: getattr(options, name) for name in (*Reading._fields, "missing", "memory")}
+    passed["columns"] = options.columns and _names(options.columns, "--columns")
+    if "recipe" in options:
+        passed["exclude"], passed["recipe"] = _names(options.exclude, "--exclude"), {}
+        for column, _, steps in (text.rpartition(":") for text in options.recipe):
+            passed["recipe"][column or "*"] = f"{passed['recipe'].get(column or '*', '')} {steps}"
+    return passed
+
+
+def _names(given: list[str], option: str) -> list[str]:
+    """Each is a list of names, unless the table turns out to have a column of just that name."""
+    from truemeans.tables.preparing.request import Listed
+
+    names = [Listed(text) for text in given]
+    if given and not any(each.parts() for each in names):
+        raise ValueError(f"{option} names no column")
+    return list(names)

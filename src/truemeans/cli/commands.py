@@ -1,5 +1,6 @@
 """The commands and their arguments. Each one's module is imported only when it runs."""
 
+import argparse
 from typing import Any
 
 from truemeans.cli import arguments
@@ -30,12 +31,13 @@ def _fit(commands: Any) -> None:
         "--init",
         default="auto",
         metavar="FILE",
-        help="a table of starting centres, or k-means++ or random",
+        help="a table of starting centres; a model, to carry on its recipe and numbers; k-means++ or random",
     )
     add("--min-size", type=at_least(0), metavar="N", help="the fewest rows in a cluster")
     add("--max-size", type=at_least(1), metavar="N", help="the most rows in a cluster")
     add("--max-iter", type=at_least(0), default=300, metavar="N", help="300 by default")
     add("--tol", type=float, help="stop once the centres move by this share of the variance")
+    add("--stability", action=argparse.BooleanOptionalAction, help="by default, if it is quick")
     add("--device", help="cuda, to fit on a GPU")
     add("--checkpoint", metavar="FILE", help="keep the state here, and resume from it")
     add("--empty", choices=EMPTY_RULES, help="what becomes of an empty cluster's centre")
@@ -48,11 +50,12 @@ def _predict(commands: Any) -> None:
         "predict",
         help="apply a saved model to a table",
         usage="%(prog)s MODEL FILE [options]",
-        description="Give each row its nearest centre, matching columns by name. Without -o or"
-        " --json, the rows go to standard output.",
+        description="Give each row its nearest centre, matching columns by name. Without -o,"
+        " --json or --report, the rows go to standard output.",
     )
     parser.add_argument("model", metavar="MODEL", help="from `truemeans fit --model`")
-    arguments.add_outputs(parser, writes_rows=True)
+    add = arguments.add_outputs(parser, writes_rows=True)
+    add("--report", metavar="FILE.html", help="write a page that describes these rows by cluster")
     parser.add_argument(
         "--columns",
         action="append",
@@ -62,7 +65,7 @@ def _predict(commands: Any) -> None:
     parser.add_argument("--threads", type=at_least(1), metavar="N", help="by default, all cores")
     parser.add_argument("--device", help="cuda, to work on a GPU")
     arguments.add_table(parser)
-    parser.set_defaults(module="predict", weights=None)
+    parser.set_defaults(module="predict")
 
 
 def _choose_k(commands: Any) -> None:

@@ -5,3 +5,4 @@ METRICS = ("euclidean", "cosine")
 SEEDINGS = ("auto", "k-means++", "random")
 EMPTY_RULES = ("keep", "relocate")
 PICTURES = (".png", ".svg")
+PHOTOS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".tif": "TIFF"}

@@ -1,7 +1,9 @@
 """Temporary files and folders that have names, and so must be removed by us."""
 
 import contextlib
+import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,10 +11,21 @@ _paths: set[Path] = set()
 
 
 @contextlib.contextmanager
-def removed_afterwards(path: Path) -> Iterator[None]:
-    _paths.add(path)
+def draft_in(folder: Path) -> Iterator[Path]:
+    """A free name, which is removed afterwards. What killed runs left in the folder goes first."""
+    import platform
+
+    import psutil
+
+    # A process's number means something only on its own host.
+    prefix = f".truemeans-{zlib.crc32(platform.node().encode()):08x}-"
+    for left in folder.glob(f"{prefix}*-*.part"):
+        number = left.name.removeprefix(prefix).partition("-")[0]
+        if number.isdecimal() and not psutil.pid_exists(int(number)):
+            _remove(left)
+    _paths.add(path := folder / f"{prefix}{os.getpid()}-{os.urandom(6).hex()}.part")
     try:
-        yield
+        yield path
     finally:
         _remove(path)
         _paths.discard(path)

@@ -29,13 +29,17 @@ _first_row = contextvars.ContextVar("first_row", default=0)
 
 
 @contextlib.contextmanager
-def rows_counted_from(first_row: int) -> Iterator[None]:
+def rows_counted_from(row: int) -> Iterator[None]:
     """For a block of X, so that errors name a row by its place in the whole."""
-    token = _first_row.set(first_row)
+    token = _first_row.set(row)
     try:
         yield
     finally:
         _first_row.reset(token)
+
+
+def first_row(name: str) -> int:
+    return _first_row.get() if name == "X" else 0
 
 
 def largest_magnitude(X: Sliceable) -> float:
@@ -59,7 +63,7 @@ def check_range(X: Sliceable, name: str, largest: float) -> None:
         rows, columns = block.nonzero()
         values = np.asarray(block[rows, columns]).ravel()
         bad = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[0]
-        row = start + rows[bad] + (_first_row.get() if name == "X" else 0)
+        row = start + rows[bad] + first_row(name)
         place = f"{name} has {values[bad]} in row {row}, column {columns[bad]}"
         if np.isfinite(values[bad]):
             raise ValueError(

@@ -46,9 +46,8 @@ def scratch_file() -> IO[bytes]:
 
 @contextlib.contextmanager
 def scratch_subfolder() -> Iterator[Path]:
-    """For libraries that want paths. Unlike a scratch file, it outlasts a SIGKILL."""
-    folder = Path(scratch_folder(), f"tmp{os.urandom(8).hex()}")
-    with drafts.removed_afterwards(folder):
+    """For libraries that want paths. After a SIGKILL, it stays until the next one is made."""
+    with drafts.draft_in(Path(scratch_folder())) as folder:
         folder.mkdir(0o700)
         yield folder
 

@@ -64,6 +64,10 @@ def is_dense(X: Matrix) -> "TypeIs[Dense]":
     return isinstance(X, (np.ndarray, UnitMatrix))
 
 
+def is_vector(cell: Any) -> bool:
+    return isinstance(cell, np.ndarray | list | tuple) or hasattr(cell, "toArray")  # Spark's.
+
+
 class Sweep(NamedTuple):
     """A record of one pass that labelled every row."""
 

@@ -83,6 +83,8 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """X, once scikit-learn has checked it. A fit passes `reset`, to note its columns."""
         if not reset and not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
+        if inputs.is_masked(X) or inputs.holds_vectors(X):  # scikit-learn would misread these.
+            X = inputs.as_rows(X)
         return inputs.as_rows(validate_data(self, X, reset=reset, **AS_GIVEN))
 
     def _opened(self, X: Any, sample_weight: Any, reset: bool, memory: Any = None) -> Backend:

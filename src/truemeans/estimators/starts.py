@@ -44,6 +44,7 @@ class Starts:
             legacy = np.random.RandomState(random.integers(2**32))
             X = X if is_dask(X) else X[:].astype(center_dtype(X[:1]), copy=False)
             given = given(X, k, random_state=legacy)
+        given = inputs.in_order(given, getattr(self, "feature_names_in_", None), "init")
         centers = check_array(given, accept_sparse=True, input_name="init")
         for axis, (wanted, name) in enumerate([(k, "clusters"), (d, "features of the data")]):
             if centers.shape[axis] != wanted:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,6 +55,14 @@ def _style() -> Any:
     }
 
 
+class _Picture(Figure):
+    """A notebook shows it without pyplot or a magic command."""
+
+    def _repr_png_(self) -> bytes:
+        save(self, file := io.BytesIO(), "png")
+        return file.getvalue()
+
+
 @contextlib.contextmanager
 def drawing(width: float, height: float, path: "str | os.PathLike[str] | None") -> Iterator[Figure]:
     """A figure, which is saved afterwards if there is a path."""
@@ -61,7 +70,7 @@ def drawing(width: float, height: float, path: "str | os.PathLike[str] | None") 
     if path is not None and kind not in KINDS:
         raise ValueError(f"{path}: a picture's name must end in .png or .svg")
     with mpl.rc_context(_style()):
-        figure = Figure(figsize=(width, height), dpi=130, layout="constrained")
+        figure = _Picture(figsize=(width, height), dpi=130, layout="constrained")
         yield figure
     if path is not None:
         with replacing(path) as file:

@@ -11,46 +11,72 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from truemeans.api.assign import assign
-from truemeans.api.result import Result
+from truemeans.core.types import Array
 from truemeans.io import inputs
 from truemeans.pictures.canvas import colours, drawing
-from truemeans.pictures.view import View
+from truemeans.pictures.view import MOST_DOTS, View
 
 if TYPE_CHECKING:
     from truemeans.api.choose_k import Choice
 
-MOST_DOTS, MOST_DOTS_IN_A_PANEL = 30_000, 3000
+MOST_DOTS_IN_A_PANEL = 3000
+MOST_COORDINATES_SHOWN = 6  # Of centres, in a panel.
 MOST_IN_A_LEGEND = 20
 MOST_PANELS = 36
 
 
 def plot_clusters(
     X: Any,
-    result: Result,
+    result: Any,
     path: "str | os.PathLike[str] | None" = None,
     *,
     columns: Sequence[str] | None = None,
 ) -> Figure:
     """The rows that `result` was fitted to, by cluster: on principal components beyond two columns.
 
-    Large data is sampled. `columns` names the columns, by default as a data frame does.
+    `result` may also be a fitted estimator. Large data is sampled. `columns` names the columns, by default as a data frame does.
     """
-    labels, centers = (np.asarray(inputs.on_host(each)) for each in (result.labels, result.centers))
-    view, k = (
-        View(X, labels, MOST_DOTS, result.metric, columns or result.columns),
-        len(result.centers),
+    if hasattr(result, "features"):  # A table's result knows its rows, and their recipe.
+        return result.plot(path)  # type: ignore[no-any-return]
+    is_estimator = hasattr(result, "cluster_centers_")
+    found = (
+        (result.labels_, result.cluster_centers_)
+        if is_estimator
+        else (result.labels, result.centers)
     )
-    if result.shift is not None and result.scale is not None:
-        view.use_units(result.shift, result.scale)
+    labels, centers = (
+        np.asarray(inputs.on_host(each), dtype)
+        for each, dtype in zip(found, (np.intp, float), strict=True)
+    )
+    known = getattr(result, "feature_names_in_" if is_estimator else "columns", None)
+    if known is not None and inputs.column_names(X) is not None:
+        X = inputs.selected(X, list(known))[0]
+    names = (
+        known
+        if columns is None and known is not None and len(known) in (1, centers.shape[1])
+        else columns
+    )
+    view = View(X, labels, MOST_DOTS, getattr(result, "metric", "euclidean"), names)
+    return draw_clusters(view, labels, centers, path)
+
+
+def draw_clusters(
+    view: View, labels: Array, centers: Array, path: "str | os.PathLike[str] | None"
+) -> Figure:
+    k = len(centers)
     with drawing(9, 6.2 if len(view.titles) == 2 else 3.5, path) as figure:
         axes = figure.subplots()
+        view.set_scales(axes)
         view.draw(axes, labels[view.ids], centers)
         shown = f"; {len(view.ids):,} are drawn" if len(view.ids) < view.n else ""
         axes.set_title(f"{k:,} cluster{'s' if k > 1 else ''} of {view.n:,} rows{shown}", loc="left")
         axes.set(**dict(zip(("xlabel", "ylabel"), view.titles, strict=False)))
         if k <= MOST_IN_A_LEGEND:
             marks = [Line2D([], [], marker="o", linestyle="", color=each) for each in colours(k)]
-            entries = [f"{number}: {size:,}" for number, size in enumerate(result.sizes.tolist())]
+            entries = [
+                f"{number}: {size:,}"
+                for number, size in enumerate(np.bincount(labels, minlength=k))
+            ]
             figure.legend(
                 marks, entries, loc="outside right upper", title="cluster: rows", frameon=False
             )
@@ -77,7 +103,8 @@ def plot_steps(
     shown = _spread_out(len(steps))
     across = min(len(shown), max(3, math.ceil(math.sqrt(len(shown)))))
     down = -(-len(shown) // across)
-    with drawing(max(7, 3 * across), 2.6 * down + 0.9, path) as figure:
+    height = 2.7 + (0.15 * len(centers[0]) if len(centers[0]) <= MOST_COORDINATES_SHOWN else 0)
+    with drawing(max(7, 3 * across), height * down + 0.9, path) as figure:
         panels = figure.subplots(down, across, squeeze=False).ravel()
         everything = np.concatenate([view.points, *tracks])
         low, high = everything.min(axis=0), everything.max(axis=0)
@@ -88,17 +115,22 @@ def plot_steps(
                 axes, assign(view.rows, centers[step], metric=metric), centers[step], zoom=0.5
             )
             axes.set(
-                xticks=[],
-                yticks=[],
                 xlim=(low[0] - margin[0], high[0] + margin[0]),
                 ylim=(low[1] - margin[1], high[1] + margin[1]),
             )
+            axes.tick_params(labelsize=7)
+            if len(centers[step]) <= MOST_COORDINATES_SHOWN and centers[step].shape[1] <= 3:
+                cells = (", ".join(f"{cell:z.4g}" for cell in center) for center in centers[step])
+                axes.set_xlabel(
+                    "\n".join(f"centre {i}: ({each})" for i, each in enumerate(cells)), size=8
+                )
             axes.set_title(f"iteration {step}" if step else "start", loc="left", size=10)
         for axes in panels[len(shown) :]:
             axes.remove()
         figure.supxlabel(
             "\n".join(
-                f"{way}: {title}" for way, title in zip(("across", "up"), view.titles, strict=False)
+                f"{way}: {', '.join(title.splitlines())}"
+                for way, title in zip(("across", "up"), view.titles, strict=False)
             ),
             size=9,
         )
@@ -119,8 +151,12 @@ def plot_choice(choice: "Choice", path: "str | os.PathLike[str] | None" = None) 
         "inertia (look for a bend)": choice.inertias,
         "silhouette (higher is better)": choice.silhouettes,
     }
-    with drawing(10, 4, path) as figure:
-        for axes, (title, values) in zip(figure.subplots(1, 2), curves.items(), strict=True):
+    if choice.stabilities is not None:
+        curves["stability of the weakest cluster"] = choice.stabilities
+    with drawing(4.5 * len(curves), 4, path) as figure:
+        for axes, (title, values) in zip(
+            figure.subplots(1, len(curves)), curves.items(), strict=True
+        ):
             axes.plot(choice.ks, values, marker="o", markersize=4)
             axes.set(xlabel="k", ylabel=title)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -1,6 +1,6 @@
 """A sample of the rows, laid out on a plane."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,22 @@ from truemeans.core.blocks import dense_rows
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
 from truemeans.io import inputs
+from truemeans.io.display import within_half_a_turn
 from truemeans.pictures.canvas import colours, label
 
-MOST_CELLS = 2**23
+MOST_DOTS, MOST_CELLS = 30_000, 2**23
+LABEL_SIZE = 19  # In points.
+TINY_SHARE = 1e-9
 LEAST_FROM_A_CLUSTER = 30
 MOST_NUMBERED = 40
 POWER_STEPS = 12
 
 
 class View:
+    values_of: Callable[[Array], Array] | None = None
+    logs: Sequence[bool] = ()
+    is_map = False
+
     def __init__(
         self,
         X: Any,
@@ -30,8 +37,10 @@ class View:
         columns: Sequence[str] | None,
     ) -> None:
         """With `labels`, even the smallest cluster is in the sample."""
-        names = getattr(X, "columns", None) if columns is None else columns
+        names = inputs.column_names(X) if columns is None else list(columns)
         X = inputs.as_rows(X)
+        if names is not None and len(names) == 1:  # One column of vectors.
+            names = [names[0]] * X.shape[1]
         (self.n, d), random = X.shape, np.random.default_rng(0)
         if labels is not None and len(labels) != self.n:
             raise ValueError(f"X has {self.n} rows, but the result has {len(labels)} labels")
@@ -48,7 +57,8 @@ class View:
         # In random order, so that no cluster is drawn over the others.
         self.ids = random.permutation(np.flatnonzero(random.random(self.n) < chances))
         self.rows = dense_rows(X, self.ids)
-        if metric == "cosine":
+        self.is_cosine = metric == "cosine"
+        if self.is_cosine:
             self.rows = cosine.unit_rows(self.rows, Resources())[0][:]
         self.origin, self.axes, self.titles = np.zeros(d), np.eye(d, min(d, 2)), self.names[:2]
         if d > 2:
@@ -70,21 +80,49 @@ class View:
         strongest = np.abs(axes).argmax(axis=0)
         self.axes = axes * np.sign(axes[strongest, [0, 1]])
         self.titles = [
-            f"principal component {i + 1}: {abs(variances[-1 - i]) / total:.0%} of the variance,"
-            f" led by {self.names[strongest[i]]}"
+            f"principal component {i + 1}: {abs(variances[-1 - i]) / total:.0%} of the variance"
+            + (f"\nled by {self.names[strongest[i]]}" if len(set(self.names)) > 1 else "")
             for i in range(2)
         ]
 
-    def use_units(self, shift: Array, scale: Array) -> None:
-        """Show one or two standardised columns as they were."""
-        if len(shift) <= 2:
-            self.origin, self.axes = -shift / scale, np.diag(scale)
-            self.points[:, : len(shift)] = self.placed(self.rows)[:, : len(shift)]
+    def show_columns(
+        self, values_of: Callable[[Array], Array], names: list[str], logs: list[bool], is_map: bool
+    ) -> None:
+        """Show one or two values of each row, in place of the row's own cells."""
+        self.names = self.titles = list(map(label, names))
+        self.values_of, self.logs, self.is_map = values_of, logs, is_map
+        east = np.radians(values_of(self.rows)[:, 0])
+        self.meridian = float(np.degrees(np.arctan2(np.sin(east).mean(), np.cos(east).mean())))
+        self.points[:, : len(names)] = self.placed(self.rows)[:, : len(names)]
 
     def placed(self, rows: Array) -> Array:
+        values = (
+            (rows - self.origin) @ self.axes if self.values_of is None else self.values_of(rows)
+        )
         points = np.zeros((len(rows), 2))
-        points[:, : self.axes.shape[1]] = (rows - self.origin) @ self.axes
+        points[:, : values.shape[1]] = values
+        if self.is_map:  # So that places on both sides of the 180th meridian stay together.
+            points[:, 0] = within_half_a_turn(points[:, 0], self.meridian)
         return points
+
+    def set_scales(self, axes: Axes) -> None:
+        for is_logged, cells, set_scale in zip(
+            self.logs, self.points.T, (axes.set_xscale, axes.set_yscale), strict=False
+        ):
+            if is_logged and (cells > TINY_SHARE * cells.max()).all():
+                set_scale("log")
+            elif is_logged:
+                set_scale(
+                    "symlog",
+                    linthresh=float(np.quantile(cells[cells > TINY_SHARE * cells.max()], 0.05)),
+                )
+        for axis, is_logged in zip((axes.xaxis, axes.yaxis), self.logs, strict=False):
+            if is_logged:  # Matplotlib's own labels are TeX, which is switched off.
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter("")
+        if self.is_map:
+            axes.set_aspect(1 / max(0.1, np.cos(np.radians(self.points[:, 1].mean()))), "datalim")
+            axes.xaxis.set_major_formatter(lambda east, _: f"{(east + 180) % 360 - 180:g}")
 
     def draw(self, axes: Axes, labels: Array, centers: Array, zoom: float = 1.0) -> None:
         k, count = len(centers), len(self.points)
@@ -98,6 +136,10 @@ class View:
             rasterized=count > 2000,
         )
         places, halo = self.placed(centers), [withStroke(linewidth=3, foreground="white")]
+        if self.is_cosine and zoom == 1:  # A centre of length one lies outside its rows.
+            sizes = np.bincount(labels, minlength=k)[:, None]
+            sums = np.column_stack([np.bincount(labels, each, k) for each in self.points.T])
+            places = np.where(sizes > 0, sums / np.maximum(sizes, 1), places)
         if k > MOST_NUMBERED or zoom < 1:
             size = 10 if k > MOST_NUMBERED else 60
             axes.scatter(
@@ -111,17 +153,45 @@ class View:
             )
         else:
             axes.update_datalim(places)
-            for number, (x, y) in enumerate(places):
-                axes.text(
-                    x,
-                    y,
+            axes.autoscale_view()
+            style: dict[str, Any] = {
+                "ha": "center",
+                "va": "center",
+                "weight": "bold",
+                "size": 13,
+                "path_effects": halo,
+            }
+            for number, (place, offset) in enumerate(
+                zip(places, _apart(axes, places), strict=True)
+            ):
+                line = {"arrowstyle": "-", "linewidth": 0.6, "shrinkB": 0} if offset.any() else None
+                axes.annotate(
                     str(number),
-                    ha="center",
-                    va="center",
-                    weight="bold",
-                    size=13,
-                    path_effects=halo,
+                    place,
+                    tuple(offset),
+                    textcoords="offset points",
+                    arrowprops=line,
+                    **style,
                 )
         if len(self.names) == 1:
             axes.set_yticks([])
             axes.spines["left"].set_visible(False)
+
+
+def _apart(axes: Axes, places: Array) -> list[Array]:
+    """For each label, the least offset in points at which it covers none of those before it."""
+    axes.apply_aspect()
+    spots = axes.transData.transform(places) * 72 / axes.figure.dpi
+    turns = np.arange(200) * 2.4  # The golden angle fills a spiral evenly.
+    spiral = (
+        LABEL_SIZE
+        / 2
+        * np.sqrt(np.arange(200))[:, None]
+        * np.column_stack([np.cos(turns), np.sin(turns)])
+    )
+    offsets: list[Array] = []
+    for number, spot in enumerate(spots):
+        taken = spots[:number] + np.reshape(offsets, (number, 2))
+        is_free = (np.abs(spot + spiral[:, None] - taken).max(axis=2) >= LABEL_SIZE).all(axis=1)
+        offsets.append(spiral[is_free.argmax()])
+    return offsets

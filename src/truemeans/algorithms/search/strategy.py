@@ -39,6 +39,7 @@ FEW_ROWS_TO_A_CLUSTER, MOST_ROWS_TO_A_CLUSTER, SMALL_JOB = 100, 1000, 2**26
 LEAST_GAIN_OF_A_PASS = 1e-4
 # Where halving the clusters gains less, they are too diffuse for swaps to improve on annealing.
 LEAST_GAIN_FOR_SWAPS = 0.03
+FEWEST_ROWS_TO_BE_SEEN = 5  # Of a cluster, in a sample.
 LEAST_LIMITED_SAMPLE = 4096
 TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
@@ -73,10 +74,28 @@ class Search(NamedTuple):
             sample_sizes, start = None, self._unlimited(sample, k)
         else:
             start = self._limited(sample, k, sample_sizes := sizes.scaled(sample.n, rows.n))
-        if sample.n < rows.n:
+        if (sampled_share := sample.n / rows.n) < 1:
             start = self._finished_on(sample, start, sample_sizes)
         del sample  # Its memory is needed.
-        return self._mended(rows, start, sizes, most_updates)
+        dataset, start = self._mended(rows, start, sizes, most_updates)
+        if sampled_share < 1 and len(dataset.history) > 1 and self.effort.refining_share:
+            dataset.sweep(start.centers)
+            expected_rows = dataset.mass() / dataset.mass().sum() * rows.n * sampled_share
+            if (is_rare := expected_rows < FEWEST_ROWS_TO_BE_SEEN).any():
+                start = start._replace(centers=self._around(rows, start.centers, is_rare))
+        return dataset, start
+
+    def _around(self, rows: Rows, centers: Array, is_rare: Array) -> Array:
+        """Groups that the sample missed have taken centres, so arrange the others afresh."""
+        k, count = len(centers), int(np.count_nonzero(~is_rare))
+        sample = efforts.rows_to_search(rows, k, self.effort, self.random)
+        labelled = sample.dataset(k, 1)
+        labelled.sweep(centers)
+        if len(common := np.flatnonzero(~is_rare[labelled.labels()])) <= count or not count:
+            return centers
+        sample, centers = sample.subset(common), centers.copy()
+        centers[~is_rare] = self._finished_on(sample, self._unlimited(sample, count), None).centers
+        return centers
 
     def _unlimited(self, rows: ResidentRows, k: int) -> Start:
         effort, random, report = self

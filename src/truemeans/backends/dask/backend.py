@@ -77,9 +77,10 @@ class DaskBackend(Backend):
 
     def assign(self, centers: Any, measure: bool) -> tuple[Any, Any]:
         X = self.given
-        label = self._assigner(
-            inputs.as_centers(centers, "centers", X.shape[1] if X.ndim == 2 else 1), measure
-        )
+        d = X.shape[1] if X.ndim == 2 else 1
+        if not hasattr(X, "chunks") and np.ndim(centers) == 2:
+            d = np.shape(centers)[1]  # A frame's column may hold vectors, so each chunk is checked.
+        label = self._assigner(inputs.as_centers(centers, "centers", d), measure)
         if not measure:
             return lazy.for_each_chunk(X, label, np.int32), None
         both = lazy.for_each_chunk(X, label, float, 2)

@@ -13,6 +13,8 @@ from truemeans.io.formats.dask_chunks import is_dask, row_chunks, whole_rows
 
 
 def _shape_of(chunk: Any) -> tuple[int, int]:
+    if inputs.needs_unpacking(chunk):
+        return len(chunk), inputs.as_rows(chunk[:1]).shape[1]
     return chunk.shape[0], chunk.shape[1] if chunk.ndim == 2 else 1
 
 
@@ -38,7 +40,7 @@ class HeldChunks:
             asked = self.submit_beside(_shape_of, self.chunks, [()] * len(self.chunks))
             shapes = workers.results(self.client, asked)
         self.lengths = tuple(int(shape[0]) for shape in shapes)
-        self.n, self.d = sum(self.lengths), shapes[0][1]
+        self.n, self.d = sum(self.lengths), max(shape[1] for shape in shapes)
 
     def shape(self) -> tuple[int, int]:
         return self.n, self.d

@@ -41,7 +41,11 @@ def is_stored(X: Any) -> bool:
         return False
     if isinstance(X, str | os.PathLike) or is_dask(X):
         return True
-    is_sliced = hasattr(X, "chunks") or not (hasattr(X, "__array__") or hasattr(X, "tocsr"))
+    is_sliced = (
+        hasattr(X, "chunks")
+        or hasattr(X, "chunking")
+        or not (hasattr(X, "__array__") or hasattr(X, "tocsr"))
+    )
     return (
         is_sliced
         and isinstance(getattr(X, "dtype", None), np.dtype)
@@ -124,8 +128,9 @@ def _blocks_of(X: Any, size: int) -> Iterator[Any]:
         return _npy_blocks(files, size)
     from truemeans.io.formats import parquet
 
+    is_named = isinstance(X, SomeColumns)
     names = list(X.names) if isinstance(X, SomeColumns) else parquet.data_columns(files[0])
-    return parquet.blocks(files, names, size)
+    return parquet.blocks(files, names, size, joins=is_named)
 
 
 def _slices(X: Any, size: int) -> Iterator[Array]:
@@ -133,10 +138,8 @@ def _slices(X: Any, size: int) -> Iterator[Array]:
     chunk = (getattr(X, "chunks", None) or [1])[0]
     if isinstance(chunk, int) and chunk <= 8 * rows:  # So that no chunk is unpacked twice.
         rows = max(chunk, rows - rows % chunk)
-    return (
-        np.asarray(X[start : min(start + rows, X.shape[0])])
-        for start in range(0, max(1, X.shape[0]), rows)
-    )
+    # A slice may be sparse, as AnnData's are, or masked, as netCDF's are.
+    return (X[at : min(at + rows, X.shape[0])] for at in range(0, max(1, X.shape[0]), rows))
 
 
 def _npy_blocks(files: list[Path], size: int) -> Iterator[Array]:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,15 +11,17 @@ from truemeans.core.choices import METRICS
 from truemeans.core.types import Array
 from truemeans.io.formats.archive import Format
 
-FORMAT = Format("model", 1)
+T = TypeVar("T")
+FORMAT = Format("model", 2)
 
 
 def write(path: "str | os.PathLike[str]", model: dict[str, Any]) -> None:
     FORMAT.write(path, model["centers"], {key: model[key] for key in model if key != "centers"})
 
 
-def read(path: "str | os.PathLike[str]") -> dict[str, Any]:
-    return FORMAT.read(path, _parse)
+def read(path: "str | os.PathLike[str]", build: Callable[[dict[str, Any]], T]) -> T:
+    """`build` checks the recipe. Its errors, like ours, are reported as damage."""
+    return FORMAT.read(path, lambda header, centers: build(_parse(header, centers)))
 
 
 def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
@@ -36,7 +38,9 @@ def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
     model = {
         "centers": centers,
         "metric": entry("metric", lambda metric: metric in METRICS),
-        "columns": entry("columns", lambda names: _is_list(names, str) and len(names) == d, tuple),
+        "columns": entry(
+            "columns", lambda names: _is_list(names, str) and 0 < len(names) <= d, tuple
+        ),
         "shift": entry("shift", lambda cells: _is_list(cells, float) and len(cells) == d, np.array),
         "scale": entry(
             "scale",
@@ -50,6 +54,7 @@ def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
         "score": entry("score", math.isfinite),
         "n_iter": entry("n_iter", lambda count: isinstance(count, int)),
         "stopped_by": entry("stopped_by", lambda reason: isinstance(reason, str)),
+        "recipe": header["recipe"] if header["version"] > 1 else None,
     }
     if (model["shift"] is None) != (model["scale"] is None):
         raise ValueError("it has only one of shift and scale")

@@ -1,9 +1,10 @@
 """Turns what callers pass into arrays, without copying where it can, and never writing to it."""
 
 from truemeans.io.inputs.centers import as_centers, as_stored_centers
-from truemeans.io.inputs.converting import READABLE
+from truemeans.io.inputs.converting import READABLE, holds_vectors, is_masked, needs_unpacking
 from truemeans.io.inputs.devices import as_tensor, is_on_gpu, on_host
-from truemeans.io.inputs.rows import as_rows, column_names, row_blocks, stacked
+from truemeans.io.inputs.names import column_names, in_order, positions_of, selected
+from truemeans.io.inputs.rows import as_rows, row_blocks, stacked
 from truemeans.io.inputs.weights import as_weights, check_largest_weight, checked_weights
 
 __all__ = [
@@ -16,8 +17,14 @@ __all__ = [
     "check_largest_weight",
     "checked_weights",
     "column_names",
+    "holds_vectors",
+    "in_order",
+    "is_masked",
     "is_on_gpu",
+    "needs_unpacking",
     "on_host",
+    "positions_of",
     "row_blocks",
+    "selected",
     "stacked",
 ]

@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from truemeans.core.types import Array, CsrMatrix
+from truemeans.core import limits
+from truemeans.core.types import Array, CsrMatrix, is_vector
 
 # The dtypes that kernels read in place.
 READABLE = "?bBhHiIlLqQefd"
@@ -23,19 +24,47 @@ def canonical_csr(X: Any, name: str) -> CsrMatrix:
     return cast(CsrMatrix, csr if csr.dtype.char in READABLE else csr.astype(np.float64))
 
 
-def as_array(X: Any, name: str) -> Array:
+def needs_unpacking(X: Any) -> bool:
+    """Whether X is a frame or a column that NumPy would misread: as objects, or dates as numbers."""
     library = type(X).__module__.partition(".")[0]
+    if library == "polars":
+        dtypes = X.collect_schema().dtypes() if hasattr(X, "collect_schema") else [X.dtype]
+        return hasattr(X, "collect") or not all(
+            each.is_integer() or each.is_float() for each in dtypes
+        )
+    if library == "pandas" and hasattr(X, "iloc"):
+        columns = (
+            [X]
+            if X.ndim == 1
+            else [X.iloc[:, i] for i, each in enumerate(X.dtypes) if each.kind == "O"]
+        )
+        return any(
+            each.dtype.kind == "O"
+            and (hasattr(each.dtype, "pyarrow_dtype") or any(map(is_vector, each.iloc[:1])))
+            for each in columns
+        )
+    return library == "pyarrow"
+
+
+def holds_vectors(X: Any) -> bool:
+    if type(X) is np.ndarray or not needs_unpacking(X):
+        return False
+    from truemeans.io.formats import frames
+
+    return any(map(frames.holds_vectors, frames.to_polars(X[:1]).dtypes))
+
+
+def as_array(X: Any, name: str) -> Array:
     if hasattr(X, "detach"):
         if X.device.type != "cpu":
             raise ValueError(
                 f"{name} is on {X.device}, which this does not take: pass {name}.cpu()"
             )
         X = X.detach().float() if str(X.dtype) == "torch.bfloat16" else X.detach()
-    elif library == "polars":
-        # Polars would turn dates and durations into numbers.
-        for column, dtype in (X.schema if hasattr(X, "schema") else {X.name: X.dtype}).items():
-            if not (dtype.is_numeric() or dtype.to_python() is bool):
-                raise TypeError(f"column {column!r} of {name} holds {dtype}, not numbers")
+    elif needs_unpacking(X):
+        from truemeans.io.formats import frames
+
+        X = frames.matrix_of(frames.to_polars(X), name, joins=False)
     elif hasattr(X, "iloc") and X.ndim == 2:
         for column, dtype in X.dtypes.items():
             if dtype.kind not in "biuf" and str(dtype) != "object":
@@ -43,8 +72,8 @@ def as_array(X: Any, name: str) -> Array:
         if all(dtype.kind in "biuf" for dtype in X.dtypes):
             shared = len(set(X.dtypes)) == 1 and isinstance(X.dtypes.iloc[0], np.dtype)
             X = X.to_numpy() if shared else X.to_numpy(np.float64, na_value=np.nan)
-    elif hasattr(X, "mask") and library == "numpy" and np.ma.is_masked(X):
-        row = np.argwhere(X.mask)[0, 0]
+    elif is_masked(X):
+        row = limits.first_row(name) + np.argwhere(X.mask)[0, 0]
         raise ValueError(f"{name} has a masked value in row {row}: drop or fill it in first")
     elif isinstance(X, Iterator):
         X = list(X)
@@ -55,6 +84,10 @@ def as_array(X: Any, name: str) -> Array:
     if array.ndim == 0:
         raise TypeError(f"{name} must be a list, array or frame of numbers, not {type(X).__name__}")
     return array
+
+
+def is_masked(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and hasattr(X, "mask") and bool(np.ma.is_masked(X))
 
 
 def readable(X: Array, name: str) -> Array:

@@ -1,6 +1,5 @@
 """The rows to cluster, whether they are in memory or stored."""
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -42,19 +41,13 @@ def as_rows(X: Any, name: str = "X", memory: int | None = None) -> Stored:
     return readable(X, name) if is_dense else X
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
-    """Of a data frame or Parquet data, if they are all text and all differ."""
-    is_path = isinstance(X, str | os.PathLike)
-    names = tuple(arrays.column_names_at(X) if is_path else getattr(X, "columns", ()))
-    are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
-    return names if names and are_names else None
-
-
 def row_blocks(X: Any, name: str, memory: int | None) -> Iterator[Stored]:
     """Stored rows, in blocks of one width."""
-    width = None
+    width, count = None, 0
     for block in arrays.blocks_of(X, memory // 16 if memory else arrays.BYTES_IN_A_BLOCK):
-        rows = as_rows(block, name)
+        with limits.rows_counted_from(count):
+            rows = as_rows(block, name)
+        count += rows.shape[0]
         if (width := width or rows.shape[1]) != rows.shape[1]:
             raise ValueError(f"{name} has rows of {width} columns and rows of {rows.shape[1]}")
         yield rows

@@ -1,167 +1,137 @@
-"""The page that `--report` writes. It holds its own picture, and runs no script."""
+"""The page that describes each cluster. It holds its own picture, and runs no script."""
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
-from html import escape
 from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans.api.result import Result
-from truemeans.core.types import Array
+from truemeans.io.display import cell, html_table, markup
 from truemeans.pictures import canvas
-from truemeans.pictures.plots import plot_clusters
 from truemeans.tables.explaining import summary
-from truemeans.tables.explaining.printable import printable
-from truemeans.tables.preparing import scaling
-from truemeans.tables.preparing.features import Features
-from truemeans.tables.reading.table import counted, rows_at
+from truemeans.tables.explaining.profile import Trait
+from truemeans.tables.reading.table import counted
 
-MOST_CLUSTERS = 100
-MOST_COLUMNS = 30
-LONGEST_CELL = 120
-TRAITS, EXAMPLES = 5, 3
-LEAST_TRAIT = 0.25  # In standard deviations.
+if TYPE_CHECKING:
+    from truemeans.tables.result import TableResult
+
+MOST_CLUSTERS, MOST_IN_A_NOTEBOOK = 100, 30
+MOST_COLUMNS = 20
+TRAITS = 6
 RED, BLUE = "214,96,77", "67,147,195"
+FULL_COLOUR_AT = 2.5  # In standard deviations.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def page(name: str, features: Features, result: Result, distances: Array) -> str:
-    k = len(result.centers)
-    title = f"{counted(k, 'cluster')} in {name}"
-    picture = io.BytesIO()
-    canvas.save(plot_clusters(features.X, result), picture, "png")
-    largest = np.sort(np.argsort(-result.sizes, kind="stable")[:MOST_CLUSTERS])
-    profile = _Profile(features, result, distances, largest[result.sizes[largest] > 0].tolist())
+def page(result: "TableResult") -> str:
+    k, features = len(result.centers), result.features
+    title = f"{counted(k, 'cluster')} in {Path(features.table.name).name}"
+    picture, clusters = io.BytesIO(), _largest(result, MOST_CLUSTERS)
+    canvas.save(result.plot(), picture, "png")
     style = resources.files(__package__).joinpath("report.css").read_text()
+    hidden = len(result.description.traits) - MOST_COLUMNS
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">
-<title>{_text(title)}</title>
+<title>{markup(title)}</title>
 <style>{style}</style>
-<h1>{_text(title)}</h1>
-<p class="lead">The clusters explain {result.score:.0%} of the variance.</p>
-{"".join(f'<p class="warning">{_text(warning)}</p>' for warning in features.warnings)}
+<h1>{markup(title)}</h1>
+{"".join(f'<p class="lead">{markup(line)}</p>' for line in summary.verdicts(result))}
+{"".join(f'<p class="warning">{markup(warning)}</p>' for warning in features.warnings)}
+{_items(summary.account(features, result.recipe))}
 <img alt="The rows, coloured by cluster"
  src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">
 <h2>The clusters at a glance</h2>
-<p>Each cluster's mean: red above the mean of all rows, blue below it.
-{f"Only the {MOST_CLUSTERS} largest are shown." if k > MOST_CLUSTERS else ""}</p>
-{profile.overview()}
-{"".join(map(profile.section, profile.clusters))}
-<h2>What was clustered</h2>
-<ul>{"".join(f"<li>{_text(line)}" for line in summary.account(name, features))}</ul>
+<p>Each cluster's mean, or its most distinctive category: red above all rows, and blue below. The most
+telling columns come first, and those in italics were not clustered.
+{f"There are {hidden:,} more columns." if hidden > 0 else ""}
+{f"Only the {MOST_CLUSTERS} largest clusters are shown." if k > MOST_CLUSTERS else ""}</p>
+{_overview(result, clusters)}
+{"".join(_section(result, cluster) for cluster in clusters)}
 </html>
 """
 
 
-def _text(text: str) -> str:
-    return escape(printable(text))
+def for_a_notebook(result: "TableResult") -> str:
+    profile, (heads, *rows) = result.description, zip(*summary.counts(result), strict=True)
+
+    def name(cluster: int) -> str:
+        traits = [each.sentences[cluster] for each in profile.traits_of(cluster)[:3]]
+        return "; ".join(filter(None, [", ".join(profile.words[cluster]), *traits]))
+
+    clusters = _largest(result, MOST_IN_A_NOTEBOOK)
+    table = html_table(
+        [*heads, "what sets it apart"], ([*rows[each], name(each)] for each in clusters)
+    )
+    more = (
+        [f"{len(rows) - len(clusters):,} smaller clusters are not shown."]
+        if len(rows) > len(clusters)
+        else []
+    )
+    above = summary.account(result.features, result.recipe)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{_items(above)}{table}{_items(more + summary.verdicts(result))}</div>'
 
 
-def _cell(text: str, tag: str = "td") -> str:
-    shown = text if len(text) <= LONGEST_CELL else text[:LONGEST_CELL] + "…"
-    return f"<{tag}><bdi>{_text(shown)}</bdi></{tag}>"
+def _largest(result: "TableResult", count: int) -> list[int]:
+    largest = np.sort(np.argsort(-result.sizes, kind="stable")[:count])
+    return list(largest[result.sizes[largest] > 0].tolist())
 
 
-def _table(heads: Sequence[str], rows: Iterable[str]) -> str:
-    head = "".join(_cell(name, "th") for name in heads)
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<div class="wide"><table><tr>{head}</tr>{body}</table></div>'
+def _items(lines: list[str]) -> str:
+    return f"<ul>{''.join(f'<li><bdi>{markup(line)}</bdi>' for line in lines)}</ul>"
 
 
-class _Profile:
-    def __init__(
-        self, features: Features, result: Result, distances: Array, clusters: list[int]
-    ) -> None:
-        self.features, self.result, self.distances, self.clusters = (
-            features,
-            result,
-            distances,
-            clusters,
-        )
-        X, weights = features.X, features.weights
-        self.colours = [
-            "#" + bytes(row).hex()
-            for row in (255 * canvas.colours(len(result.centers))).astype(np.uint8)
-        ]
-        order = np.argsort(result.labels, kind="stable")
-        members = np.split(order, np.cumsum(result.sizes)[:-1])
-        overall = scaling.spreads_of(X, weights)
-        # Under cosine, a centre is a direction and not the mean of the cells.
-        means = np.array([overall.means, *result.centers])
-        if result.metric == "cosine":
-            for cluster in clusters:
-                own = (
-                    None
-                    if weights is None or not weights[members[cluster]].any()
-                    else weights[members[cluster]]
-                )
-                means[cluster + 1] = scaling.spreads_of(X[members[cluster]], own).means
-        self.deviations = (means[1:] - overall.means) / overall.scale
-        means = means if result.shift is None else means * result.scale + result.shift
-        self.overall, *self.means = zip(*map(summary.rounded, means.T), strict=True)
-        self.ranked = {}
-        for cluster in clusters:
-            ids = members[cluster][np.argsort(distances[members[cluster]], kind="stable")]
-            self.ranked[cluster] = ids[:EXAMPLES], ids[EXAMPLES:][::-1][:EXAMPLES]
-        self.places = np.flatnonzero(features.is_used)
-        wanted = np.concatenate([ids for pair in self.ranked.values() for ids in pair])
-        self.rows = rows_at(features.table, self.places[wanted])
+def _badge(result: "TableResult", cluster: int) -> str:
+    colour = bytes((255 * canvas.colours(len(result.centers))[cluster]).astype(np.uint8)).hex()
+    return f'<span class="dot" style="background:#{colour}"></span>'
 
-    def _badge(self, cluster: int) -> str:
-        return f'<span class="dot" style="background:{self.colours[cluster]}"></span>'
 
-    def overview(self) -> str:
-        telling = np.sort(
-            np.argsort(-self.deviations[self.clusters].std(axis=0), kind="stable")[:MOST_COLUMNS]
-        )
+def _overview(result: "TableResult", clusters: list[int]) -> str:
+    profile, (heads, *counts) = result.description, zip(*summary.counts(result), strict=True)
+    traits, has_words = profile.traits[:MOST_COLUMNS], any(profile.words)
 
-        def shaded(cluster: int, column: int) -> str:
-            deviation = self.deviations[cluster, column]
-            hue, depth = RED if deviation > 0 else BLUE, min(0.75, abs(deviation) / 2.5)
-            return (
-                f'<td style="background:rgba({hue},{depth:.2f})">{self.means[cluster][column]}</td>'
-            )
+    def shaded(trait: Trait, cluster: int) -> str:
+        deviation = np.nan_to_num(trait.deviations[cluster])
+        hue, depth = RED if deviation > 0 else BLUE, min(0.75, abs(deviation) / FULL_COLOUR_AT)
+        slant = "" if trait.is_clustered else ";font-style:italic"
+        return f'<td style="background:rgba({hue},{depth:.2f}){slant}"><bdi>{markup(trait.values[cluster][:60])}</bdi></td>'
 
-        rows = [
-            f'<th><a href="#cluster-{cluster}">{self._badge(cluster)}{cluster}</a></th>'
-            f"<td>{self.result.sizes[cluster]:,}</td>"
-            + "".join(shaded(cluster, column) for column in telling)
-            for cluster in self.clusters
-        ]
-        everyone = "".join(f"<td>{self.overall[column]}</td>" for column in telling)
-        rows.append(f"<th>all</th><td>{len(self.features.X):,}</td>{everyone}")
-        names = self.features.names
-        return _table(["cluster", "rows", *(names[column] for column in telling)], rows)
+    rows = [
+        f'<th><a href="#cluster-{cluster}">{_badge(result, cluster)}{cluster}</a></th>'
+        + "".join(map(cell, counts[cluster][1:]))
+        + (cell(", ".join(profile.words[cluster][:5])) if has_words else "")
+        + "".join(shaded(trait, cluster) for trait in traits)
+        for cluster in clusters
+    ]
+    blanks = [""] * (len(heads) - 2 + has_words)
+    overall = [trait.overall[0] if "%" not in trait.overall[0] else "" for trait in traits]
+    rows.append("<th>all</th>" + "".join(map(cell, [len(result.features.X), *blanks, *overall])))
+    return html_table(
+        [*heads, *(["words"] if has_words else []), *(trait.column for trait in traits)], rows
+    )
 
-    def section(self, cluster: int) -> str:
-        size, deviations, names = (
-            self.result.sizes[cluster],
-            self.deviations[cluster],
-            self.features.names,
-        )
-        traits = [
-            f"<li><b>{'High' if deviations[column] > 0 else 'Low'}"
-            f" <bdi>{_text(names[column])}</bdi></b>: {self.means[cluster][column]} against"
-            f" {self.overall[column]} overall ({deviations[column]:+.1f} standard deviations)"
-            for column in np.argsort(-abs(deviations), kind="stable")[:TRAITS]
-            if abs(deviations[column]) >= LEAST_TRAIT
-        ]
-        table = self.features.table
-        rows = [
-            f"<th>{kind}</th><td>{line}</td><td>{self.distances[row]:.3g}</td>"
-            + "".join(map(_cell, cells[:MOST_COLUMNS]))
-            for kind, ids in zip(("typical", "unusual"), self.ranked[cluster], strict=True)
-            for row in ids
-            for line, cells in [self.rows[self.places[row]]]
-        ]
-        return (
-            f'<h2 id="cluster-{cluster}">{self._badge(cluster)}Cluster {cluster}'
-            f" <small>{counted(size, 'row')}, {size / len(self.features.X):.0%}</small></h2>"
-            f"<ul>{''.join(traits) or '<li>Close to the overall mean in every column.'}</ul>"
-            f"{_table(['', table.unit, 'distance', *table.names[:MOST_COLUMNS]], rows)}\n"
-        )
+
+def _section(result: "TableResult", cluster: int) -> str:
+    profile, size, features = result.description, result.sizes[cluster], result.features
+    lines = [f"Words: {', '.join(profile.words[cluster])}"] if profile.words[cluster] else []
+    lines += [trait.sentences[cluster] for trait in profile.traits_of(cluster)[:TRAITS]]
+    facts = [counted(size, "row"), f"{size / len(features.X):.0%}"]
+    if result.known_stability is not None:
+        facts.append(f"stability {result.known_stability[cluster]:.2f}")
+    quotes = "".join(
+        f"<blockquote><bdi>{markup(' '.join(text.split())[:500])}</bdi></blockquote>"
+        for text in profile.typical_texts(cluster)
+    )
+    rows = [
+        f"<th>{kind}</th>" + "".join(map(cell, [line, f"{distance:.3g}", *cells]))
+        for kind, line, distance, cells in profile.examples(cluster, MOST_COLUMNS)
+    ]
+    heads = ["", features.table.unit, "distance", *profile.names[:MOST_COLUMNS]]
+    return (
+        f'<h2 id="cluster-{cluster}">{_badge(result, cluster)}Cluster {cluster} <small>{", ".join(facts)}</small></h2>'
+        f"{_items(lines or ['Close to all the rows in every column.'])}{quotes}{html_table(heads, rows)}\n"
+    )

@@ -1,86 +1,213 @@
 """What the commands print: for people, or as JSON."""
 
 import json
-import math
-import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core.blocks import dense_rows, over_blocks
+from truemeans.core.resources import Resources
 from truemeans.core.types import Array
-from truemeans.tables.explaining.printable import printable
+from truemeans.io.display import printable
+from truemeans.tables.explaining.typesetting import as_dates, narrower_way, rounded
 from truemeans.tables.preparing.features import Features
-from truemeans.tables.reading.table import counted
+from truemeans.tables.preparing.recipe import PLACE, Recipe, Treatment
+from truemeans.tables.reading.table import counted, listed
 
-MOST_NAMED = 50
-WIDEST_TABLE = 100
+if TYPE_CHECKING:
+    from truemeans.tables.result import TableResult
+
+MOST_NAMED, MOST_SHOWN, MOST_DESCRIBED = 50, 30, 100
+LONGEST_EXAMPLE = 90
+SHAKY = 0.6  # Below this stability, Hennig (2007) would not trust a cluster.
 
 
-def account(name: str, features: Features) -> list[str]:
-    """Which rows and columns were used, and why the others were not."""
-    used, rows = len(features.X), len(features.is_used)
+def account(features: Features, recipe: Recipe) -> list[str]:
+    """Which rows and columns were used, why the others were not, and what was done to them."""
+    table, used, rows = features.table, len(features.X), len(features.is_used)
     share = counted(rows, "row") if used == rows else f"{used:,} of {counted(rows, 'row')}"
-    lines = [f"{name}: used {share} and {counted(len(features.used), 'column')}."]
-    lines.append(f"Columns: {_listed(features.names)}")
+    lines = [f"{table.name}: used {share} and {counted(len(features.used), 'column')}."]
+    lines.append(f"Columns: {listed(features.names, MOST_NAMED)}")
     if features.left_out:
         reasons = [f"{column} ({reason})" for column, reason in features.left_out.items()]
-        lines.append(f"Left out: {_listed(reasons)}")
-    if features.table.header is None and features.table.array is None:
-        lines.append(f"No header was found, so the first {features.table.unit} is data.")
-    return [printable(line) for line in lines + features.notes]
+        lines.append(f"Left out: {listed(reasons, MOST_NAMED)}")
+    if table.header is None and table.array is None and table.frame is None:
+        lines.append(f"No header was found, so the first {table.unit} is data.")
+    return [printable(line) for line in [*lines, *features.notes, *in_words(recipe)]]
 
 
-def as_json(features: Features, **more: Any) -> str:
+def in_words(recipe: Recipe) -> list[str]:
+    def sentence(text: str, chosen: list[Treatment]) -> list[str]:
+        is_all = len(chosen) == len(recipe.treatments) > 2
+        return (
+            [text.format("the columns" if is_all else listed([each.name for each in chosen]))]
+            if chosen
+            else []
+        )
+
+    def those(test: Any) -> list[Treatment]:
+        return [each for each in recipe.treatments if test(each)]
+
+    return [
+        *sentence(
+            "Took the logarithm of {}, so that ratios count; centres are geometric means.",
+            those(lambda t: t.offset is not None),
+        ),
+        *sentence(
+            "Treated {} as places on the Earth"
+            + (", with distances in km." if recipe.is_in_km else "."),
+            those(lambda t: t.kind in PLACE),
+        ),
+        *sentence(
+            "Treated {} as categories; a centre shows the commonest.",
+            those(lambda t: t.kind == "category"),
+        ),
+        *sentence(
+            "Standardised {}, so that no unit outweighs the others; --no-standardize keeps their units.",
+            those(lambda t: t.scale != 1),
+        ),
+        *sentence(
+            "Moved the most extreme cells of {} inwards, so that they take no cluster.",
+            those(lambda t: t.is_clipping),
+        ),
+    ]
+
+
+def as_json(features: Features, recipe: Recipe, **more: Any) -> str:
     entries = {
         "columns": features.names,
         "left_out": features.left_out,
         "rows": len(features.is_used),
         "rows_used": len(features.X),
+        "rows_filled": np.count_nonzero(features.filled),
         **more,
+        "recipe": in_words(recipe),
         "notes": features.notes,
         "warnings": features.warnings,
     }
     return json.dumps(entries, allow_nan=False, default=lambda array: array.tolist())
 
 
-def _listed(items: Sequence[str]) -> str:
-    more = f", and {len(items) - MOST_NAMED:,} more" if len(items) > MOST_NAMED else ""
-    return ", ".join(items[:MOST_NAMED]) + more
+def centers_for_json(result: "TableResult") -> Array:
+    """In the file's units, with categories and dates as text."""
+    centers = result.centers_in_units.astype(object)
+    for each, span in result.recipe.spans():
+        if each.kind in ("category", "date"):
+            centers[:, span.start] = _shown(each, centers[:, span.start].astype(float))
+    return centers
 
 
-def rounded(values: Array) -> list[str]:
-    """One column's values, with enough digits to tell them apart."""
-    largest = float(abs(values).max())
-    spread = float(values.max() - values.min()) or largest or 1
-    typical = float(np.median(abs(values))) or spread
-    decimals = max(0, 2 - math.floor(math.log10(max(min(spread, typical), spread / 1000))))
-    if decimals > 8 or largest >= 1e12:
-        digits = min(16, 3 + max(0, math.ceil(math.log10((largest or 1) / spread))))
-        return [f"{value:.{digits}g}" for value in values]
-    return [f"{value:z.{decimals}f}" for value in values]
+def palette(result: "TableResult") -> Array:
+    return result.centers_in_units.round().clip(0, 255).astype(np.uint8)
 
 
-def cluster_table(names: list[str], sizes: Array, centers: Array) -> list[str]:
-    """A line for each cluster; or for each column, if that is the narrower way round."""
-    columns = [["cluster", *map(str, range(len(sizes)))], ["rows", *map(str, sizes)]]
-    shown = zip(names[:MOST_NAMED], centers.T, strict=False)
-    columns += [[printable(name), *rounded(values)] for name, values in shown]
-    across, down = _aligned(columns), _aligned(list(zip(*columns, strict=True)))
-    lines = across if len(across[0]) <= max(WIDEST_TABLE, len(down[0])) else down
-    return [*lines, "--json gives the other columns."] if len(names) > MOST_NAMED else lines
+def _shown(each: Treatment, values: Array) -> list[str]:
+    if each.kind == "category":
+        return [each.categories[int(code)] if np.isfinite(code) else "" for code in values]
+    if each.kind in PLACE:
+        return [f"{value:z.4f}" if np.isfinite(value) else "" for value in values]  # To 10 m.
+    return as_dates(values) if each.kind == "date" else rounded(values)
 
 
-def _width(text: str) -> int:
-    spacing = (each for each in text if not unicodedata.combining(each))
-    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
+def counts(result: "TableResult") -> list[list[str]]:
+    """The columns that every table of clusters starts with, each under its heading."""
 
+    def shares(sizes: Array) -> list[str]:
+        return [f"{share:.1%}" for share in sizes / sizes.sum()]
 
-def _aligned(columns: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(_width, column)) for column in columns]
-    return [
-        "  ".join(
-            " " * (width - _width(cell)) + cell for cell, width in zip(row, widths, strict=True)
-        )
-        for row in zip(*columns, strict=True)
+    k, earlier, weights = len(result.sizes), result.earlier, result.features.weights
+    columns = [
+        ["cluster", *map(str, range(k))],
+        ["rows", *map(str, result.sizes)],
+        ["share", *shares(result.sizes)],
     ]
+    if earlier is not None and earlier.sizes is not None:
+        columns.append(["model's share", *shares(earlier.sizes)])
+    if weights is not None:
+        columns.append(["weight", *rounded(np.bincount(result.used_labels, weights, k))])
+    if result.known_stability is not None:
+        columns.append(["stability", *(f"{each:.2f}" for each in result.known_stability)])
+    if result.features.table.photo is not None:
+        columns.append(["colour", *("#" + bytes(colour).hex() for colour in palette(result))])
+    return columns
+
+
+def own_means(result: "TableResult") -> Array:
+    """Of rows that a model was applied to, in the file's units; NaN for a cluster that got none."""
+    rows = LocalRows.under(result.metric, result.features.X, None, Resources())
+    means, mass = np.zeros(result.centers.shape), result.sizes[:, None]
+
+    def add(start: int, stop: int) -> None:
+        labels, block = result.used_labels[start:stop], dense_rows(rows.X, slice(start, stop))
+        places = labels[:, None] * np.int64(rows.d) + np.arange(rows.d)
+        means.ravel()[:] += np.bincount(places.ravel(), block.ravel(), means.size)
+
+    over_blocks(add, rows.X, 1)
+    return np.where(mass > 0, result.recipe.undo(means / np.maximum(mass, 1)), np.nan)
+
+
+def _center_columns(result: "TableResult") -> tuple[list[list[str]], int]:
+    """A wide table's most telling come first. Also gives how many are not shown."""
+    spans = [(each, span.start) for each, span in result.recipe.spans() if each.kind != "vector"]
+    if len(spans) > MOST_SHOWN:
+        mean = result.sizes @ result.centers / result.sizes.sum()
+        between = result.sizes @ np.square(result.centers - mean)
+        starts = np.cumsum([0, *(each.features for each in result.recipe.treatments)])[:-1]
+        telling = dict(zip(result.recipe.names, np.add.reduceat(between, starts), strict=True))
+        spans.sort(key=lambda pair: -telling[pair[0].name])
+    centers, columns = result.centers_in_units, []
+    own = None if result.earlier is None or not spans else own_means(result)
+    for each, place in spans[:MOST_SHOWN]:
+        if own is None:
+            columns.append([each.name, *_shown(each, centers[:, place])])
+        else:
+            both = _shown(each, np.concatenate([own[:, place], centers[:, place]]))
+            pairs = zip(both[: len(own)], both[len(own) :], strict=True)
+            columns.append([each.name, *(f"{new} ({old})" for new, old in pairs)])
+    return columns, max(0, len(spans) - MOST_SHOWN)
+
+
+def verdicts(result: "TableResult") -> list[str]:
+    lines = []
+    if result.earlier is None:
+        lines.append(
+            f"Score: {result.score:.4f}, the share of the variance that the clusters explain."
+        )
+        if not result.converged:
+            lines.append(
+                f"The centres were still moving after {counted(result.n_iter or 0, 'iteration')}."
+            )
+    if (stability := result.known_stability) is not None:
+        shaky = listed([str(cluster) for cluster in np.flatnonzero(stability < SHAKY)])
+        verdict = f"; below {SHAKY}, do not rely on it (cluster {shaky})." if shaky else "."
+        lines.append(
+            f"Stability: how well a cluster comes back from resampled rows, from 0 to 1{verdict}"
+        )
+    return lines
+
+
+def lines_for(result: "TableResult") -> list[str]:
+    columns, more = _center_columns(result)
+    lines = [*account(result.features, result.recipe), "", *narrower_way(counts(result) + columns)]
+    if result.earlier is not None and columns:
+        lines.append("Each value is the mean of these rows, with the model's centre in brackets.")
+    if more:
+        lines.append(f"These are the most telling columns; --json gives the other {more:,}.")
+    if any(each.kind == "vector" for each in result.recipe.treatments):
+        lines += _topics(result)
+    return [*lines, "", *verdicts(result)] if verdicts(result) else lines
+
+
+def _topics(result: "TableResult") -> list[str]:
+    profile, lines = result.description, [""]
+    for cluster in range(min(len(result.sizes), MOST_DESCRIBED)):
+        traits = [each.sentences[cluster] for each in profile.traits_of(cluster)[:2]]
+        if name := ", ".join(profile.words[cluster]) or "; ".join(traits):
+            lines.append(f"{cluster}: {name}")
+        for text in profile.typical_texts(cluster)[:1]:
+            shown = " ".join(text.split())
+            lines.append(
+                f'   "{shown[:LONGEST_EXAMPLE]}{"..." if len(shown) > LONGEST_EXAMPLE else ""}"'
+            )
+    return list(map(printable, lines)) if len(lines) > 1 else []

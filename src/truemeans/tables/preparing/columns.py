@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,14 +11,16 @@ import polars as pl
 from truemeans.core import limits
 from truemeans.core.scratch import spool_within
 from truemeans.core.types import Array
+from truemeans.fit.progress import Monitor
+from truemeans.tables.preparing import kinds, totals
 from truemeans.tables.reading import numerals
 from truemeans.tables.reading.numerals import Hints, Style
-from truemeans.tables.reading.table import FILLER, Piece, Table
+from truemeans.tables.reading.table import FILLER, Piece, Table, quoted
 
 ROWS_SAMPLED = 5000
 CELLS_SAMPLED = 2**19
 FAULTS_KEPT = 5
-LAST_ROWS_KEPT = 6
+MOST_BAD_WORDS = 8
 _DATE = r"^\d{1,4}[-/.:]\d{1,2}[-/.:]\d|^\d{1,2}:\d\d|^\d{4}-\d\d$"
 
 
@@ -28,7 +30,7 @@ class Fault(NamedTuple):
     cell: str
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     position: int
     name: str
@@ -43,14 +45,30 @@ class Column:
     bad: int = 0
     first_missing: list[Fault] = field(default_factory=list)
     first_bad: list[Fault] = field(default_factory=list)
+    bad_words: set[str] = field(default_factory=set)  # A few of the different bad cells.
+    kind: str = "number"  # Or "date", "category" or "vector".
+    date_format: str | None = None
+    categories: dict[str, int] = field(default_factory=dict)  # The code of each.
+    vectors: Array | None = None  # Its own slot then holds only 0 or NaN.
+    code: float | None = None  # A number that was found to mean "missing".
     slot: int | None = None  # Its place in `values`, unless it was plainly not numbers.
+
+    def note_gaps(self, cells: Any, lines: Array, missing: Array, bad: Array) -> None:
+        """Count the cells at these places in a piece, and keep the first few for messages."""
+        self.missing, self.bad = self.missing + len(missing), self.bad + len(bad)
+        if len(bad) and len(self.bad_words) < MOST_BAD_WORDS:
+            self.bad_words.update(cells.gather(bad).cast(pl.String).unique().head(MOST_BAD_WORDS))
+        for faults, places in ((self.first_missing, missing), (self.first_bad, bad)):
+            for row in places[: FAULTS_KEPT - len(faults)].tolist():
+                cell = "" if cells[row] is None else str(cells[row])
+                faults.append(Fault(int(lines[row]), self.position, cell))
 
 
 class Numbers(NamedTuple):
     columns: list[Column]
     values: Array  # With NaN for each cell that is missing or bad.
     lines: Array
-    last_rows: list[tuple[object, ...]]
+    summaries: dict[int, str]  # The rows that a word such as "Total" stands in.
 
 
 class Markers(NamedTuple):
@@ -69,31 +87,45 @@ def markers_for(missing: Sequence[str]) -> Markers:
 def read_numbers(
     table: Table,
     wanted: Sequence[int] | None,
+    excluded: Sequence[int],
     hints: Hints,
     markers: Markers,
     memory: int | None,
-    watch: Callable[[int], None],
+    settle_kinds: Callable[[pl.DataFrame, list[Column]], Sequence[int] | None],
 ) -> Numbers:
-    """The `wanted` columns, or by default all that show a number near the top."""
+    """The `wanted` columns, or by default all that show a number near the top.
+
+    `settle_kinds` sees the top of the table, and may answer with the only columns to read.
+    """
     sample, pieces = _with_sample((each for each in table.pieces() if len(each.lines)), table.width)
-    considered = sample if wanted is None else sample.select(map(str, sorted(wanted)))
+    positions = sorted(set(range(table.width)) - set(excluded) if wanted is None else wanted)
+    considered = sample[:, positions]
     styles = numerals.styles_for(considered, table.names, hints)
     columns = [Column(i, name, styles.get(str(i))) for i, name in enumerate(table.names)]
     _inspect(considered, columns)
-    if wanted is None:
-        wanted = [column.position for column in columns if _may_be_numbers(sample, column, markers)]
+    if (wanted := settle_kinds(sample, columns) or wanted) is None:
+        wanted = [i for i in positions if share_of_numbers(sample, columns[i], markers)]
     read = [columns[position] for position in wanted]
     for slot, column in enumerate(read):
         column.slot = slot
-    values, lines = spool_within(memory), spool_within(memory)
-    last_rows: list[tuple[object, ...]] = []
-    for piece in pieces:
-        _settle_late_marks(piece, sample, read, table, hints)
-        values.append(_numbers_of(piece, read, markers, table))
-        lines.append(piece.lines)
-        last_rows = (last_rows + piece.cells.tail(LAST_ROWS_KEPT).rows())[-LAST_ROWS_KEPT:]
-        watch(values.count)
-    return Numbers(columns, values.array(), lines.array(), last_rows)
+    numeric = [column for column in read if column.kind == "number"]
+    others = [
+        kinds.Reader(column, markers.words, memory) for column in read if column.kind != "number"
+    ]
+    values, lines, summaries = spool_within(memory), spool_within(memory), dict[int, str]()
+    with Monitor(None, None) as monitor:
+        for piece in pieces:
+            _settle_late_marks(piece, sample, numeric, table, hints)
+            summaries |= totals.labelled_rows(piece.cells, values.count, numeric)
+            block = _numbers_of(piece, numeric, markers, table)
+            for reader in others:
+                block = np.insert(block, reader.column.slot or 0, reader.read(piece), axis=1)
+            values.append(block)
+            lines.append(piece.lines)
+            monitor.show("rows read", values.count, None)
+    for reader in others:
+        reader.finish()
+    return Numbers(columns, values.array(), lines.array(), summaries)
 
 
 def _settle_late_marks(
@@ -139,17 +171,18 @@ def _inspect(sample: pl.DataFrame, columns: list[Column]) -> None:
         column.is_filler = dtype == pl.String and blank[0, key]
 
 
-def _may_be_numbers(sample: pl.DataFrame, column: Column, markers: Markers) -> bool:
+def share_of_numbers(sample: pl.DataFrame, column: Column, markers: Markers) -> float:
+    """Among the cells that are not missing; or 1, if all are."""
     cells = sample[:, column.position]
     if column.style is None:
-        return cells.dtype.is_numeric()
-    if cells.cast(pl.Float64, strict=False).is_finite().any():
-        return True
-    numbers, is_missing = _parse_slowly(cells, column.style, markers)
-    return not np.isnan(numbers).all() or bool(is_missing.all())
+        return float(cells.dtype.is_numeric())
+    if cells.cast(pl.Float64, strict=False).is_finite().sum() == len(cells):
+        return 1
+    numbers, is_missing = parse(cells, column.style, markers)
+    return 1 if is_missing.all() else float(np.mean(~np.isnan(numbers[~is_missing])))
 
 
-def _parse_slowly(cells: pl.Series, style: Style, markers: Markers) -> tuple[Array, Array]:
+def parse(cells: pl.Series, style: Style, markers: Markers) -> tuple[Array, Array]:
     """Numbers or NaN, and which cells are missing."""
     if not cells.str.len_bytes().sum():  # There may be thousands of empty columns.
         return np.full(len(cells), np.nan), np.ones(len(cells), bool)
@@ -178,6 +211,9 @@ def _numbers_of(piece: Piece, columns: list[Column], markers: Markers, table: Ta
                 # A worksheet's own numbers need no reading.
                 if type(cell := (table.typed_rows or [])[line - 1][column.position]) is float:
                     values[row, slot] = cell
+    for slot, column in enumerate(columns):
+        if column.style is not None and column.style.suffix not in ("", *numerals.CURRENCIES):
+            _check_one_notation(cells[:, slot], column, piece.lines)
     for slot in np.flatnonzero(~are_usable(values, markers).all(axis=0)).tolist():
         _look_closer(cells[:, slot], values[:, slot], piece.lines, columns[slot], markers)
     for column, low, high in zip(
@@ -185,6 +221,17 @@ def _numbers_of(piece: Piece, columns: list[Column], markers: Markers, table: Ta
     ):
         column.low, column.high = np.fmin(column.low, low), np.fmax(column.high, high)
     return values
+
+
+def _check_one_notation(cells: pl.Series, column: Column, lines: Array) -> None:
+    """0.46 beside 50.7% may mean 46% or 0.46%."""
+    bare = cells.str.contains(r"^\s*[-+]?[0-9.,]*[1-9][0-9.,]*\s*$").arg_true()
+    if len(bare) and column.style is not None:
+        raise ValueError(
+            f"column {quoted(column.name)} has numbers with {quoted(column.style.suffix)} and without,"
+            f" such as {quoted(cells[bare[0]])} in line {lines[bare[0]]}: write them all one way, or"
+            " leave it out with --exclude"
+        )
 
 
 def are_usable(values: Array, markers: Markers) -> Array:
@@ -202,12 +249,8 @@ def _look_closer(
     if column.style is None:
         is_missing = np.isnan(values[rows])
     else:
-        values[rows], is_missing = _parse_slowly(cells.gather(rows), column.style, markers)
+        values[rows], is_missing = parse(cells.gather(rows), column.style, markers)
     is_missing = is_missing | np.isin(values[rows], markers.numbers)
     missing, bad = rows[is_missing], rows[~is_missing & ~are_usable(values[rows], markers)]
     values[missing] = values[bad] = np.nan
-    column.missing, column.bad = column.missing + len(missing), column.bad + len(bad)
-    for faults, places in ((column.first_missing, missing), (column.first_bad, bad)):
-        for row in places[: FAULTS_KEPT - len(faults)].tolist():
-            cell = "" if cells[row] is None else str(cells[row])
-            faults.append(Fault(int(lines[row]), column.position, cell))
+    column.note_gaps(cells, lines, missing, bad)

@@ -1,44 +1,43 @@
 """From a table to the rows and columns that are clustered, with an account of the rest."""
 
-from collections.abc import Callable, Sequence
+import functools
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from truemeans.core import limits
 from truemeans.core.blocks import over_blocks
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
-from truemeans.tables.preparing import judging, remarks
-from truemeans.tables.preparing.columns import Column, Markers, Numbers, markers_for, read_numbers
-from truemeans.tables.preparing.picking import measurements, positions_of
+from truemeans.io.formats import frames
+from truemeans.tables.preparing import judging, kinds, remarks, totals
+from truemeans.tables.preparing.columns import (
+    Column,
+    Markers,
+    Numbers,
+    markers_for,
+    read_numbers,
+    share_of_numbers,
+)
+from truemeans.tables.preparing.picking import head_of, measurements
+from truemeans.tables.preparing.recipe import PLACE, Treatment
+from truemeans.tables.preparing.request import Overrides, Request, positions_in
 from truemeans.tables.reading.numerals import Hints
-from truemeans.tables.reading.table import Table, quoted
+from truemeans.tables.reading.table import Table, counted, quoted
 
 CELLS_AT_ONCE = 2**16
 
 
-class Request(NamedTuple):
-    columns: Sequence[str] | None = None  # None leaves the choice to us.
-    weights: str | None = None
-    missing: Sequence[str] = ()
-    decimal: str | None = None
-    likely_decimal: str | None = None
-    memory: int | None = None
-    expected_count: int | None = None  # Of columns. If just so many are numbers, all are used.
-    offered: Sequence[str] | None = None  # The only columns to choose from.
-    matches_numbers: bool = True  # Whether "2" may mean the second column.
-    is_strict: bool = False  # Whether a row without a number is an error.
-
-
-@dataclass
+@dataclass(eq=False)
 class Features:
     table: Table
-    X: Array
+    X: Array  # In the file's units, with NaN in the gaps, until a recipe is applied.
     weights: Array | None
     is_used: Array  # For each row of the table.
+    columns: list[Column]
     used: list[Column]
+    filled: Array = field(default_factory=lambda: np.empty(0))  # Each row's gaps, if any has one.
     left_out: dict[str, str] = field(default_factory=dict)  # The reason, by name.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -53,84 +52,198 @@ class Features:
         return [column.name for column in self.used]
 
 
-def features_of(table: Table, request: Request, watch: Callable[[int], None]) -> Features:
-    weighing = [] if request.weights is None else positions_of([request.weights], table)
+def features_of(table: Table, request: Request) -> Features:
+    find = functools.partial(positions_in, table)
+    weighing, excluded = (
+        find([] if request.weights is None else [request.weights]),
+        find(request.exclude),
+    )
     chosen = (
         None
         if request.columns is None
-        else positions_of(request.columns, table, request.matches_numbers)
+        else find(request.columns, allows_numbers=not request.recipe)
     )
     if chosen is None and table.array is not None:
         chosen = [i for i in range(table.width) if i not in weighing]
+    if chosen is not None and not (chosen := [i for i in chosen if i not in excluded]):
+        raise ValueError("every column is excluded")
     if chosen is not None and set(chosen) & set(weighing):
         raise ValueError(
             f"column {quoted(request.weights)} cannot be both clustered and the weights"
         )
-    markers = markers_for(request.missing)
-    if (
-        table.array is not None
-        and not weighing
-        and request.columns is None
-        and _is_clean(table.array, markers)
-    ):
-        columns = [Column(i, name, None, slot=i) for i, name in enumerate(table.names)]
-        return Features(table, table.array, None, np.ones(len(table.array), bool), columns)
+    markers, overrides = markers_for(request.missing), Overrides(request.overrides, table.names)
+    is_whole = table.array is not None and chosen == list(range(table.width))
+    if is_whole and not overrides.words and (features := _as_it_is(table, markers)):
+        return features
+
+    def settle_kinds(sample: pl.DataFrame, columns: list[Column]) -> list[int] | None:
+        if chosen is None:
+            return _vectors_alone(sample, columns, excluded, weighing)
+        known = [None] * len(chosen) if request.recipe is None else request.recipe.treatments
+        for position, treatment in zip(chosen, known, strict=False):
+            _settle_kind(sample, columns[position], treatment, markers, overrides)
+        return None
+
     wanted = None if chosen is None else chosen + weighing
     hints = Hints(request.decimal, request.likely_decimal, table.separator)
-    numbers = read_numbers(table, wanted, hints, markers, request.memory, watch)
-    notes, values = list(table.notes), numbers.values
-    if table.header is not None and not request.is_strict:
-        values = values[: judging.first_row_of_totals(values, numbers.last_rows)]
-        if len(values) < len(numbers.values):
-            line = numbers.lines[len(values)]
-            notes.append(f"The totals from {table.unit} {line} on have no cluster.")
-    others = [column for column in numbers.columns if column.position not in weighing]
-    if chosen is None:
-        used, left_out = measurements(
-            table, others, values, len(numbers.values), request.offered, request.expected_count
+    numbers = read_numbers(table, wanted, excluded, hints, markers, request.memory, settle_kinds)
+    notes, is_data = list(table.notes), np.ones(len(numbers.values), bool)
+    if table.header is not None and table.array is None and not request.is_strict:
+        summaries = totals.summary_rows(numbers.values, numbers.summaries)
+        numbers.values[summaries], is_data[summaries] = np.nan, False
+        notes += remarks.on_totals(table, numbers.lines[summaries])
+        if request.recipe is None:
+            _blank_codes(numbers, weighing, overrides)
+    used, left_out = _picked(table, numbers, request, chosen, excluded, weighing)
+    treatments = request.recipe.treatments if request.recipe else [None] * len(used)
+    if len(treatments) != len(used):
+        raise ValueError(
+            f"the model has {counted(len(treatments), 'column')}, but {len(used)} were found"
+            f" ({', '.join(each.name for each in used[:9])}): name them in order with --columns"
         )
-    else:
-        used = [numbers.columns[position] for position in chosen]
-        left_out = {column.name: "not asked for" for column in others if column.slot is None}
+    may_fill = []
+    for column, known in zip(used, treatments, strict=True):
+        if known is not None and known.code is not None:
+            _blank(numbers, column, known.code)
+        wishes_to = overrides.wants(
+            column.name, "fill", not request.is_strict and column.kind != "vector"
+        )
+        may_fill.append(wishes_to if known is None else known.can_fill)
     needed = used + [numbers.columns[position] for position in weighing]
-    is_used = _complete_rows(numbers, len(values), needed, table)
-    weights = _weights(numbers, needed[-1], is_used, table) if weighing else None
-    X = _compacted(numbers.values, is_used, [column.slot or 0 for column in used])
-    features = Features(table, X, weights, is_used, used, left_out, notes)
-    remarks.account_for_gaps(features, needed, len(values))
-    if not request.is_strict:
-        remarks.point_out_codes(features)
-    elif len(X) < len(is_used):
+    is_used, gaps = _usable_rows(numbers, is_data, needed, may_fill, request.recipe is None)
+    if request.is_strict and not is_used.all():
         raise ValueError(f"{table.unit} {numbers.lines[is_used.argmin()]} lacks a number")
+    weights = _weights(numbers, needed[-1], is_used, table) if weighing else None
+    filled = gaps[is_used] if gaps[is_used].any() else gaps[:0]
+    X = _matrix(numbers.values, is_used, used)
+    features = Features(table, X, weights, is_used, numbers.columns, used, filled, left_out, notes)
+    remarks.account_for_gaps(features, needed, int(is_data.sum()))
     return features
 
 
-def _is_clean(X: Array, markers: Markers) -> bool:
+def _as_it_is(table: Table, markers: Markers) -> Features | None:
+    """An array with no gaps is used where it lies."""
+    X = table.array
+    assert X is not None
+
     def is_clean(start: int, stop: int) -> bool:
         block = X[start:stop]
         has_markers = any((block == number).any() for number in markers.numbers)
         return not has_markers and limits.largest_magnitude(block) <= limits.LARGEST_VALUE
 
-    return all(over_blocks(is_clean, X, Resources().threads_for(X, 1)))
+    if not all(over_blocks(is_clean, X, Resources().threads_for(X, 1))):
+        return None
+    columns = [Column(i, name, None, slot=i) for i, name in enumerate(table.names)]
+    if table.photo is None or table.photo.alpha is None:
+        return Features(table, X, None, np.ones(len(X), bool), columns, columns)
+    is_seen = table.photo.alpha.ravel() > 0
+    return Features(table, X[is_seen], None, is_seen, columns, columns)
 
 
-def _complete_rows(numbers: Numbers, count: int, needed: list[Column], table: Table) -> Array:
-    """Which of the first `count` rows have a number in every needed column."""
-    is_used = np.ones(len(numbers.values), bool)
-    is_used[count:] = False
-    for column in needed:
-        if column.slot is None or column.missing + column.bad == len(is_used):
+def _vectors_alone(
+    sample: pl.DataFrame, columns: list[Column], excluded: list[int], weighing: list[int]
+) -> list[int] | None:
+    """A table that has vectors is about them: the longest are used, and nothing else."""
+    widths = [0 if i in excluded else kinds.vector_width(cells) for i, cells in enumerate(sample)]
+    if not any(widths):
+        return None
+    columns[longest := widths.index(max(widths))].kind = "vector"
+    return [longest, *weighing]
+
+
+def _settle_kind(
+    sample: pl.DataFrame,
+    column: Column,
+    known: Treatment | None,
+    markers: Markers,
+    overrides: Overrides,
+) -> None:
+    cells = sample[:, column.position]
+    if known is not None:
+        column.kind = "number" if known.kind in PLACE else known.kind
+        column.categories = {name: code for code, name in enumerate(known.categories)}
+        column.date_format = known.date_format if column.kind == "date" else None
+        if column.kind == "date" and np.isnan(kinds.days_of(cells, known.date_format)).all():
+            column.date_format = kinds.date_format_of(cells, column.name)
+    elif overrides.wants(column.name, "category"):
+        column.kind = "category"
+    elif kinds.vector_width(cells) or frames.holds_vectors(cells.dtype):
+        column.kind = "vector"
+    elif column.has_dates:
+        said = [form for form in ("day-first", "month-first") if overrides.wants(column.name, form)]
+        column.kind = "date"
+        column.date_format = said[0] if said else kinds.date_format_of(cells, column.name)
+    elif share_of_numbers(sample, column, markers) < 0.5 and cells.dtype != pl.Boolean:
+        # Texts that seldom repeat are names or notes, and are refused as not being numbers.
+        column.kind = "category" if cells.n_unique() <= max(5, len(cells) / 2) else "number"
+
+
+def _blank_codes(numbers: Numbers, weighing: list[int], overrides: Overrides) -> None:
+    head = head_of(numbers.values)
+    for column in numbers.columns:
+        is_measured = column.slot is not None and column.kind == "number"
+        if (
+            is_measured
+            and column.position not in weighing
+            and overrides.wants(column.name, "codes", True)
+        ):
+            cells = head[:, column.slot]
+            if (code := judging.code_for_missing(cells[~np.isnan(cells)])) is not None:
+                _blank(numbers, column, code)
+
+
+def _blank(numbers: Numbers, column: Column, code: float) -> None:
+    cells = numbers.values[:, column.slot]
+    rows = np.flatnonzero(cells == code)
+    column.note_gaps(cells, numbers.lines, rows, rows[:0])
+    cells[rows], column.code = np.nan, code
+    column.low, column.high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+
+
+def _picked(
+    table: Table,
+    numbers: Numbers,
+    request: Request,
+    chosen: list[int] | None,
+    excluded: list[int],
+    weighing: list[int],
+) -> tuple[list[Column], dict[str, str]]:
+    """The columns to cluster, and by name the reason for leaving out each other one."""
+    others = [each for each in numbers.columns if each.position not in weighing + excluded]
+    left_out = {table.names[position]: "excluded" for position in excluded}
+    if chosen is not None:
+        used, reason = [numbers.columns[position] for position in chosen], "not asked for"
+    elif used := [each for each in others if each.kind == "vector"]:
+        reason = "beside vectors"
+    else:
+        used, reasons = measurements(
+            table, others, numbers.values, request.offered, request.expected_count
+        )
+        return used, reasons | left_out
+    return used, {each.name: reason for each in others if each.slot is None} | left_out
+
+
+def _usable_rows(
+    numbers: Numbers, is_data: Array, needed: list[Column], may_fill: list[bool], is_fit: bool
+) -> tuple[Array, Array]:
+    """The rows that lack under half of their cells, and none that cannot be filled; and their gaps."""
+    is_used, gaps = is_data.copy(), np.zeros(len(is_data), np.min_scalar_type(2 * len(needed)))
+    for place, column in enumerate(needed):
+        fills = place < len(may_fill) and may_fill[place]
+        is_empty = column.slot is None or column.missing + column.bad == len(is_used)
+        if is_empty and (is_fit or column.bad or not fills):
             example = (
                 f", only text such as {quoted(column.first_bad[0].cell)}" if column.bad else ""
             )
             raise ValueError(f"column {quoted(column.name)} holds no numbers{example}")
         if column.missing or column.bad:
-            is_used &= ~np.isnan(numbers.values[:, column.slot])
+            is_gap = np.isnan(numbers.values[:, column.slot])
+            gaps += is_gap
+            is_used &= fills | ~is_gap
+    is_used &= 2 * gaps < len(may_fill)
     if not is_used.any():
-        raise ValueError(
-            f"every {table.unit} lacks a number in some column: pick fewer with --columns"
-        )
-    return is_used
+        raise ValueError("every row lacks too many of its numbers: pick fewer with --columns")
+    return is_used, gaps
 
 
 def _weights(numbers: Numbers, column: Column, is_used: Array, table: Table) -> Array:
@@ -141,12 +254,20 @@ def _weights(numbers: Numbers, column: Column, is_used: Array, table: Table) -> 
     return weights
 
 
-def _compacted(values: Array, is_used: Array, slots: list[int]) -> Array:
-    """`values[is_used][:, slots]`, written over `values`."""
-    if is_used.all() and slots == list(range(values.shape[1])):
+def _matrix(values: Array, is_used: Array, used: list[Column]) -> Array:
+    """The used rows and columns, written over `values`, with any vectors put in their places."""
+    slots = [column.slot or 0 for column in used]
+    if not is_used.all() or slots != list(range(values.shape[1])):
+        flat, end, step = values.reshape(-1), 0, max(1, CELLS_AT_ONCE // values.shape[1])
+        for start in range(0, len(values), step):
+            block = values[start : start + step][is_used[start : start + step]].take(slots, axis=1)
+            flat[end : (end := end + block.size)] = block.ravel()
+        values = flat[:end].reshape(-1, len(slots))
+    if all(column.vectors is None for column in used):
         return values
-    flat, end, step = values.reshape(-1), 0, max(1, CELLS_AT_ONCE // values.shape[1])
-    for start in range(0, len(values), step):
-        block = values[start : start + step][is_used[start : start + step]].take(slots, axis=1)
-        flat[end : (end := end + block.size)] = block.ravel()
-    return flat[:end].reshape(-1, len(slots))
+    rows = slice(None) if is_used.all() else is_used
+    blocks = [
+        values[:, [i]] if each.vectors is None else each.vectors[rows]
+        for i, each in enumerate(used)
+    ]
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)

@@ -1,32 +1,37 @@
 """Tells measurements from the other things that a table of numbers holds."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
 from truemeans.core.types import Array
-from truemeans.tables.preparing.columns import LAST_ROWS_KEPT, Column
+from truemeans.tables.preparing.columns import Column
 from truemeans.tables.reading.table import quoted
 
 MOST_STRAY_SHARE = 0.1
 FEWEST_ROWS_TO_SPOT_A_COUNTER = 20
+FEWEST_DIGITS_IN_A_CODE = 8
 _IDENTIFIER = re.compile(
     r"(uu|u|row|user|customer|client|order|product|item|record|person|patient|student|store)?id"
-    r"|zip(code)?|post(al)?code|(tele)?phone(number|no)?|isbn|sku|indexlevel\d"
+    r"|zip(code)?|post(al)?code|(tele)?phone(number|no)?|isbn|sku|ssn|ean|upc|gtin|indexlevel\d"
 )
-# These name an identifier only if no value is repeated.
-SERIAL_WORDS = {"index", "idx", "no", "nr", "number", "key", "row", "code", "serial", "unnamed"}
-DATE_RANGES = {
-    "year": (1000, 2500),
-    "yr": (1000, 2500),
-    "date": (1e4, np.inf),
-    "datetime": (1e4, np.inf),
-    "timestamp": (1e8, np.inf),
-    "time": (1e9, np.inf),
+# These name an identifier if they end a longer name. Alone, they do if no value is repeated.
+SERIAL_WORDS = {"no", "nr", "number", "key", "code", "serial"}
+COUNTER_WORDS = {"index", "idx", "row", "unnamed"}
+# Years; days as spreadsheets count them; and seconds, or finer, since 1970.
+YEARS, DAYS, SECONDS = (1500, 2100), (1e4, 7e4), (1e8, np.inf)
+DATE_RANGES: dict[str, list[tuple[float, float]]] = {
+    "year": [YEARS],
+    "yr": [YEARS],
+    "date": [DAYS, SECONDS],
+    "datetime": [DAYS, SECONDS],
+    "timestamp": [SECONDS],
+    "time": [(1e9, np.inf)],
 }
-DATE_PARTS = {"month": (1, 12), "day": (1, 31)}
-_TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
+DATE_PARTS = {"month": [(1, 12)], "day": [(1, 31)]}
+# A spread within so many roundings of float32 is noise in the last bits.
+ROUNDING = 4 * 2.0**-23
+_WORD_IN_ID = re.compile("(a|ac|b|br|cov|flu|gr|hum|k|lip|liqu|m|o|rap|sol|val)id$")
 _NINES = re.compile(r"-?9{2,}(\.9+)?")
 
 
@@ -46,7 +51,11 @@ def why_left_out(
     if cells is None:
         return "dates" if column.has_dates else "text"
     numbers, present = cells[~np.isnan(cells)], count - column.missing - column.bad
-    if column.bad > MOST_STRAY_SHARE * count + 2 or column.bad > present:
+    # A few words, however often they stand, are some program's marks for a missing value.
+    has_marks = len(column.bad_words) <= 3 and not re.search(
+        r"\d", re.sub("#DIV/0", "", str(column.bad_words))
+    )
+    if (column.bad > MOST_STRAY_SHARE * count + 2 and not has_marks) or column.bad > present:
         line, _, cell = column.first_bad[0]
         return f"numbers and text, such as {quoted(cell)} in {unit} {line}"
     if not present:
@@ -55,28 +64,51 @@ def why_left_out(
         return f"{1 - present / count:.0%} empty"
     if not len(numbers):
         return None
-    low, high = (
-        (numbers.min(), numbers.max())
-        if len(cells) + LAST_ROWS_KEPT >= count
-        else (column.low, column.high)
-    )
+    is_all = len(cells) == count
+    low, high = (numbers.min(), numbers.max()) if is_all else (column.low, column.high)
     words = words_of(heading or "")
     is_whole = not (numbers[:64] % 1).any() and not (numbers % 1).any()
-    ranges = [DATE_RANGES.get(word) for word in words if not {"per", "a"} & set(words)]
-    ranges.append(DATE_PARTS.get(" ".join(words)) if is_whole else None)
-    if any(span and span[0] <= low and high <= span[1] for span in ranges):
+    if _are_dates(numbers, words, is_whole, low, high):
         return "dates"
     if is_whole and (column.has_leading_zeros or _is_identifier(numbers, heading, words)):
         return "identifier"
-    return "constant" if low == high and heading is not None and len(numbers) > 1 else None
+    is_noise = not is_whole and high - low <= ROUNDING * abs(high) and len(np.unique(numbers)) < 10
+    is_constant = (low == high or is_noise) and heading is not None and len(numbers) > 1
+    return "constant" if is_constant else None
+
+
+def _are_dates(numbers: Array, words: list[str], is_whole: bool, low: float, high: float) -> bool:
+    if is_whole and low >= 1e4 * YEARS[0] and high < 1e4 * YEARS[1]:  # Such as 19800101.
+        months, days = np.divmod(numbers % 10_000, 100)
+        return bool(((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all())
+    # "Rent per year" and "sales to date" are amounts, as is anything else that has cents.
+    if {"per", "a", "to"} & set(words) or not (is_whole or len(words) == 1 or low > SECONDS[0]):
+        return False
+    ranges = [span for word in words for span in DATE_RANGES.get(word, ())]
+    ranges += DATE_PARTS.get(" ".join(words), []) if is_whole else []
+    return any(first <= low and high <= last for first, last in ranges)
 
 
 def _is_identifier(numbers: Array, heading: str | None, words: list[str]) -> bool:
     joined = "".join(words)
     if "id" in words[:1] or any(map(_IDENTIFIER.fullmatch, [*words[-1:], joined])):
         return True
+    if (
+        len(words) > 1
+        and words[-1] in SERIAL_WORDS
+        and not words[0].startswith(("total", "mean", "av"))
+    ):
+        return True
+    # Measurements seldom all have the same number of digits, if those are many and not rounded.
+    digits = {len(f"{each:.0f}") for each in (numbers.min(), numbers.max())}
+    is_padded = len(digits) == 1 and numbers.min() > 0 and (numbers[:1000] % 10 != 0).mean() > 0.5
+    if heading is not None and len(numbers) >= FEWEST_ROWS_TO_SPOT_A_COUNTER:
+        if is_padded and min(digits) >= FEWEST_DIGITS_IN_A_CODE:
+            return True
+        if joined.endswith("id") and not _WORD_IN_ID.search(joined):  # Such as CUSTID.
+            return True
     is_unnamed = heading is not None and (not joined or joined.isdigit())
-    is_named_so = bool(SERIAL_WORDS & {*words[-1:], joined.rstrip("0123456789")})
+    is_named_so = bool((SERIAL_WORDS | COUNTER_WORDS) & {*words[-1:], joined.rstrip("0123456789")})
     is_named_so = is_named_so or (heading is not None and not joined)
     is_a_run = numbers.max() - numbers.min() + 1 == len(numbers)
     if is_named_so or (is_a_run and (is_unnamed or len(numbers) >= FEWEST_ROWS_TO_SPOT_A_COUNTER)):
@@ -86,51 +118,22 @@ def _is_identifier(numbers: Array, heading: str | None, words: list[str]) -> boo
     return len(numbers) >= 50 and bool((steps > 0).all() and (steps == 1).mean() > 0.8)
 
 
-def first_row_of_totals(values: Array, last_rows: Sequence[Sequence[object]]) -> int:
-    """Where the totals and footnotes at the end of a table begin, or else its length."""
-    first = n = len(values)
-    for row in range(n - 1, max(2, n - len(last_rows) - 1), -1):
-        if _holds_totals(values[:row], values[row], last_rows[row - n]):
-            first = row
-        elif not np.isnan(values[row]).all() and not _label_of(last_rows[row - n]):
-            break
-    return first
-
-
-def _label_of(cells: Sequence[object]) -> str:
-    text = next((cell for cell in cells if isinstance(cell, str) and cell.strip()), "")
-    return match[2].lower() if (match := _TOTAL.fullmatch(text)) else ""
-
-
-def _holds_totals(above: Array, row: Array, cells: Sequence[object]) -> bool:
-    label, present = _label_of(cells), np.flatnonzero(~np.isnan(row) & (row != 0))
-    if label in ("average", "mean"):
-        return any(np.isclose(row[i], np.nanmean(above[:, i]), rtol=0.01) for i in present)
-    if label or not len(present):
-        return bool(label and len(present))
-    # With no label, a coincidence must be out of the question.
-    has_gap = any(cell in ("", None) for cell in cells)
-    if len(above) < 20 and not (has_gap and len(present) > 1):
-        return False
-    if np.array_equal(row, above[-1]) or not abs(row[present[0]]) > 2 * np.fmin.reduce(
-        abs(above[:99, present[0]])
-    ):
-        return False
-    return all(np.isclose(row[i], np.nansum(above[:, i]), rtol=1e-6, atol=0) for i in present)
-
-
 def code_for_missing(cells: Array) -> float | None:
     """An extreme value that stands far from all others, and looks chosen rather than measured."""
-    for extreme, inward in ((cells.min(), 1), (cells.max(), -1)):
+    for extreme, inward in ((cells.min(), 1), (cells.max(), -1)) if len(cells) else ():
         is_nines = _NINES.fullmatch(f"{extreme:.10g}") is not None
         if not is_nines and (extreme % 1 or not extreme):
             continue
         others = cells[cells != extreme]
         repeats = len(cells) - len(others)
-        if len(others) < 10 or (repeats < 3 and not is_nines) or len(np.unique(others[:999])) < 5:
+        if len(others) < 10 or (repeats < 2 and not is_nines) or len(np.unique(others[:999])) < 5:
             continue
         gap = (inward * (others - extreme)).min()
         is_alone_below_zero = extreme < 0 <= others.min()
-        if gap > (0.5 if is_alone_below_zero else 3 if is_nines else 10) * others.std():
+        # A long tail has gaps too, and -1 may be a true value just below the others.
+        is_apart = gap > np.ptp(others) or (is_alone_below_zero and extreme < -1)
+        if (is_apart or is_nines) and gap > (
+            0.5 if is_alone_below_zero else 3 if is_nines else 10
+        ) * others.std():
             return float(extreme)
     return None

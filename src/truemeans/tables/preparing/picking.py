@@ -1,71 +1,50 @@
 """Picks a table's columns: by the user's names, or by what they hold."""
 
-import difflib
 import itertools
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from truemeans.core.types import Array
+from truemeans.io import inputs
 from truemeans.tables.preparing import judging
 from truemeans.tables.preparing.columns import Column
 from truemeans.tables.reading.table import Table, quoted
 
-MOST_CELLS_JUDGED = 2**23
+MOST_CELLS_JUDGED = 2**21
 
 
-def positions_of(names: Sequence[str], table: Table, matches_numbers: bool = True) -> list[int]:
-    """A name matches whatever its case, spaces and punctuation. Otherwise it may be a number."""
-
-    def loose(name: str) -> str:
-        return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
-
-    exact, alike = {name: i for i, name in enumerate(table.names)}, dict[str, list[int]]()
-    for position, name in enumerate(table.names):
-        alike.setdefault(loose(name), []).append(position)
-    positions = []
-    for name in names:
-        if name in exact:
-            positions.append(exact[name])
-        elif loose(name) and len(matches := alike.get(loose(name), [])) == 1:
-            positions.append(matches[0])
-        elif matches_numbers and name.isdecimal() and 1 <= int(name) <= table.width:
-            positions.append(int(name) - 1)
-        else:
-            close = difflib.get_close_matches(name, table.names[:2000], 1)
-            listed = ", ".join(map(quoted, table.names[:12])) + (
-                ", ..." if table.width > 12 else ""
-            )
-            hint = f"did you mean {quoted(close[0])}?" if close else f"it has {listed}"
-            raise ValueError(f"it has no column {quoted(name)}; {hint}")
-    if len(set(positions)) < len(positions):
-        raise ValueError("a column is named twice")
-    return positions
+def head_of(values: Array) -> Array:
+    return values[: max(1000, MOST_CELLS_JUDGED // max(1, values.shape[1]))]
 
 
 def measurements(
     table: Table,
     columns: list[Column],
     values: Array,
-    count: int,
     offered: Sequence[str] | None,
     expected_count: int | None,
 ) -> tuple[list[Column], dict[str, str]]:
     """The columns to cluster, and by name the reason for leaving out each other one."""
     reasons: dict[str, str] = {}
-    head = values[: max(1000, MOST_CELLS_JUDGED // max(1, values.shape[1]))]
+    head = head_of(values)
     for column in columns:
         cells = None if column.slot is None else np.ascontiguousarray(head[:, column.slot])
         heading = None if table.header is None else table.header[column.position]
-        if reason := judging.why_left_out(column, cells, count, heading, table.unit):
+        if reason := judging.why_left_out(column, cells, len(values), heading, table.unit):
             reasons[column.name] = reason
+    reasons |= dict.fromkeys(table.index, "the index")
+    reasons |= dict.fromkeys(table.in_folders, "a folder's name")
     for pair in itertools.pairwise(table.names):
         if re.fullmatch(r"cluster(_\d+)? distance(_\d+)?", " ".join(pair)):
             reasons.update(dict.fromkeys(pair, "from an earlier run"))
+            later = table.names[table.names.index(pair[1]) + 1 :][:1]
+            reasons |= {
+                name: reasons[pair[1]] for name in later if re.fullmatch(r"filled(_\d+)?", name)
+            }
     if offered is not None:
-        positions = set(positions_of(offered, table))
+        positions = set(inputs.positions_of(offered, table.names))
         # Centres with fewer columns than the table were written with just these in mind.
         overruled = ("constant", "dates") if len(positions) < len(columns) else ("constant",)
         for column in columns:

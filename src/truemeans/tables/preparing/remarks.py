@@ -1,69 +1,61 @@
-"""What the user is told about the cells that were not plain numbers."""
+"""What the user is told about the rows and cells that were not plain numbers."""
 
-import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans.core.blocks import over_blocks
 from truemeans.core.types import Array
-from truemeans.tables.preparing import judging
 from truemeans.tables.preparing.columns import FAULTS_KEPT, Column, Fault
-from truemeans.tables.reading.table import counted, quoted
+from truemeans.tables.reading.table import Table, counted, listed, quoted
 
 if TYPE_CHECKING:
     from truemeans.tables.preparing.features import Features
 
-MOST_CELLS_SAMPLED = 2**22
+
+def on_totals(table: Table, lines: Array) -> list[str]:
+    if not len(lines):
+        return []
+    places = listed([str(line) for line in lines], FAULTS_KEPT)
+    return [f"No cluster for {counted(len(lines), 'row')} of totals ({table.unit} {places})."]
 
 
 def account_for_gaps(features: "Features", needed: list[Column], rows: int) -> None:
-    def listed(faults: list[Fault], total: int) -> str:
-        by_line = {fault.line: fault for fault in sorted(faults, reverse=True)}
-        shown = sorted(by_line.values())[:FAULTS_KEPT]
-        table = features.table
-        places = "; ".join(
-            f"{table.unit} {line}, column {quoted(table.names[position])}: {quoted(cell)}"
-            for line, position, cell in shown
-        )
-        return f"{places}; ..." if total > len(shown) else places
+    table = features.table
 
-    unused = rows - len(features.X)
-    missing = [fault for column in needed for fault in column.first_missing]
-    bad = [fault for column in needed for fault in column.first_bad]
-    if bad:
-        count = sum(column.bad for column in needed)
+    def places(faults: list[Fault], total: int) -> str:
+        shown = sorted({fault.line: fault for fault in sorted(faults, reverse=True)}.values())[
+            :FAULTS_KEPT
+        ]
+        texts = [
+            f"{table.unit} {line}, column {quoted(table.names[at])}: {quoted(cell)}"
+            for line, at, cell in shown
+        ]
+        return "; ".join([*texts, "..."] if total > len(shown) else texts)
+
+    if bad := sum(column.bad for column in needed):
+        faults = [fault for column in needed for fault in column.first_bad]
         features.warnings.append(
-            f"{counted(count, 'cell')} could not be read as a number, and"
-            f" {'its row has' if count == 1 else 'their rows have'} no cluster"
-            f" ({listed(bad, count)})"
+            f"{counted(bad, 'cell')} could not be read as a number, and counted as missing"
+            f" ({places(faults, bad)})"
         )
-    if unused:
-        cause = " or ".join(
-            word for word, count in (("missing", missing), ("unreadable", bad)) if count
+    coded = [column for column in features.columns if column.code is not None and column.missing]
+    for code in sorted({column.code for column in coded if column.code is not None}):
+        names = listed([column.name for column in coded if column.code == code])
+        features.warnings.append(
+            f'{code:.10g} stands far from the other values of {names}, and was taken to mean "missing";'
+            " if it is a true value, pass --recipe no-codes"
         )
-        places = f" ({listed(missing, unused)})" if missing else ""
+    faults = [fault for column in needed for fault in column.first_missing]
+    missing = sum(column.missing for column in needed)
+    if unused := rows - len(features.X):
         features.notes.append(
-            f"No cluster for {counted(unused, 'row')} with {cause} values{places}."
+            f"No cluster for {counted(unused, 'row')} with too many missing values."
         )
-
-
-def point_out_codes(features: "Features") -> None:
-    X = features.X
-    sample = np.asfortranarray(X[:: 1 + X.size // MOST_CELLS_SAMPLED])
-    codes = {code for cells in sample.T if (code := judging.code_for_missing(cells)) is not None}
-    for code in sorted(codes)[:3]:
-        found = over_blocks(functools.partial(_count_of, code, X), X, 1)
-        rows = sum(count for count, _ in found)
-        columns = np.flatnonzero(np.any([places for _, places in found], axis=0))
-        more = f" and {counted(len(columns) - 1, 'more column')}" if len(columns) > 1 else ""
-        features.warnings.append(
-            f"{code:.10g} stands far from the other values, in {counted(rows, 'row')} of"
-            f" {quoted(features.names[columns[0]])}{more}. It was clustered as a number; if it"
-            f' means "missing", pass --missing={code:.10g}'
+    if len(features.filled):
+        names = listed([column.name for column in features.used if column.missing or column.bad])
+        features.notes.append(
+            f"Filled gaps in {counted(int(np.count_nonzero(features.filled)), 'row')} with the usual"
+            f" value of {names}; the output counts each row's in the column 'filled'."
         )
-
-
-def _count_of(code: float, X: Array, start: int, stop: int) -> tuple[int, Array]:
-    found = np.equal(X[start:stop], code)
-    return int(found.any(axis=1).sum()), np.any(found, axis=0)
+    if faults:
+        features.notes.append(f"Missing: {places(faults, missing)}")

@@ -11,6 +11,8 @@ from truemeans.tables.reading.table import Reading, counted, is_blank, quoted
 
 MOST_RECORDS_ABOVE = 60
 MOST_DETAILS = 10
+FIRST_YEAR, LAST_YEAR = 1800, 2100
+EVEN, TOO_LONG_TO_RISE_BY_CHANCE = 0.05, 9
 
 
 class Layout(NamedTuple):
@@ -41,6 +43,14 @@ def layout_of(
     if not has_header:
         return Layout(None, width, first.line, place)
     header = _aligned(first, records[place + 1 :], width, unit, separator)
+    groups = [_cell(first, column).strip() for column in numeric]
+    if reading.header is None and place + 2 < len(records) and len(set(groups)) < len(groups):
+        second = records[place + 1]
+        if _series_in(second, numeric) and _is_unlike(second, body, numeric):
+            names = itertools.zip_longest(_spread(header), second.cells, fillvalue="")
+            return Layout(
+                [" ".join(pair).strip() for pair in names], len(header), second.line + 1, place
+            )
     return Layout(header, len(header), first.line + 1, place)
 
 
@@ -126,37 +136,49 @@ def _merit_as_header(records: Sequence[Record], place: int, width: int) -> tuple
     return fit, place - 2 * len(records) if is_apart else -place
 
 
+def _spread(groups: list[str]) -> Iterable[str]:
+    """A group's name stands over its first column alone if the cells were merged."""
+    return itertools.accumulate(groups, lambda before, name: name if name.strip() else before)
+
+
+def _series_in(record: Record, numeric: list[int]) -> str | None:
+    """What its numbers could be the names of, as years or wavelengths are."""
+    cells = [_cell(record, column).strip().replace(",", ".") for column in numeric]
+    values = [float(cell) for cell in cells if re.fullmatch(r"\d{1,5}(\.\d+)?", cell, re.ASCII)]
+    steps = [after - before for before, after in itertools.pairwise(values)]
+    if len(values) < max(2, sum(map(looks_numeric, cells))) or not any(steps):
+        return None
+    if all(value % 1 == 0 and FIRST_YEAR <= value <= LAST_YEAR for value in values):
+        return "years"
+    if min(steps) <= 0 <= max(steps):
+        return None
+    if set(steps) == {1} and (values[0] == 0 or (values[0] == 1 and len(values) > 2)):
+        return "positions"
+    is_labelled = numeric[0] > 0 and not looks_numeric(record.cells[0])
+    is_even = max(steps) - min(steps) <= EVEN * abs(steps[0]) and len(values) >= (
+        3 if is_labelled else 4
+    )
+    return "steps" if is_even or len(values) >= TOO_LONG_TO_RISE_BY_CHANCE else None
+
+
+def _is_unlike(record: Record, body: Sequence[Record], numeric: list[int]) -> bool:
+    others, series = [row for row in body if row is not record], _series_in(record, numeric)
+    return 10 * sum(_series_in(row, numeric) == series for row in others) < len(others)
+
+
 def _has_numbers_for_names(
     first: Record, body: Sequence[Record], numeric: list[int], unit: str
 ) -> bool:
-    """Such as 0, 1, 2 from a data frame, or a year or a wavelength over each column."""
-
-    def series_in(record: Record) -> str | None:
-        cells = [_cell(record, column).strip() for column in numeric]
-        values = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,5}", cell)]
-        steps = {after - before for before, after in itertools.pairwise(values)}
-        if len(values) < max(2, sum(map(looks_numeric, cells))) or min(steps) <= 0 <= max(steps):
-            return None
-        if min(values) >= 1800 and max(values) <= 2200:
-            return "years"
-        if values == list(range(len(values))):
-            return "positions"
-        is_labelled = numeric[0] > 0 and not looks_numeric(record.cells[0])
-        return "steps" if len(steps) == 1 and len(values) >= (3 if is_labelled else 5) else None
-
+    """A first row that is a series, where the other rows are not, is a header or is in doubt."""
     words = [cell for column in numeric if _is_word(cell := _cell(first, column))]
-    others = [record for record in body if record is not first]
-    if (series := series_in(first)) and 10 * sum(series_in(row) == series for row in others) < len(
-        others
-    ):
+    if (series := _series_in(first, numeric)) and _is_unlike(first, body, numeric):
+        others = (row for row in body if row is not first)
         are_whole = all(_cell(row, i).strip().isdigit() for row in others for i in numeric)
-        if words or not first.cells[0].strip():
+        is_long = len(numeric) > 4
+        is_plain = (is_long and not are_whole) if series == "steps" else (is_long or not are_whole)
+        if words or not first.cells[0].strip() or is_plain:
             return True
-        if series != "steps" and (not are_whole or len(numeric) > 4):
-            return True
-        if series == "steps" and not are_whole and len(numeric) > 4:
-            return True
-        if series == "positions":
+        if series == "positions" and len(numeric) == 2:
             return False
     elif not words:
         return False

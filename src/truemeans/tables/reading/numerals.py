@@ -1,6 +1,7 @@
 """Numbers as people write them: with decimal commas, thousands marks, and units."""
 
 import re
+import string
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,26 +10,13 @@ import polars as pl
 from truemeans.tables.reading.table import quoted
 
 MISSING = [
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-    "nil",
-    "\\n",
-    "-",
-    "--",
-    "?",
-    ".",
+    *("", "na", "n/a", "n.a.", "#n/a", "#null!", "<na>", "nan", "null", "none", "nil", "\\n"),
+    *("-", "--", "?", ".", *(f".{letter}" for letter in string.ascii_lowercase)),  # Stata's too.
 ]
-_CURRENCY = "$€£¥₹₽₩"
-_UNIT = (
-    rf"^[-+]?([{_CURRENCY}]?) ?[-+]?[0-9](?:[0-9.,' ]*[0-9])? ?([%°{_CURRENCY}]?[\p{{L}}/]{{0,8}})$"
-)
+MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "Mn": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Bn": 1e9}
+CURRENCIES = "$€£¥₹₽₩"
+_UNIT = rf"^[-+]?([{CURRENCIES}]?) ?[-+]?[0-9](?:[0-9.,' ]*[0-9])? ?([%°{CURRENCIES}]?[\p{{L}}/]{{0,8}})$"
+_MAGNITUDE = f" ?({'|'.join(MAGNITUDES)})$"
 LEAST_SHARE_WITH_UNIT = 0.6
 
 
@@ -40,8 +28,8 @@ def _pattern(mark: str, thousands: str) -> str:
 # By decimal mark. Where no cell has shown which it is, a comma is not guessed at.
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", "."), None: _pattern(".", "")}
 _ROUGHLY = re.compile(
-    rf"[-+\u2212(]?[{_CURRENCY}]? ?-?(\d[\d'\u00a0\u202f]*([.,]\d{{3}})*([.,]\d+|\.)?"
-    rf"|[.,]\d+)([eE][-+]?\d+)?(\s?[%{_CURRENCY})]| [^\W\d_]{{1,3}})?"
+    rf"[-+\u2212(]?[{CURRENCIES}]? ?-?(\d[\d'\u00a0\u202f]*([.,]\d{{3}})*([.,]\d+|\.)?"
+    rf"|[.,]\d+)([eE][-+]?\d+)?(\s?[%{CURRENCIES})]| [^\W\d_]{{1,3}})?"
 )
 
 
@@ -49,6 +37,7 @@ class Style(NamedTuple):
     decimal: str | None = None
     prefix: str = ""
     suffix: str = ""
+    has_magnitudes: bool = False  # As in 51.3K beside 455.
 
 
 def looks_numeric(cell: str) -> bool:
@@ -71,6 +60,8 @@ def tidied(cells: pl.Expr) -> pl.Expr:
 def _bare(cells: pl.Expr, style: Style) -> pl.Expr:
     if style.prefix:
         cells = cells.str.replace(rf"^([-+]?)[{style.prefix}] ?", "$1")
+    if style.has_magnitudes:
+        return cells.str.replace(_MAGNITUDE, "")
     return cells.str.strip_suffix(style.suffix).str.strip_chars_end() if style.suffix else cells
 
 
@@ -79,6 +70,8 @@ def parsed(cells: pl.Expr, style: Style) -> pl.Expr:
     bare = _bare(cells, style)
     digits = bare.str.replace_all("[.' ]" if style.decimal == "," else "[,' ]", "")
     number = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if style.has_magnitudes:
+        number *= cells.str.extract(_MAGNITUDE).replace_strict(MAGNITUDES, default=1.0)
     return pl.when(bare.str.contains(_PATTERNS[style.decimal])).then(number)
 
 
@@ -131,7 +124,9 @@ def _is_padded(cells: pl.Series, mark: str) -> bool:
 def _doubtful_cell(cells: pl.Series, separator: str | None) -> str | None:
     """Of numbers that could be read either way, one that cannot be left to the usual reading."""
     # Among semicolons, 1.234 may well mean 1234.
-    has_doubtful_points = separator == ";" or _is_padded(cells, ".")
+    # So may 51.101 beside 903, unless commas separate, as they do only where points are decimal.
+    is_mixed = separator not in (",", None) and not cells.str.contains(".", literal=True).all()
+    has_doubtful_points = separator == ";" or is_mixed or _is_padded(cells, ".")
     marked = cells.filter(cells.str.contains("[,.]" if has_doubtful_points else ","))
     return str(marked[0]) if len(marked) else None
 
@@ -147,9 +142,17 @@ def _telling_columns(text: pl.DataFrame) -> Iterator[pl.Series]:
 
 
 def _unit_of(cells: pl.Series) -> Style:
-    """The currency or unit that most cells carry."""
-    units = cells.str.extract_groups(_UNIT).alias("unit").value_counts(sort=True)
-    if len(units) and units[0, 1] >= max(min(2, len(cells)), LEAST_SHARE_WITH_UNIT * len(cells)):
-        prefix, suffix = units[0, 0].values()
-        return Style(None, prefix or "", suffix or "")
-    return Style()
+    """The currency and the unit that most cells carry."""
+    found = (
+        cells.str.extract_groups(_UNIT).struct.rename_fields(["prefix", "suffix"]).struct.unnest()
+    )
+    found, enough = found.drop_nulls(), max(min(2, len(cells)), LEAST_SHARE_WITH_UNIT * len(cells))
+    prefix, suffix = (
+        next((mark for mark, count in marks.value_counts().iter_rows() if count >= enough), "")
+        for marks in found
+    )
+    suffixes = set(found["suffix"])
+    if len(suffixes) > 1 and suffixes <= {"", *MAGNITUDES}:
+        return Style(None, prefix, has_magnitudes=True)
+    # A few percentages among fractions are no stray cells: both are numbers, in two notations.
+    return Style(None, prefix, suffix or ("%" if (found["suffix"] == "%").sum() > 1 else ""))

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import os
 import shutil
 import sys
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -12,11 +14,10 @@ import numpy as np
 import polars as pl
 
 from truemeans.core import scratch
-from truemeans.core.types import Array
 from truemeans.io import inputs
-from truemeans.io.formats import arrays, parquet
+from truemeans.io.formats import arrays, frames, parquet
 from truemeans.tables.reading import text
-from truemeans.tables.reading.table import Piece, Reading, Table
+from truemeans.tables.reading.table import Photo, Piece, Reading, Table
 
 CELLS_IN_A_PIECE = 2**21
 UNREAD_KINDS = {
@@ -26,19 +27,44 @@ UNREAD_KINDS = {
     b"\xfd7zXZ": "compressed: unpack it, as in `xzcat FILE | truemeans fit -`",
     b"\x28\xb5\x2f\xfd": "compressed: unpack it, as in `zstdcat FILE | truemeans fit -`",
 }
+PHOTO_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"GIF8", b"RIFF")
+STANDARD_INPUT = "-"
+
+
+def table_from(given: Any, reading: Reading, memory: int | None = None) -> Table:
+    """From a path, a frame or an array. A file stays open for as long as the table is in use."""
+    if not isinstance(given, str | os.PathLike):
+        _refuse_all_but(reading, "not a file", "decimal")
+        if hasattr(given, "iloc") or type(given).__module__.startswith(("polars", "pyarrow")):
+            return _frame(given)
+        return _array(inputs.as_rows(given, "the table", memory))
+    name = "standard input" if given == STANDARD_INPUT else os.fspath(given)
+    with blaming(name), contextlib.ExitStack() as stack:
+        table = stack.enter_context(_opened(os.fspath(given), reading, memory))
+        table.name, table.path = name, None if given == STANDARD_INPUT else name
+        weakref.finalize(table, stack.pop_all().close)
+    return table
 
 
 @contextlib.contextmanager
-def open_table(path: str, reading: Reading, memory: int | None = None) -> Iterator[Table]:
-    """`path` is "-" for standard input. A folder holds the parts of one table."""
+def blaming(name: str) -> Iterator[None]:
+    """Put the table's name in front of any fault that is found in it."""
+    try:
+        yield
+    except (ValueError, pl.exceptions.PolarsError) as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+@contextlib.contextmanager
+def _opened(path: str, reading: Reading, memory: int | None) -> Iterator[Table]:
+    """A folder holds the parts of one table."""
     if path != "-" and Path(path).is_dir():
         kind, files = arrays.files_at(path)
         _refuse_all_but(reading, "a folder", "decimal")
-        yield (
-            _parquet(files, memory)
-            if kind == "parquet"
-            else _array(np.asarray(inputs.as_rows(path, memory=memory)))
-        )
+        if kind == "parquet":
+            yield _parquet(files, memory, Path(path))
+        else:
+            yield _array(inputs.as_rows(path, memory=memory))
         return
     with contextlib.ExitStack() as stack:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
@@ -61,6 +87,9 @@ def open_table(path: str, reading: Reading, memory: int | None = None) -> Iterat
         elif start.startswith(b"PAR1\x15"):
             _refuse_all_but(reading, "Parquet", "decimal")
             yield _parquet([file], memory)
+        elif start.startswith(PHOTO_STARTS):
+            _refuse_all_but(reading, "a picture")
+            yield _photo(file)
         elif start.startswith(b"\x93NUMPY"):
             _refuse_all_but(reading, "an array")
             yield _array(arrays.mapped_npy(file))
@@ -89,19 +118,67 @@ def _as_utf8(file: BinaryIO, encoding: str, stack: contextlib.ExitStack) -> Bina
     return cast(BinaryIO, copy.buffer)
 
 
-def _parquet(files: list[Any], memory: int | None) -> Table:
-    header = parquet.schema_of(files[0]).names()
+def _parquet(files: list[Any], memory: int | None, folder: Path | None = None) -> Table:
+    stored = parquet.schema_of(files[0]).names()
+    parts = [parquet.folder_columns(file, folder) if folder else {} for file in files]
+    added = [
+        name
+        for name in dict.fromkeys(name for part in parts for name in part)
+        if name not in stored
+    ]
 
     def pieces() -> Iterator[Piece]:
         start, size = 1, min(8 * CELLS_IN_A_PIECE, memory // 32 if memory else 2**62)
-        for cells in parquet.frames(files, size):
-            cells.columns = list(map(str, range(len(header))))
-            yield Piece(cells, np.arange(start, start := start + len(cells)))
+        for file, part in zip(files, parts, strict=True):
+            if set(parquet.schema_of(file)) != set(stored):
+                raise ValueError(f"{file} has other columns than {files[0]}")
+            for frame in parquet.frames([file], size, stored):
+                cells = frame.with_columns(pl.lit(part.get(n), pl.String).alias(n) for n in added)
+                cells.columns = list(map(str, range(cells.width)))
+                yield Piece(cells, np.arange(start, start := start + len(cells)))
 
-    return Table(header, len(header), pieces, "row")
+    index = sorted(set(stored) - set(parquet.data_columns(files[0])))
+    return Table(stored + added, len(stored + added), pieces, "row", index=index, in_folders=added)
 
 
-def _array(given: Array) -> Table:
+def _frame(given: Any) -> Table:
+    frame = frames.to_polars(given)
+    names = list(
+        getattr(given, "columns", frame.columns) if hasattr(given, "iloc") else frame.columns
+    )
+    cells = pl.DataFrame([column.alias(str(i)) for i, column in enumerate(frame)])
+
+    def pieces() -> Iterator[Piece]:
+        step = max(1, CELLS_IN_A_PIECE // max(1, cells.width))
+        for start in range(0, len(cells), step):
+            yield Piece(some := cells.slice(start, step), np.arange(len(some)) + start + 1)
+
+    header = None if names == list(range(len(names))) else list(map(str, names))
+    return Table(header, cells.width, pieces, "row", frame=given)
+
+
+def _photo(file: BinaryIO) -> Table:
+    """A row for each pixel, the right way up."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(file) as stored:
+            picture = ImageOps.exif_transpose(stored)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise ValueError(f"it is a picture that cannot be read ({error})") from None
+    profile = picture.info.get("icc_profile") if picture.mode in ("RGB", "RGBA", "P") else None
+    if picture.mode.startswith("I;16"):  # Converting would clip it.
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    pixels = np.asarray(picture.convert("RGBA"))
+    table = _array(np.ascontiguousarray(pixels[..., :3]).reshape(-1, 3), ["red", "green", "blue"])
+    alpha = pixels[..., 3].copy() if picture.has_transparency_data else None
+    table.photo = Photo(picture.height, picture.width, alpha, profile)
+    return table
+
+
+def _array(given: Any, header: list[str] | None = None) -> Table:
+    if not isinstance(given, np.ndarray):
+        raise ValueError("it is sparse: cluster it with truemeans.kmeans")
     if given.dtype.kind not in "biuf" or given.ndim not in (1, 2) or not given.size:
         raise ValueError(
             f"it holds {given.dtype} in the shape {given.shape}, not rows of real numbers"
@@ -115,4 +192,4 @@ def _array(given: Array) -> Table:
             rows = rows.astype(np.float32) if rows.dtype == np.float16 else rows
             yield Piece(pl.from_numpy(rows, names, orient="row"), np.arange(len(rows)) + start + 1)
 
-    return Table(None, X.shape[1], pieces, "row", array=X)
+    return Table(header, X.shape[1], pieces, "row", array=X)

@@ -36,7 +36,16 @@ class Piece(NamedTuple):
     lines: Array  # Where each row starts in the file, counted from 1.
 
 
-@dataclass
+class Photo(NamedTuple):
+    """What a picture has beside the colours of its pixels."""
+
+    height: int
+    width: int
+    alpha: Array | None
+    profile: bytes | None
+
+
+@dataclass(eq=False)
 class Table:
     header: list[str] | None  # The cells as they stand.
     width: int
@@ -46,6 +55,13 @@ class Table:
     has_byte_order_mark: bool = False
     array: Array | None = None  # If the file is nothing but one.
     typed_rows: list[list[Any]] | None = None  # A worksheet's cells, by line.
+    number_formats: dict[int, str] = field(default_factory=dict)  # A worksheet's, by column.
+    index: Sequence[str] = ()  # The columns in which pandas kept a frame's index.
+    in_folders: Sequence[str] = ()  # The columns that Hive kept in the names of folders.
+    frame: Any = None  # If the caller gave one.
+    photo: "Photo | None" = None
+    name: str = "the table"
+    path: str | None = None
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -90,10 +106,16 @@ def quoted(text: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    more = f", and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def as_text(cells: pl.Series) -> pl.Series:
+    cells = cells.ext.storage() if hasattr(cells.dtype, "ext_storage") else cells
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         encode = (lambda cell: json.dumps(cell, default=str)) if cells.dtype.is_nested() else str
         texts = [None if cell is None else encode(cell) for cell in cells.to_list()]
@@ -101,14 +123,13 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
-def rows_at(table: Table, places: Array) -> dict[int, tuple[int, list[str]]]:
-    """The line and the cells of the rows at some places in the table."""
-    found, start = {}, 0
+def rows_at(table: Table, places: Array, positions: Sequence[int]) -> Piece:
+    """Some columns of the rows at some ascending places in the table."""
+    found, start = [], 0
     for cells, lines in table.pieces():
-        here = places[(places >= start) & (places < start + len(cells))]
-        if len(here):
-            texts = pl.DataFrame([as_text(each).fill_null("") for each in cells[here - start]])
-            for place, row in zip(here.tolist(), texts.iter_rows(), strict=True):
-                found[place] = int(lines[place - start]), list(row)
-        start += len(cells)
-    return found
+        here = places[slice(*np.searchsorted(places, [start, start + len(cells)]))] - start
+        found.append(Piece(cells[:, list(positions)][here], lines[here]))
+        if (start := start + len(cells)) > places.max(initial=0):
+            break
+    frames, all_lines = zip(*found, strict=True)
+    return Piece(pl.concat(frames, how="vertical_relaxed"), np.concatenate(all_lines))

@@ -132,6 +132,8 @@ def read(file: BinaryIO, reading: Reading) -> Table:
                 yield piece
             else:
                 records = (r for r in lines.records(block, dialect) if r.line >= found.first_line)
+                if dialect.separator == WHITE_SPACE:
+                    records = (_whole(record, found.width) for record in records)
                 yield piece_from(records, found.width, short_lines)
         if short_lines and len(notes) == bool(found.skipped):
             notes.append(
@@ -144,6 +146,15 @@ def read(file: BinaryIO, reading: Reading) -> Table:
     return Table(
         found.header, found.width, pieces, "line", dialect.separator, has_mark, notes=notes
     )
+
+
+def _whole(record: Record, width: int) -> Record:
+    if len(record.cells) < width and any(map(looks_numeric, record.cells)):
+        raise ValueError(
+            f"line {record.line} has {len(record.cells)} of the {width} cells, and spaces cannot show"
+            " which are empty: write NA in those, and put quotes around names that hold spaces"
+        )
+    return record
 
 
 def _sample(file: BinaryIO, separator: str, skip: int) -> tuple[_Dialect, list[Record]]:

@@ -13,32 +13,32 @@ import polars as pl
 
 from truemeans.core import scratch
 from truemeans.core.types import Array
-from truemeans.io.formats.outputs import write_npy
 from truemeans.tables.preparing.features import Features
 from truemeans.tables.reading import numerals
-from truemeans.tables.reading.table import Piece, Table, as_text, distinct
+from truemeans.tables.reading.numerals import Style
+from truemeans.tables.reading.table import Piece, as_text, distinct
 
-ADDED = ["cluster", "distance"]
+MOST_EXACT = 1e15  # Beyond this, a float or a spreadsheet would change the last digits.
 _FORMULA = r"^([=+\-@\t\r])"
 
 
 def write(file: BinaryIO, suffix: str, features: Features, labels: Array, distances: Array) -> None:
     """In the format that `suffix` names; by default, as text with the input's separator."""
     pieces = _extended(features, labels, distances)
-    if suffix == ".npy":
-        write_npy(file, labels if features.is_used.all() else _with_gaps(labels, features.is_used))
-    elif suffix == ".xlsx":
+    if suffix == ".xlsx":
         from truemeans.tables.writing.worksheet import write_workbook
 
         rows = _sheet_rows(features, pieces)
-        write_workbook(file, rows, len(features.is_used), features.table.width)
+        write_workbook(file, rows, len(features.is_used), features.table)
     elif suffix == ".parquet":
         _write_parquet(file, features, pieces)
     else:
         _write_text(file, suffix, features, pieces)
 
 
-def _with_gaps(labels: Array, is_used: Array) -> Array:
+def with_gaps(labels: Array, is_used: Array) -> Array:
+    if is_used.all():
+        return labels
     every = np.full(len(is_used), -1, np.int32)
     every[is_used] = labels
     return every
@@ -61,7 +61,7 @@ class _Witness(io.RawIOBase):
 
 def _write_parquet(file: BinaryIO, features: Features, pieces: Iterator[Piece]) -> None:
     """By way of a file for each piece, as Polars cannot append."""
-    names, paths = distinct([*features.table.names, *ADDED]), list[Path]()
+    names, paths = distinct([*features.table.names, *_added(features)]), list[Path]()
     with scratch.scratch_subfolder() as folder:
         for piece in pieces:
             frame = _with_numbers(piece.cells, features)
@@ -85,10 +85,10 @@ def _extended(features: Features, labels: Array, distances: Array) -> Iterator[P
         # Each row takes the place of the last one that was used, and is then blanked if it was not.
         places = np.maximum(0, done + np.cumsum(is_used) - 1)
         done += int(is_used.sum())
-        added = zip(ADDED, (labels[places], distances[places]), strict=True)
+        added = zip(_added(features), (labels, distances, features.filled), strict=False)
         yield Piece(
             cells.with_columns(
-                pl.when(pl.Series(is_used)).then(pl.Series(values)).alias(name)
+                pl.when(pl.Series(is_used)).then(pl.Series(values[places])).alias(name)
                 for name, values in added
             ),
             lines,
@@ -97,8 +97,31 @@ def _extended(features: Features, labels: Array, distances: Array) -> Iterator[P
         raise ValueError("the input changed while it was being read")
 
 
-def _header(table: Table) -> list[str] | None:
-    return table.header and [*table.header, *distinct([*table.names, *ADDED])[-2:]]
+def _added(features: Features) -> list[str]:
+    return ["cluster", "distance", "filled"] if len(features.filled) else ["cluster", "distance"]
+
+
+def _header(features: Features) -> list[str] | None:
+    table = features.table
+    return table.header and [
+        *table.header,
+        *distinct([*table.names, *_added(features)])[table.width :],
+    ]
+
+
+def as_frame(features: Features, labels: Array, distances: Array) -> Any:
+    """Of the kind that was given; or for a file, of Polars."""
+    table, pieces = features.table, _extended(features, labels, distances)
+    frame = pl.concat(
+        (_with_numbers(each.cells, features) for each in pieces), how="vertical_relaxed"
+    )
+    frame.columns = distinct([*table.names, *_added(features)])
+    if not hasattr(table.frame, "iloc"):
+        return frame
+    given = table.frame.to_frame() if table.frame.ndim == 1 else table.frame
+    added = {each.name: each.to_numpy() for each in frame[:, table.width :]}
+    whole = {name: "Int32" for name in added if not name.startswith("distance")}
+    return given.assign(**added).astype(whole)
 
 
 def _write_text(file: BinaryIO, suffix: str, features: Features, pieces: Iterator[Piece]) -> None:
@@ -108,8 +131,9 @@ def _write_text(file: BinaryIO, suffix: str, features: Features, pieces: Iterato
     separator = "\t" if suffix == ".tsv" else separator
     # Text from a typed file must not turn into a formula when a spreadsheet opens it.
     guards = given is None
-    file.write(codecs.BOM_UTF8 * (table.has_byte_order_mark or table.typed_rows is not None))
-    if header := _header(table):
+    if table.has_byte_order_mark or table.typed_rows is not None:
+        file.write(codecs.BOM_UTF8)
+    if header := _header(features):
         line = io.StringIO()
         csv.writer(line, delimiter=separator).writerow(
             _guarded(pl.Series(header)) if guards else header
@@ -145,7 +169,8 @@ def _with_numbers(cells: pl.DataFrame, features: Features) -> pl.DataFrame:
             str(column.position)
         )
         for column in features.used
-        if column.style and not (column.bad or column.style.prefix or column.style.suffix)
+        if column.style and column.style == Style(column.style.decimal) and not column.bad
+        if column.kind == "number" and max(-column.low, column.high) < MOST_EXACT
     )
 
 
@@ -157,12 +182,12 @@ def _number_if_plain(cell: Any) -> Any:
 
 def _sheet_rows(features: Features, pieces: Iterator[Piece]) -> Iterator[Any]:
     table = features.table
-    if header := _header(table):
+    if header := _header(features):
         yield header
     for cells, lines in pieces:
         if table.typed_rows is None:
             rows = _with_numbers(cells, features).iter_rows()
             yield from ([*map(_number_if_plain, row)] if table.separator else row for row in rows)
         else:
-            for line, added in zip(lines, cells.select(ADDED).iter_rows(), strict=True):
+            for line, added in zip(lines, cells.select(_added(features)).iter_rows(), strict=True):
                 yield [*table.typed_rows[line - 1], *added]

@@ -7,17 +7,20 @@ import math
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+import python_calamine
 import xlsxwriter
 
 from truemeans.core import scratch
+from truemeans.tables.reading.table import Table
 
-MOST_SHEET_ROWS, MOST_SHEET_COLUMNS, LONGEST_SHEET_CELL = 2**20 - 1, 2**14 - 2, 32_767
+MOST_SHEET_ROWS, MOST_SHEET_COLUMNS, LONGEST_SHEET_CELL = 2**20 - 1, 2**14 - 3, 32_767
+FIRST_YEAR = 1900  # Earlier dates are written as text.
 LARGEST_EXACT = 10**15  # A spreadsheet keeps 15 digits.
 
 
-def write_workbook(file: BinaryIO, rows: Iterator[Any], count: int, width: int) -> None:
-    """`count` and `width` leave out the header and the two added columns."""
-    if count > MOST_SHEET_ROWS or width > MOST_SHEET_COLUMNS:
+def write_workbook(file: BinaryIO, rows: Iterator[Any], count: int, table: Table) -> None:
+    """`count` leaves out the header."""
+    if count > MOST_SHEET_ROWS or table.width > MOST_SHEET_COLUMNS:
         raise ValueError(
             f"a worksheet holds up to {MOST_SHEET_ROWS:,} rows and {MOST_SHEET_COLUMNS:,} columns:"
             " write .csv or .parquet instead"
@@ -30,13 +33,14 @@ def write_workbook(file: BinaryIO, rows: Iterator[Any], count: int, width: int) 
     with scratch.scratch_subfolder() as folder, scratch.blaming_scratch():
         try:
             with xlsxwriter.Workbook(packed, options | {"tmpdir": str(folder)}) as book:
-                _fill(book, rows)
+                _fill(book, rows, table.number_formats)
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
     file.write(packed.getbuffer())
 
 
-def _fill(book: Any, rows: Iterator[Any]) -> None:
+def _fill(book: Any, rows: Iterator[Any], number_formats: dict[int, str]) -> None:
+    own = {i: book.add_format({"num_format": each}) for i, each in number_formats.items()}
     sheet = book.add_worksheet("clusters")
     formats = {
         datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
@@ -49,11 +53,18 @@ def _fill(book: Any, rows: Iterator[Any]) -> None:
             if isinstance(cell, bool):
                 sheet.write_boolean(row, column, cell)
             elif _is_number(cell):
-                sheet.write_number(row, column, cell)
-            elif type(cell) in formats:
-                sheet.write_datetime(row, column, cell, formats[type(cell)])
+                sheet.write_number(row, column, cell, own.get(column))
+            elif isinstance(cell, python_calamine.CellError):
+                sheet.write_formula(row, column, cell.value, None, cell.value)
+            elif type(cell) in formats and getattr(cell, "year", FIRST_YEAR) >= FIRST_YEAR:
+                sheet.write_datetime(row, column, cell, own.get(column, formats[type(cell)]))
             elif cell is not None and cell != "":
-                _write_string(sheet, row, column, str(cell))
+                _write_string(
+                    sheet,
+                    row,
+                    column,
+                    str(cell).removesuffix(" 00:00:00") if type(cell) in formats else str(cell),
+                )
 
 
 def _is_number(cell: Any) -> bool:

@@ -1,0 +1,65 @@
+"""How well each cluster comes back when the rows are drawn again (Hennig, 2007)."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from truemeans.api.kmeans import kmeans
+from truemeans.backends.sampling import by_priority
+from truemeans.core.types import Array, SizeLimits, Sliceable
+
+REFITS = 5
+LEAST_SAMPLE, ROWS_PER_CLUSTER = 3000, 50
+# Cells times centres in the sample. Up to this, the refits take about a second.
+MOST_WORK_BY_DEFAULT = 2**26
+
+
+def _sample_size(n: int, k: int) -> int:
+    return min(n, max(LEAST_SAMPLE, ROWS_PER_CLUSTER * k))
+
+
+def is_cheap(X: Sliceable, k: int) -> bool:
+    return _sample_size(X.shape[0], k) * X.shape[1] * k <= MOST_WORK_BY_DEFAULT
+
+
+def stability_of(
+    X: Sliceable,
+    weights: Array | None,
+    labels: Array,
+    k: int,
+    sizes: SizeLimits | None = None,
+    **options: Any,
+) -> Array:
+    """For each cluster, its mean Jaccard similarity to its best match in each refit: 0 to 1.
+
+    `options` go to `kmeans`. Small clusters have their share of the sample, and count for less.
+    """
+    random, own = np.random.default_rng(0), np.ones(len(labels)) if weights is None else weights
+    n, mass = len(labels), np.bincount(labels, own, k)
+    boosts = 1 + np.divide(mass.mean(), mass, out=np.zeros(k), where=mass > 0)
+    odds = own * boosts[labels] if sizes is None else np.ones(n)  # Limits need an even sample.
+    ids, chances = by_priority(odds, _sample_size(n, k), random)
+    rows, labels, own = X[ids], labels[ids], own[ids] / chances
+    similarity, mass = np.zeros(k), np.bincount(labels, own, k)
+    if sizes is not None:
+        options["min_size"], options["max_size"] = sizes.scaled(len(ids), n)
+    for seed in range(REFITS):
+        # A smooth form of drawing with replacement, which loses no row and so keeps k possible.
+        drawn = own * random.standard_exponential(len(ids))
+        with warnings.catch_warnings(action="ignore"):  # The fit itself has said if rows are few.
+            refit = kmeans(
+                rows,
+                min(k, len(ids)) if isinstance(options.get("init", ""), str) else k,
+                weights=drawn,
+                seed=seed,
+                progress=False,
+                **options,
+            )
+        pairs, places = np.unique(labels * np.int64(k) + refit.labels, return_inverse=True)
+        (ours, theirs), shared = np.divmod(pairs, k), np.bincount(places, own)
+        best = np.zeros(k)
+        either = mass[ours] + np.bincount(refit.labels, own, k)[theirs] - shared
+        np.maximum.at(best, ours, shared / np.where(either > 0, either, 1))
+        similarity += best / REFITS
+    return np.minimum(similarity, 1)

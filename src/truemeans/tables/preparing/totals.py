@@ -1,0 +1,122 @@
+"""Finds the rows that sum up other rows, and so are no data."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from truemeans.core.types import Array
+
+if TYPE_CHECKING:
+    from truemeans.tables.preparing.columns import Column
+
+STATISTICS: dict[str, Any] = {
+    **dict.fromkeys(("total", "totals", "subtotal", "sum", "summe", "gesamt"), np.nansum),
+    **dict.fromkeys(("mean", "average", "avg"), np.nanmean),
+    **dict.fromkeys(("min", "minimum"), np.nanmin),
+    **dict.fromkeys(("max", "maximum"), np.nanmax),
+    **dict.fromkeys(("std", "sd", "stdev"), lambda cells, axis: np.nanstd(cells, axis, ddof=1)),
+    "median": np.nanmedian,
+    "count": lambda cells, axis: (~np.isnan(cells)).sum(axis),
+}
+_LABEL = rf"(?i)^\W*(?:\S+\s+){{0,3}}?({'|'.join(STATISTICS)})(?:\W+\S*){{0,3}}$"
+LONGEST_LABEL, TEXT_COLUMNS_SEARCHED, MOST_LABELLED = 60, 3, 20_000
+ROUNDED, EXACT = 0.01, 1e-6  # How closely a labelled row must match, and any other.
+FEWEST_ROWS_SUMMED, MOST_ROWS_IN_A_FOOT = 3, 12
+FEWEST_ROWS_FOR_A_BARE_TOTAL = 20
+
+
+def labelled_rows(
+    cells: pl.DataFrame, first_row: int, numeric: Sequence["Column"]
+) -> dict[int, str]:
+    """By its place in the table, each row in which a short text has the name of a statistic."""
+    taken = {str(column.position) for column in numeric}
+    keys = [key for key, dtype in cells.schema.items() if dtype == pl.String]
+    # The label may also stand in a first column of numbers, such as ids.
+    keys = [key for key in keys if key == "0" or key not in taken][:TEXT_COLUMNS_SEARCHED]
+    found: dict[int, str] = {}
+    for texts in map(cells.get_column, keys):
+        may_be = texts.str.contains_any(list(STATISTICS), ascii_case_insensitive=True)
+        places = (may_be & (texts.str.len_bytes() <= LONGEST_LABEL)).arg_true()[:MOST_LABELLED]
+        words = texts.gather(places).str.extract(_LABEL).str.to_lowercase()
+        found |= {first_row + row: word for row, word in zip(places, words, strict=True) if word}
+    return found
+
+
+def summary_rows(values: Array, labelled: dict[int, str]) -> list[int]:
+    """A label is not enough, since a customer can be called Max: the numbers must agree."""
+    if not values.size:
+        return []
+    with warnings.catch_warnings(action="ignore"):  # Of columns with no numbers.
+        found = _with_labels(values, labelled) if len(labelled) < MOST_LABELLED else []
+        return sorted({*found, *_without_labels(values, found)})
+
+
+def _with_labels(values: Array, labelled: dict[int, str]) -> list[int]:
+    if not labelled or len(others := np.delete(values, list(labelled), axis=0)) < 2:
+        return []
+    edges, found = [-1, *sorted(labelled), len(values)], []
+    overall = {word: STATISTICS[word](others, 0) for word in set(labelled.values())}
+    for before, row, after in zip(edges, edges[1:], edges[2:], strict=False):
+        present, candidates = np.nan_to_num(values[row]) != 0, [overall[labelled[row]]]
+        # Any row has a fair chance of being near the mean, so then more columns must agree.
+        needed = max(min(2, len(present)), 0.7 * present.sum())
+        if STATISTICS[labelled[row]] is np.nansum:
+            runs = (values[before + 1 : row], values[row + 1 : after])
+            candidates += [np.nansum(run, 0) for run in runs]
+            needed = max(1, present.sum() / 2)
+        if any(np.isclose(values[row], c, ROUNDED, 0)[present].sum() >= needed for c in candidates):
+            found.append(row)
+    foot = []
+    for row in range(len(values) - 1, max(2, len(values) - MOST_ROWS_IN_A_FOOT), -1):
+        if row in labelled:
+            foot.append(row)
+        elif not np.isnan(values[row]).all():
+            break
+    # Beside a total at the foot, figures need not agree: they may be stale, or of filtered rows.
+    has_total = any(row in found or STATISTICS[labelled[row]] is np.nansum for row in foot)
+    return sorted({*found, *foot}) if has_total else found
+
+
+def _without_labels(values: Array, known: list[int]) -> list[int]:
+    """In any language: rows that equal the sum of the run above them, or of all the others."""
+    top = np.nan_to_num(values[:1000])
+    # The column that tells most is the one whose values differ most often.
+    key = max(range(min(values.shape[1], 50)), key=lambda i: len(np.unique(np.diff(top[:, i]))))
+    cells = np.nan_to_num(values[:, key])
+    cells[known] = 0
+    sums, found, start, width = np.append(0, np.cumsum(cells)), list[int](), 0, 1000
+
+    def is_sum_of(row: int, total: Array) -> bool:
+        present = ~np.isnan(values[row]) & (values[row] != 0)
+        agreeing = np.isclose(values[row], total, EXACT, 0)[present].sum()
+        return bool(
+            cells[row] and agreeing >= min(2, len(present)) and 2 * agreeing > present.sum()
+        )
+
+    while (first := start + FEWEST_ROWS_SUMMED) < len(cells):
+        span = slice(first, min(len(cells), first + width))
+        close = np.abs(sums[span] - sums[start] - cells[span]) <= EXACT * np.abs(cells[span])
+        rows = (first + np.flatnonzero(close & (cells[span] != 0))[:10]).tolist()
+        row = next((r for r in rows if is_sum_of(r, np.nansum(values[start:r], axis=0))), None)
+        if row is not None:
+            found.append(row)
+            start, width = row + 1, 1000
+        elif span.stop == len(cells):
+            break
+        else:
+            width *= 16
+    # One match may be chance. Several that reach the table's end are not.
+    found = found if len(found) > 1 and len(cells) - start < FEWEST_ROWS_SUMMED else []
+    cells[found] = 0
+    largest = int(np.abs(cells).argmax())
+    is_plain = len(cells) > FEWEST_ROWS_FOR_A_BARE_TOTAL or bool(found and largest > found[-1])
+    is_plain = is_plain or bool(
+        len(cells) > FEWEST_ROWS_SUMMED + 1 and np.count_nonzero(np.nan_to_num(values[largest])) > 1
+    )
+    if is_plain and np.isclose(2 * cells[largest], cells.sum(), EXACT, 0):
+        rest = np.nansum(np.delete(values, [*known, *found, largest], axis=0), axis=0)
+        found += [largest] if is_sum_of(largest, rest) else []
+    return found
