@@ -51,7 +51,8 @@ def report():
     with tempfile.TemporaryDirectory() as folder:
         _report("--help", [*OURS, "--help"], folder, 5)
         penguins = [*OURS, "fit", PENGUINS, "-k", "3"]
-        _report("penguins, with no kernel cached", penguins, folder, 5, NUMBA_CACHE_DIR=folder)
+        _report("penguins, with no kernel cached", penguins, folder, 1, NUMBA_CACHE_DIR=folder)
+        _report("penguins again", penguins, folder, 3, NUMBA_CACHE_DIR=folder)
         for label, decimals in (("all digits", None), ("three decimals", 3)):
             pl.DataFrame(X).write_csv(Path(folder, "in.csv"), float_precision=decimals)
             _report(f"1M x 20 with {label}: truemeans", [*fit, "-o", "out.csv"], folder, 3)

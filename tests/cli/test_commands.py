@@ -364,7 +364,8 @@ def test_a_killed_runs_drafts_go_with_the_next(run):
 
 def test_the_recipes_options(run):
     found = run(
-        "fit penguins.csv -k 3 --json --exclude bill_depth_mm,year --recipe no-scale --recipe body_mass_g:log"
+        "fit penguins.csv -k 3 --json --exclude bill_depth_mm,year --recipe no-scale --recipe"
+        " body_mass_g:log"
     )
     assert (found["left_out"]["bill_depth_mm"], found["standardized"]) == ("excluded", False)
     assert "logarithm of body_mass_g," in found["recipe"][0]

@@ -53,6 +53,7 @@ class Result(Model):
         )
         return (
             html_table(["cluster", "rows", *names[:MOST_SHOWN]], rows)
-            + f"<p>k={k}, d={d}. Inertia {self.inertia:.6g}; the clusters explain {self.score:.1%} of the"
+            + f"<p>k={k}, d={d}. Inertia {self.inertia:.6g}; the clusters explain"
+            f" {self.score:.1%} of the"
             f" variance. Stopped by {self.stopped_by!r} after {self.n_iter} updates.{more}</p>"
         )

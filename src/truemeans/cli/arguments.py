@@ -65,7 +65,8 @@ def add_clustering(parser: argparse.ArgumentParser) -> Any:
         "--columns",
         action="append",
         metavar="A,B,...",
-        help="names, or numbers from 1; by default, all measurements. Categories and dates may be named",
+        help="names, or numbers from 1; by default, all measurements. Categories and dates may"
+        " be named",
     )
     add("--exclude", action="append", default=[], metavar="A,B,...", help="columns to leave out")
     add(
@@ -73,13 +74,15 @@ def add_clustering(parser: argparse.ArgumentParser) -> Any:
         action="append",
         default=[],
         metavar="[COLUMN:]STEPS",
-        help="switch steps on or off, as in income:no-log; they are fill, codes, log, clip, scale, sphere and category",
+        help="switch steps on or off, as in income:no-log; they are fill, codes, log, clip,"
+        " scale, sphere and category",
     )
     add("--weights", metavar="COLUMN", help="how much each row counts")
     add(
         "--standardize",
         action=argparse.BooleanOptionalAction,
-        help="give all columns the same spread; by default, if named columns are of different kinds",
+        help="give all columns the same spread; by default, if named columns are of different"
+        " kinds",
     )
     add("--metric", choices=METRICS, default="euclidean")
     add(

@@ -31,7 +31,8 @@ def _fit(commands: Any) -> None:
         "--init",
         default="auto",
         metavar="FILE",
-        help="a table of starting centres; a model, to carry on its recipe and numbers; k-means++ or random",
+        help="a table of starting centres; a model, to carry on its recipe and numbers;"
+        " k-means++ or random",
     )
     add("--min-size", type=at_least(0), metavar="N", help="the fewest rows in a cluster")
     add("--max-size", type=at_least(1), metavar="N", help="the most rows in a cluster")

@@ -8,6 +8,7 @@ import numpy as np
 from truemeans.core.types import Array
 
 LONGEST_CELL = 300
+NO_TEX = "tex2jax_ignore mathjax_ignore"  # Or a notebook would typeset text between dollar signs.
 
 
 def printable(text: str) -> str:
@@ -34,8 +35,7 @@ def html_table(heads: Sequence[object], rows: Iterable[str | Sequence[object]]) 
     body = "".join(
         f"<tr>{row if isinstance(row, str) else ''.join(map(cell, row))}</tr>" for row in rows
     )
-    # The class keeps a notebook from reading text between dollar signs as TeX.
-    return f'<div class="wide tex2jax_ignore mathjax_ignore"><table><tr>{head}</tr>{body}</table></div>'
+    return f'<div class="wide {NO_TEX}"><table><tr>{head}</tr>{body}</table></div>'
 
 
 def within_half_a_turn(degrees: Array, middle: float) -> Array:

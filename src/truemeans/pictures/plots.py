@@ -34,7 +34,8 @@ def plot_clusters(
 ) -> Figure:
     """The rows that `result` was fitted to, by cluster: on principal components beyond two columns.
 
-    `result` may also be a fitted estimator. Large data is sampled. `columns` names the columns, by default as a data frame does.
+    `result` may also be a fitted estimator. Large data is sampled.
+    `columns` names the columns, by default as a data frame does.
     """
     if hasattr(result, "features"):  # A table's result knows its rows, and their recipe.
         return result.plot(path)  # type: ignore[no-any-return]

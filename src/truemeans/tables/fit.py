@@ -69,8 +69,8 @@ def fit_table(
             whose recipe, centres and numbers are then carried on.
         stability: Whether to measure it now. By default, if that is quick.
         keep_steps: Whether to keep each iteration's centres, for `plot_steps`.
-        **others: `separator`, `decimal`, `header`, `skip`, `sheet` and `encoding`, as on the command
-            line; and the arguments of `kmeans` from `max_iter` to `checkpoint`.
+        **others: `separator`, `decimal`, `header`, `skip`, `sheet` and `encoding`, as for the
+            command; and the arguments of `kmeans` from `max_iter` to `checkpoint`.
     """
     reading, budget = _reading_in(others), options.memory(memory)
     if unknown := set(others) - set(settings_for.__kwdefaults__ or ()):

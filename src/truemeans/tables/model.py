@@ -28,7 +28,7 @@ class TableModel(Model):
         return self.apply(X).labels
 
     def apply(self, table: Any, **options: Any) -> "TableResult":
-        """As `predict`, with all that describes those rows. `options` are `fit_table`'s for reading."""
+        """As `predict`, but with the rows' profile. `options` say how to read the table."""
         from truemeans.tables.fit import apply_model
 
         return apply_model(self, table, **options)

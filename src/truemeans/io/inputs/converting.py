@@ -25,7 +25,7 @@ def canonical_csr(X: Any, name: str) -> CsrMatrix:
 
 
 def needs_unpacking(X: Any) -> bool:
-    """Whether X is a frame or a column that NumPy would misread: as objects, or dates as numbers."""
+    """Whether X is a frame or a column with vectors, dates or decimals, which NumPy misreads."""
     library = type(X).__module__.partition(".")[0]
     if library == "polars":
         dtypes = X.collect_schema().dtypes() if hasattr(X, "collect_schema") else [X.dtype]

@@ -72,4 +72,7 @@ def of_distances(model: TableModel, found: Result, features: Features) -> str | 
     ratio = math.sqrt(found.inertia / len(features.X) / (model.inertia / model.sizes.sum()))
     if ratio <= FARTHER:
         return None
-    return f"the rows of {listed(features.names, 3)} lie {ratio:.3g} times as far from the centres as the model's did"
+    return (
+        f"the rows of {listed(features.names, 3)} lie {ratio:.3g} times as far from"
+        " the centres as the model's did"
+    )

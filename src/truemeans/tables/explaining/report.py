@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans.io.display import cell, html_table, markup
+from truemeans.io.display import NO_TEX, cell, html_table, markup
 from truemeans.pictures import canvas
 from truemeans.tables.explaining import summary
 from truemeans.tables.explaining.profile import Trait
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MOST_CLUSTERS, MOST_IN_A_NOTEBOOK = 100, 30
 MOST_COLUMNS = 20
-TRAITS = 6
+TRAITS, LONGEST_VALUE = 6, 60
 RED, BLUE = "214,96,77", "67,147,195"
 FULL_COLOUR_AT = 2.5  # In standard deviations.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -46,8 +46,8 @@ def page(result: "TableResult") -> str:
 <img alt="The rows, coloured by cluster"
  src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">
 <h2>The clusters at a glance</h2>
-<p>Each cluster's mean, or its most distinctive category: red above all rows, and blue below. The most
-telling columns come first, and those in italics were not clustered.
+<p>Each cluster's mean, or its most distinctive category: red above all rows, and blue below.
+The most telling columns come first, and those in italics were not clustered.
 {f"There are {hidden:,} more columns." if hidden > 0 else ""}
 {f"Only the {MOST_CLUSTERS} largest clusters are shown." if k > MOST_CLUSTERS else ""}</p>
 {_overview(result, clusters)}
@@ -73,7 +73,8 @@ def for_a_notebook(result: "TableResult") -> str:
         else []
     )
     above = summary.account(result.features, result.recipe)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{_items(above)}{table}{_items(more + summary.verdicts(result))}</div>'
+    below = more + summary.verdicts(result)
+    return f'<div class="{NO_TEX}">{_items(above)}{table}{_items(below)}</div>'
 
 
 def _largest(result: "TableResult", count: int) -> list[int]:
@@ -98,7 +99,8 @@ def _overview(result: "TableResult", clusters: list[int]) -> str:
         deviation = np.nan_to_num(trait.deviations[cluster])
         hue, depth = RED if deviation > 0 else BLUE, min(0.75, abs(deviation) / FULL_COLOUR_AT)
         slant = "" if trait.is_clustered else ";font-style:italic"
-        return f'<td style="background:rgba({hue},{depth:.2f}){slant}"><bdi>{markup(trait.values[cluster][:60])}</bdi></td>'
+        text = f"<bdi>{markup(trait.values[cluster][:LONGEST_VALUE])}</bdi>"
+        return f'<td style="background:rgba({hue},{depth:.2f}){slant}">{text}</td>'
 
     rows = [
         f'<th><a href="#cluster-{cluster}">{_badge(result, cluster)}{cluster}</a></th>'
@@ -132,6 +134,8 @@ def _section(result: "TableResult", cluster: int) -> str:
     ]
     heads = ["", features.table.unit, "distance", *profile.names[:MOST_COLUMNS]]
     return (
-        f'<h2 id="cluster-{cluster}">{_badge(result, cluster)}Cluster {cluster} <small>{", ".join(facts)}</small></h2>'
-        f"{_items(lines or ['Close to all the rows in every column.'])}{quotes}{html_table(heads, rows)}\n"
+        f'<h2 id="cluster-{cluster}">{_badge(result, cluster)}Cluster {cluster}'
+        f" <small>{', '.join(facts)}</small></h2>"
+        f"{_items(lines or ['Close to all the rows in every column.'])}"
+        f"{quotes}{html_table(heads, rows)}\n"
     )

@@ -64,7 +64,8 @@ def in_words(recipe: Recipe) -> list[str]:
             those(lambda t: t.kind == "category"),
         ),
         *sentence(
-            "Standardised {}, so that no unit outweighs the others; --no-standardize keeps their units.",
+            "Standardised {}, so that no unit outweighs the others; --no-standardize keeps their"
+            " units.",
             those(lambda t: t.scale != 1),
         ),
         *sentence(

@@ -228,8 +228,10 @@ def _check_one_notation(cells: pl.Series, column: Column, lines: Array) -> None:
     bare = cells.str.contains(r"^\s*[-+]?[0-9.,]*[1-9][0-9.,]*\s*$").arg_true()
     if len(bare) and column.style is not None:
         raise ValueError(
-            f"column {quoted(column.name)} has numbers with {quoted(column.style.suffix)} and without,"
-            f" such as {quoted(cells[bare[0]])} in line {lines[bare[0]]}: write them all one way, or"
+            f"column {quoted(column.name)} has numbers with {quoted(column.style.suffix)} and"
+            " without,"
+            f" such as {quoted(cells[bare[0]])} in line {lines[bare[0]]}: write them all one"
+            " way, or"
             " leave it out with --exclude"
         )
 

@@ -226,7 +226,7 @@ def _picked(
 def _usable_rows(
     numbers: Numbers, is_data: Array, needed: list[Column], may_fill: list[bool], is_fit: bool
 ) -> tuple[Array, Array]:
-    """The rows that lack under half of their cells, and none that cannot be filled; and their gaps."""
+    """The rows that lack under half their cells, and only such as can be filled; and the gaps."""
     is_used, gaps = is_data.copy(), np.zeros(len(is_data), np.min_scalar_type(2 * len(needed)))
     for place, column in enumerate(needed):
         fills = place < len(may_fill) and may_fill[place]

@@ -23,8 +23,8 @@ YEARS, DAYS, SECONDS = (1500, 2100), (1e4, 7e4), (1e8, np.inf)
 DATE_RANGES: dict[str, list[tuple[float, float]]] = {
     "year": [YEARS],
     "yr": [YEARS],
-    "date": [DAYS, SECONDS],
-    "datetime": [DAYS, SECONDS],
+    **{word: [DAYS, SECONDS] for word in ("date", "datetime", "dob", "born", "joined")},
+    **{word: [DAYS, SECONDS] for word in ("created", "updated", "modified")},
     "timestamp": [SECONDS],
     "time": [(1e9, np.inf)],
 }

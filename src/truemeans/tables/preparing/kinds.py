@@ -1,4 +1,4 @@
-"""Reads dates, categories and vectors, each of which is used only if it is named or plainly meant."""
+"""Reads the columns that are not plain numbers: dates, categories and vectors."""
 
 from typing import TYPE_CHECKING
 

@@ -108,7 +108,7 @@ def _plain(column: Column) -> Treatment:
 
 
 def _described(each: Treatment, ordered: Array, fills: bool, is_watched: bool) -> Treatment:
-    """With its fill value; and with landmarks, by which a later table can be seen to have drifted."""
+    """With its fill value, and the landmarks that show whether a later table has drifted."""
     median = float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
     each = replace(each, fill=median if fills else None)
     if not is_watched:

@@ -42,7 +42,8 @@ def account_for_gaps(features: "Features", needed: list[Column], rows: int) -> N
     for code in sorted({column.code for column in coded if column.code is not None}):
         names = listed([column.name for column in coded if column.code == code])
         features.warnings.append(
-            f'{code:.10g} stands far from the other values of {names}, and was taken to mean "missing";'
+            f"{code:.10g} stands far from the other values of {names}, and was taken to mean"
+            ' "missing";'
             " if it is a true value, pass --recipe no-codes"
         )
     faults = [fault for column in needed for fault in column.first_missing]
@@ -54,7 +55,8 @@ def account_for_gaps(features: "Features", needed: list[Column], rows: int) -> N
     if len(features.filled):
         names = listed([column.name for column in features.used if column.missing or column.bad])
         features.notes.append(
-            f"Filled gaps in {counted(int(np.count_nonzero(features.filled)), 'row')} with the usual"
+            f"Filled gaps in {counted(int(np.count_nonzero(features.filled)), 'row')} with the"
+            " usual"
             f" value of {names}; the output counts each row's in the column 'filled'."
         )
     if faults:

@@ -15,7 +15,10 @@ MISSING = [
 ]
 MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "Mn": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Bn": 1e9}
 CURRENCIES = "$€£¥₹₽₩"
-_UNIT = rf"^[-+]?([{CURRENCIES}]?) ?[-+]?[0-9](?:[0-9.,' ]*[0-9])? ?([%°{CURRENCIES}]?[\p{{L}}/]{{0,8}})$"
+_UNIT = (
+    rf"^[-+]?([{CURRENCIES}]?) ?[-+]?[0-9](?:[0-9.,' ]*[0-9])?"
+    rf" ?([%°{CURRENCIES}]?[\p{{L}}/]{{0,8}})$"
+)
 _MAGNITUDE = f" ?({'|'.join(MAGNITUDES)})$"
 LEAST_SHARE_WITH_UNIT = 0.6
 

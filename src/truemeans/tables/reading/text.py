@@ -151,7 +151,8 @@ def read(file: BinaryIO, reading: Reading) -> Table:
 def _whole(record: Record, width: int) -> Record:
     if len(record.cells) < width and any(map(looks_numeric, record.cells)):
         raise ValueError(
-            f"line {record.line} has {len(record.cells)} of the {width} cells, and spaces cannot show"
+            f"line {record.line} has {len(record.cells)} of the {width} cells, and spaces cannot"
+            " show"
             " which are empty: write NA in those, and put quotes around names that hold spaces"
         )
     return record
