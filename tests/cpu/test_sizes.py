@@ -9,7 +9,7 @@ from helpers import KINDS, WEIGHTS, blobs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from truemeans import kmeans
+from truemeans import KMeans, assign, kmeans, load
 from truemeans.cpu.sizes import engine as limited
 
 pytestmark = pytest.mark.filterwarnings("ignore:only .* can be filled")
@@ -90,13 +90,81 @@ def test_many_equal_rows_are_shared_out():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"min_size": 4}, r"3 x 4 = 12 rows, but there are 10: with k=3 it can be at most 3"),
-        ({"max_size": 3}, r"3 x 3 = 9 rows, but there are 10: with k=3 it must be at least 4"),
+        ({"min_size": 4}, "needs 12 rows, but there are 10: with k=3 it can average at most 3.3"),
+        ({"max_size": 3}, "room for 9 rows, but there are 10: .* at least 3.3"),
         ({"min_size": -1}, "min_size must be at least 0"),
         ({"min_size": 2, "X": scipy.sparse.eye_array(10)}, "does not work on sparse"),
-        ({"min_size": 1, "X": np.arange(5000), "k": 5000}, "allow up to 4,096"),
+        ({"min_size": [1, 2]}, "has 2 values, but k is 3"),
+        ({"min_size": [5, 1, 1], "max_size": 4}, "above max_size for cluster 0"),
+        ({"min_size": 1, "max_weight": 9}, "do not combine"),
+        ({"max_weight": 9, "weights": np.arange(10)}, "room for 27 in weight, but there are 45"),
     ],
 )
 def test_bad_limits(options, message):
     with pytest.raises(ValueError, match=message):
         kmeans(**{"X": np.arange(10), "k": 3, **options})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_limits_that_differ_are_met_at_the_least_cost(seed):
+    random = np.random.default_rng(seed)
+    X, least, most = blobs(random, 60, 2), np.array([0, 5, 20, 9]), np.array([3, 30, 20, 25])
+    result = kmeans(X, 4, init="auto" if seed % 2 else X[:4], min_size=least, max_size=most)
+    seats = np.repeat(reference.distances(X, result.centers), most, axis=1)
+    is_needed = np.concatenate([np.arange(b) < a for a, b in zip(least, most, strict=True)])
+    table = np.vstack([seats, np.tile(np.where(is_needed, np.inf, 0), (most.sum() - 60, 1))])
+    assert ((least <= result.sizes) & (result.sizes <= most)).all()
+    assert result.inertia == pytest.approx(table[scipy.optimize.linear_sum_assignment(table)].sum())
+
+
+@settings(max_examples=300)
+@given(
+    kind=st.sampled_from(
+        ["blobs", "lattice", "binary", "tenths", "duplicates", "far blobs", "sorted"]
+    ),
+    weighting=st.sampled_from(["whole", "tenths", "wild", "skewed"]),
+    n=st.sampled_from([20, 300, 3000]),
+    k=st.sampled_from([1, 2, 3, 8, 17]),
+    slack=st.sampled_from([(1, 1), (0, 1), (1, 9), (0.8, 1.1)]),
+    seed=st.integers(0, 999),
+)
+def test_weights_are_within_one_row_of_their_limits_and_zones_are_compact(
+    kind, weighting, n, k, slack, seed
+):
+    random = np.random.default_rng(seed)
+    X = KINDS[kind](random, n, 2)
+    weights = random.lognormal(0, 1, n) if weighting == "skewed" else WEIGHTS[weighting](random, n)
+    shares = random.dirichlet(np.full(k, 3)) if seed % 2 else np.full(k, 1 / k)
+    least, most = (each * shares * weights.sum() for each in slack)
+    options = {"init": X[random.integers(n, size=k)], "max_iter": seed % 5, "weights": weights}
+    result = kmeans(X, min_weight=least, max_weight=most, **options)
+    loads, allowed = np.bincount(result.labels, weights, k), weights.max() + 1e-9 * weights.sum()
+    assert ((least - allowed <= loads) & (loads <= most + allowed)).all()
+    # Each zone is a cell of a power diagram, and so is convex.
+    priced = reference.distances(X, result.centers) + result.prices
+    assert (priced[np.arange(n), result.labels] - priced.min(axis=1)).max() <= 1e-9 * np.abs(
+        priced
+    ).max()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("limit", ["size", "weight"])
+def test_predict_respects_the_limits_by_their_prices(limit, metric, tmp_path):
+    random = np.random.default_rng(0)
+    X, weights = (
+        random.standard_t(3, (4000, 3)) ** 2,
+        None if limit == "size" else random.integers(1, 9, 4000),
+    )
+    options = {f"max_{limit}": 500 if weights is None else weights.sum() / 8, "metric": metric}
+    result = kmeans(X, 8, weights=weights, **options)
+    result.save(tmp_path / "model")
+    assert (assign(X, result.centers, metric=metric) != result.labels).mean() > 0.03
+    for model, rows in ((result, X), (load(tmp_path / "model"), scipy.sparse.csr_array(X))):
+        assert np.count_nonzero(model.predict(rows) != result.labels) <= 16
+    estimator = KMeans(8, **options).fit(X, sample_weight=weights)
+    assert np.count_nonzero(estimator.predict(X) != estimator.labels_) <= 16
+
+
+def test_more_than_4096_limited_clusters():
+    X = np.repeat(np.arange(4200.0), 2) + np.tile([0, 0.1], 4200)
+    assert set(kmeans(X, init=X[::2], min_size=2, max_iter=1).sizes) == {2}

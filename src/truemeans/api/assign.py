@@ -6,6 +6,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from truemeans.backends.base import Query
 from truemeans.core.types import Array
 from truemeans.fit import options
 from truemeans.io import inputs
@@ -18,6 +19,7 @@ def assign(
     centers: Any,
     *,
     columns: str | Sequence[str] | None = ...,
+    top: int | None = ...,
     metric: str = ...,
     return_distances: Literal[False] = ...,
     threads: int | None = ...,
@@ -31,6 +33,7 @@ def assign(
     centers: Any,
     *,
     columns: str | Sequence[str] | None = ...,
+    top: int | None = ...,
     metric: str = ...,
     return_distances: Literal[True],
     threads: int | None = ...,
@@ -43,6 +46,7 @@ def assign(
     centers: Any,
     *,
     columns: str | Sequence[str] | None = None,
+    top: int | None = None,
     metric: str = "euclidean",
     return_distances: bool = False,
     threads: int | None = None,
@@ -56,6 +60,7 @@ def assign(
         X: (n, d) rows, in any form that `kmeans` takes.
         centers: (k, d). If both they and X have names for their columns, those are matched.
         columns: As for `kmeans`.
+        top: Give so many centres for each row, the nearest first, as (n, top) arrays.
         metric: "euclidean", or "cosine" to scale the rows and the centres to length one first.
         return_distances: Also return each row's Euclidean (not squared) distance to its centre.
         threads: By default, every core that this process may use.
@@ -70,9 +75,10 @@ def assign(
     if columns is not None or type(centers) is not np.ndarray:
         X, names = inputs.selected(X, columns)
         centers = inputs.in_order(centers, names, "centers")
+    query = Query(return_distances, top if top is None else options.whole_number(top, "top", 1))
     with options.opened(X, None, metric, threads, memory, device) as backend:
         check_apart(labels_file, "labels_file", X)
         backend.check_options(labels_file=labels_file)
-        labels, distances = backend.assign(centers, return_distances)
+        labels, distances = backend.assign(centers, query)
         labels = labels if labels_file is None else write_labels(labels_file, labels)
     return (labels, distances) if return_distances else labels

@@ -33,8 +33,10 @@ def kmeans(
     seed: "int | np.random.Generator | None" = 0,
     weights: Any = None,
     metric: str = "euclidean",
-    min_size: int | None = None,
-    max_size: int | None = None,
+    min_size: int | Sequence[int] | None = None,
+    max_size: int | Sequence[int] | None = None,
+    min_weight: float | Sequence[float] | None = None,
+    max_weight: float | Sequence[float] | None = None,
     empty: str | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -62,8 +64,10 @@ def kmeans(
         seed: A whole number, a NumPy Generator, or None for fresh randomness.
         weights: (n,) weights, none negative. A whole weight is the same as repeating the row.
         metric: "euclidean", or "cosine" to scale the rows and the centres to length one.
-        min_size, max_size: Limits on the number of rows in each cluster. Each assignment is
-            the cheapest that meets them.
+        min_size, max_size: Limits on the number of rows in each cluster: one for all, or k of
+            them. Each assignment is the cheapest that meets them.
+        min_weight, max_weight: Limits on each cluster's total weight instead, which are met to
+            within the weight of the heaviest row.
         empty: A cluster with no weight can "keep" its centre (the default for an array), or
             "relocate" to the row that is farthest from its own centre (the default otherwise).
         threads: By default, every core that this process may use.
@@ -93,6 +97,8 @@ def kmeans(
             seed=seed,
             min_size=min_size,
             max_size=max_size,
+            min_weight=min_weight,
+            max_weight=max_weight,
             empty=empty,
             checkpoint=checkpoint,
         )

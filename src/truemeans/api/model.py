@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from truemeans.api.assign import assign
+from truemeans.backends.base import Query
 from truemeans.core.types import Array
+from truemeans.fit import options
 from truemeans.io import inputs
 
 
@@ -20,6 +21,7 @@ class Model:
         shift, scale: (d,) each, if the centres belong to `(X - shift) / scale`.
         missing: The cells that stood for a missing value in the table.
         decimal: The table's decimal mark, if it showed one.
+        prices: (k,), after a fit under limits: what `predict` adds to each squared distance.
         sizes, inertia, score, n_iter, stopped_by: As in `Result`, where known.
     """
 
@@ -30,6 +32,7 @@ class Model:
     scale: Array | None = field(default=None, repr=False)
     missing: tuple[str, ...] = field(default=(), repr=False)
     decimal: str | None = field(default=None, repr=False)
+    prices: Array | None = field(default=None, repr=False)
     sizes: Array | None = None
     inertia: float | None = None
     score: float | None = None
@@ -39,9 +42,9 @@ class Model:
     def predict(self, X: Any) -> Array:
         """The nearest centre of other rows. If they and the model have names, those are matched."""
         has_names = self.columns is not None and inputs.column_names(X) is not None
-        return assign(
-            X, self.centers, columns=self.columns if has_names else None, metric=self.metric
-        )
+        X = inputs.selected(X, self.columns)[0] if has_names else X
+        with options.opened(X, None, self.metric, None, None) as backend:
+            return backend.assign(self.centers, Query(prices=self.prices))[0]  # type: ignore[no-any-return]
 
     def save(self, path: "str | os.PathLike[str]") -> None:
         """Write the model to a file for `load`. It appears whole, or not at all."""

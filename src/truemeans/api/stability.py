@@ -42,11 +42,13 @@ def stability_of(
     ids, chances = by_priority(odds, _sample_size(n, k), random)
     rows, labels, own = X[ids], labels[ids], own[ids] / chances
     similarity, mass = np.zeros(k), np.bincount(labels, own, k)
-    if sizes is not None:
-        options["min_size"], options["max_size"] = sizes.scaled(len(ids), n)
     for seed in range(REFITS):
         # A smooth form of drawing with replacement, which loses no row and so keeps k possible.
         drawn = own * random.standard_exponential(len(ids))
+        if sizes is not None:
+            least, most, *_ = sizes.scaled(len(ids), drawn)
+            kind, dtype = ("weight", float) if sizes.by_weight else ("size", int)
+            options |= {f"min_{kind}": least.astype(dtype), f"max_{kind}": most.astype(dtype)}
         with warnings.catch_warnings(action="ignore"):  # The fit itself has said if rows are few.
             refit = kmeans(
                 rows,

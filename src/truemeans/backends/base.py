@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,21 @@ T = TypeVar("T")
 
 # The least memory for each cell of the centres, by measurement.
 BYTES_FOR_LLOYD, BYTES_WITHOUT_LLOYD, BYTES_FOR_SEEDING = 36, 16, 8
+
+
+class Query(NamedTuple):
+    """What is wanted for each row."""
+
+    measure: bool = False  # Distances too.
+    top: int | None = None  # So many centres, the nearest first.
+    prices: Array | None = None  # To add to the squared distances. It excludes the other two.
+
+    def check(self, k: int) -> None:
+        if self.top is not None and self.top > k:
+            raise ValueError(f"top is {self.top}, but there are only {k} centres")
+
+
+LABELS_ONLY = Query()
 
 
 class Rows(abc.ABC):
@@ -132,8 +147,8 @@ class Backend(abc.ABC):
         """For a fit."""
 
     @abc.abstractmethod
-    def assign(self, centers: Any, measure: bool) -> tuple[Any, Any]:
-        """The labels, and if `measure` the distances, for centres as the caller gave them."""
+    def assign(self, centers: Any, query: Query) -> tuple[Any, Any]:
+        """The labels and the distances, for centres as the caller gave them."""
 
     def wrap(self, centers: Array, labels: Any, sizes: Array) -> tuple[Any, Any, Any]:
         """A fit's arrays, in the kind that suits X."""

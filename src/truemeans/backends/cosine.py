@@ -29,8 +29,14 @@ class ZeroRows(NamedTuple):
             weights[self.ids] = 0
         return weights
 
+    def label(self, labels: T) -> T:
+        """Give them label 0, in place; or of several labels, 0, 1, 2 and so on."""
+        for place in range(labels.shape[1] if len(self.ids) and labels.ndim == 2 else 0):
+            labels[self.ids, place] = place
+        return self.settle(labels) if labels.ndim == 1 else labels
+
     def settle(self, answers: T, value: int = 0) -> T:
-        """Give them label 0, or distance 0, in place. In a table of distances they get 1."""
+        """Give them distance 0, in place. In a table of all distances they get 1."""
         if len(self.ids) and len(answers):
             answers[self.ids] = value
         return answers

@@ -81,6 +81,10 @@ class Dataset(abc.ABC):
         """The weight of each cluster."""
         return self.totals.weights()
 
+    def prices(self) -> Array | None:
+        """Under size limits: each row has the least sum of its squared distance and this."""
+        return None
+
     def summary(self) -> Summary:
         summary = self.summary_about(mean := self.totals.overall_mean())
         if self.is_cosine:

@@ -27,11 +27,12 @@ class ResidentDataset(Dataset):
         zero_rows: ZeroRows,
         thread_count: int,
         engine_for: Callable[[list[Sweep]], Engine],
+        prices_of: Callable[[], Array | None] = lambda: None,
     ) -> None:
         """`engine_for(history)` is asked before each sweep, and may answer differently."""
         super().__init__(rows.is_cosine, rows.resources)
         self.X, self.weights, self.zero_rows = rows.X, rows.weights, zero_rows
-        self.thread_count, self.engine_for = thread_count, engine_for
+        self.thread_count, self.engine_for, self.prices_of = thread_count, engine_for, prices_of
         self.inertia: float | None = None
         self.scatter_about, self.known_scatter = NO_CENTERS, 0.0
 
@@ -39,13 +40,16 @@ class ResidentDataset(Dataset):
         self.engine, self.inertia = self.engine_for(self.history), None
         return self.engine.sweep(centers)
 
+    def prices(self) -> Array | None:
+        return self.prices_of()
+
     def summary_about(self, mean: Array) -> Summary:
         labels, sizes, inertia, scatter = self._summary_about(mean)
         if len(self.zero_rows.ids):
             labels = np.array(inputs.on_host(labels))  # The engine needs its own for its bounds.
             sizes = sizes - np.bincount(labels[self.zero_rows.ids], minlength=len(sizes))
             sizes[0] += len(self.zero_rows.ids)
-        return Summary(self.zero_rows.settle(labels), sizes, inertia, scatter)
+        return Summary(self.zero_rows.label(labels), sizes, inertia, scatter)
 
     def _summary_about(self, mean: Array) -> Summary:
         labels = self.labels()

@@ -19,6 +19,14 @@ def at_least(least: int) -> Any:
     return parse
 
 
+def one_or_several(parse: Any) -> Any:
+    def numbers(text: str) -> Any:
+        values = [parse(each.strip()) for each in text.split(",")]
+        return values if len(values) > 1 else values[0]
+
+    return numbers
+
+
 def _separator(text: str) -> str:
     separator = SEPARATORS.get(text, text)
     if len(separator.encode()) != 1 or separator in '"\r\n':

@@ -34,8 +34,16 @@ def _fit(commands: Any) -> None:
         help="a table of starting centres; a model, to carry on its recipe and numbers;"
         " k-means++ or random",
     )
-    add("--min-size", type=at_least(0), metavar="N", help="the fewest rows in a cluster")
-    add("--max-size", type=at_least(1), metavar="N", help="the most rows in a cluster")
+    counts, amounts = arguments.one_or_several(at_least(0)), arguments.one_or_several(float)
+    add(
+        "--min-size",
+        type=counts,
+        metavar="N",
+        help="the fewest rows in a cluster; or N,N,... for each",
+    )
+    add("--max-size", type=counts, metavar="N", help="the most rows in a cluster")
+    add("--min-weight", type=amounts, metavar="W", help="the least total of --weights in a cluster")
+    add("--max-weight", type=amounts, metavar="W", help="the most")
     add("--max-iter", type=at_least(0), default=300, metavar="N", help="300 by default")
     add("--tol", type=float, help="stop once the centres move by this share of the variance")
     add("--stability", action=argparse.BooleanOptionalAction, help="by default, if it is quick")

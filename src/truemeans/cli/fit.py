@@ -11,6 +11,7 @@ from truemeans.tables.result import TableResult
 
 PASSED_ON = (
     *("init", "max_iter", "tol", "min_size", "max_size", "empty", "checkpoint", "device"),
+    *("min_weight", "max_weight"),
     *("weights", "standardize", "metric", "effort", "seed", "threads", "stability"),
 )
 

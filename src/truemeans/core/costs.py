@@ -30,6 +30,7 @@ FOLLOW_LABELS, MEANS = Cost(row=1), Cost(row=40, cell=1)
 EXACT = Cost(row=0.2, cell=0.2, pair=0.025, product=0.025)
 ALL_PAIRS = Cost(cell=0.2, pair=1, product=0.012)
 SCREEN = Cost(row=1, cell=0.04, pair=0.04, product=0.005)
+RANK = Cost(pair=20, product=0.1)  # Here k is the number of nearest centres that are wanted.
 PACK = Cost(cell=0.6)
 
 Z_KEYS, Z_SORT, BUILD_BOXES = Cost(cell=0.5), Cost(row=3), Cost(row=2, cell=1)

@@ -18,8 +18,6 @@ SMALLEST_WEIGHT_SCALE = 1e-50
 MOST_DENSE_COLUMNS = 2**20
 # On a GPU, the screen's error grows with the width.
 MOST_GPU_COLUMNS = 2**16
-# Size limits keep a table with an entry for each pair of clusters.
-MOST_LIMITED_CLUSTERS = 4096
 MOST_SPARSE_COLUMNS = 2**30  # Kernels list them in 32 bits.
 MOST_CLUSTERS = 2**24
 MOST_KS_TRIED = 10_000

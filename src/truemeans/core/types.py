@@ -77,11 +77,31 @@ class Sweep(NamedTuple):
 
 
 class SizeLimits(NamedTuple):
-    """The fewest and the most rows that a cluster may have."""
+    """The least and the most that each cluster may have: of rows, or else of weight."""
 
-    least: int
-    most: int
+    least: Array
+    most: Array
+    total: float
+    by_weight: bool = False
 
-    def scaled(self, part: int, whole: int) -> "SizeLimits":
-        """For a sample of the rows, rounded outwards so that it stays feasible."""
-        return SizeLimits(self.least * part // whole, -(-self.most * part // whole))
+    @property
+    def are_uniform(self) -> bool:
+        return not (np.ptp(self.least) or np.ptp(self.most))
+
+    def scaled(self, n: int, weights: Array | None) -> "SizeLimits":
+        """For some of the rows. Counts are rounded outwards, so that they stay feasible."""
+        part = float(weights.sum()) if self.by_weight and weights is not None else n
+        least, most = self.least * part / self.total, self.most * part / self.total
+        if not self.by_weight:
+            least, most = np.floor(least), np.ceil(most)
+        return SizeLimits(least, most, part, self.by_weight)
+
+    def loads(self, labels: Array, weights: Array | None) -> Array:
+        """What each cluster has of that which is limited."""
+        return np.bincount(labels, weights if self.by_weight else None, len(self.least))
+
+    def among(self, clusters: Array, loads: Array) -> "SizeLimits":
+        """For the rows of some clusters, whose present loads stay allowed."""
+        own = loads[clusters]
+        least, most = np.minimum(self.least[clusters], own), np.maximum(self.most[clusters], own)
+        return SizeLimits(least, most, float(own.sum()), self.by_weight)

@@ -13,7 +13,7 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from truemeans.api.model import Model
-from truemeans.backends.base import Backend
+from truemeans.backends.base import Backend, Query
 from truemeans.backends.local.backend import LocalBackend
 from truemeans.core.choices import METRICS
 from truemeans.core.types import Array, Stored
@@ -54,9 +54,10 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Any) -> Array:
-        """The index of each row's nearest centre."""
+        """Each row's nearest centre; or after size limits, the cheapest at their prices."""
+        query = Query(prices=getattr(self, "prices_", None))
         with self._opened(X, None, reset=False) as backend:
-            return backend.assign(self.cluster_centers_, measure=False)[0]  # type: ignore[no-any-return]
+            return backend.assign(self.cluster_centers_, query)[0]  # type: ignore[no-any-return]
 
     def transform(self, X: Any) -> Any:
         """(n, k) Euclidean distances, which stay accurate however far X is from the origin."""
@@ -119,6 +120,7 @@ class Savable:
         Model(
             centers=self._centers(),
             metric=self.metric,
+            prices=getattr(self, "prices_", None),
             columns=None if names is None else tuple(names),
             inertia=getattr(self, "inertia_", None),
             n_iter=getattr(self, "n_iter_", None),

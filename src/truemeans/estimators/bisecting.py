@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from truemeans.algorithms.bisecting import Halves, Splitter, bisect
+from truemeans.backends.base import LABELS_ONLY
 from truemeans.core import limits
 from truemeans.core.blocks import copy_rows
 from truemeans.core.types import Array
@@ -69,7 +70,7 @@ class BisectingKMeans(Starts, base.Centroids):
         self._tree, self.labels_, self.inertia_ = bisect(
             rows, self.n_clusters, splitter, by_size, self._say
         )
-        rows.zero_rows.settle(self.labels_)
+        rows.zero_rows.label(self.labels_)
         self.cluster_centers_ = self._tree.centers[self._tree.leaves()].astype(dtype)
         return self
 
@@ -82,7 +83,7 @@ class BisectingKMeans(Starts, base.Centroids):
 
         def nearer(ids: Array, pair: Array) -> Array:
             some: Any = rows if len(ids) == n else copy_rows(rows, ids, thread_count)
-            return backend.nearest(some, pair, measure=False)[0]
+            return backend.nearest(some, pair, LABELS_ONLY)[0]
 
         thread_count = backend.resources.threads_for(rows, 2)
         return self._tree.labels(n, nearer)

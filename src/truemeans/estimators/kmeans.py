@@ -29,12 +29,13 @@ class KMeans(base.Savable, Starts, base.Centroids):
         tol: By default 1e-4, but the search picks its own.
         copy_x, algorithm: Every value gives the same result: X is never written to, and Lloyd
             and Elkan agree when both are exact.
-        effort, metric, min_size, max_size, threads, memory: As in `truemeans.kmeans`.
+        effort, metric, threads, memory, and the limits on size and weight: As in `truemeans.kmeans`.
 
     Attributes:
         cluster_centers_: (k, d), in float32 if X was, and otherwise in float64.
         labels_, inertia_: Of those centres, over all rows.
         n_iter_: Lloyd's updates in the run that was kept.
+        prices_: Under limits, what `predict` adds to each squared distance. Otherwise None.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -44,8 +45,10 @@ class KMeans(base.Savable, Starts, base.Centroids):
         "copy_x": ["boolean"],
         "algorithm": [StrOptions({"lloyd", "elkan"})],
         "effort": [StrOptions(set(EFFORTS))],
-        "min_size": [Interval(Integral, 0, None, closed="left"), None],
-        "max_size": [checks.POSITIVE, None],
+        "min_size": [Interval(Integral, 0, None, closed="left"), "array-like", None],
+        "max_size": [checks.POSITIVE, "array-like", None],
+        "min_weight": [checks.NOT_NEGATIVE, "array-like", None],
+        "max_weight": [checks.NOT_NEGATIVE, "array-like", None],
         "memory": [checks.NOT_NEGATIVE, str, None],
     }
 
@@ -63,8 +66,10 @@ class KMeans(base.Savable, Starts, base.Centroids):
         algorithm: str = "lloyd",
         effort: str = "balanced",
         metric: str = "euclidean",
-        min_size: int | None = None,
-        max_size: int | None = None,
+        min_size: Any = None,
+        max_size: Any = None,
+        min_weight: Any = None,
+        max_weight: Any = None,
         threads: int | None = None,
         memory: int | str | None = None,
     ) -> None:
@@ -72,7 +77,12 @@ class KMeans(base.Savable, Starts, base.Centroids):
         self.max_iter, self.tol, self.verbose = max_iter, tol, verbose
         self.random_state, self.copy_x, self.algorithm = random_state, copy_x, algorithm
         self.effort, self.metric, self.min_size, self.max_size = effort, metric, min_size, max_size
+        self.min_weight, self.max_weight = min_weight, max_weight
         self.threads, self.memory = threads, memory
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles from 0.3.0 lack these parameters.
+        super().__setstate__({"min_weight": None, "max_weight": None} | state)
 
     @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -95,6 +105,7 @@ class KMeans(base.Savable, Starts, base.Centroids):
             )
         self.cluster_centers_ = best.centers.astype(dtype, copy=False)
         self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.n_iter
+        self.prices_ = best.prices
         return self
 
     def _run(self, backend: Backend, random: np.random.Generator, dtype: type) -> Clustering:
@@ -119,6 +130,8 @@ class KMeans(base.Savable, Starts, base.Centroids):
             seed=random,
             min_size=self.min_size,
             max_size=self.max_size,
+            min_weight=self.min_weight,
+            max_weight=self.max_weight,
             empty="relocate",
         )._replace(center_dtype=dtype)
         result = fit(backend, settings, Monitor(False, _say if self.verbose else None))

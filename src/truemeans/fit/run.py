@@ -23,6 +23,7 @@ class Clustering(NamedTuple):
     n_iter: int
     stopped_by: Stop
     sweeps: tuple[Sweep, ...]
+    prices: Array | None
     filled: int  # The number of clusters that have weight.
 
 
@@ -48,7 +49,16 @@ def fit_rows(rows: Rows, settings: Settings, monitor: Monitor) -> Clustering:
     score = max(0.0, 1 - inertia / scatter) if scatter else float(inertia == 0)
     history, filled = tuple(dataset.history), int(np.count_nonzero(dataset.mass()))
     return Clustering(
-        centers, labels, sizes, inertia, score, outcome.n_iter, outcome.stopped_by, history, filled
+        centers,
+        labels,
+        sizes,
+        inertia,
+        score,
+        outcome.n_iter,
+        outcome.stopped_by,
+        history,
+        dataset.prices(),
+        filled,
     )
 
 

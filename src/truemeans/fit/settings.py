@@ -6,10 +6,10 @@ import numpy as np
 
 from truemeans.backends.base import BYTES_FOR_LLOYD, BYTES_WITHOUT_LLOYD, Backend
 from truemeans.backends.dataset import Rules
-from truemeans.core import limits
 from truemeans.core.choices import EFFORTS, EMPTY_RULES, SEEDINGS
 from truemeans.core.types import Array, SizeLimits
 from truemeans.fit import options
+from truemeans.fit.size_limits import size_limits
 from truemeans.io import inputs
 
 SEEDED_TOL = 1e-4
@@ -38,6 +38,8 @@ def settings_for(
     seed: Any = 0,
     min_size: Any = None,
     max_size: Any = None,
+    min_weight: Any = None,
+    max_weight: Any = None,
     empty: Any = None,
     checkpoint: Any = None,
 ) -> Settings:
@@ -57,10 +59,16 @@ def settings_for(
         raise ValueError(
             f"effort={effort!r} sets how hard init='auto' searches, so leave out one of them"
         )
-    has_sizes = min_size is not None or max_size is not None
-    backend.check_options(min_size=min_size, max_size=max_size, checkpoint=checkpoint)
+    given = {
+        "min_size": min_size,
+        "max_size": max_size,
+        "min_weight": min_weight,
+        "max_weight": max_weight,
+    }
+    has_sizes = any(limit is not None for limit in given.values())
+    backend.check_options(**given, checkpoint=checkpoint)
     if has_sizes and checkpoint is not None:
-        raise ValueError("checkpoint does not combine with min_size and max_size")
+        raise ValueError("checkpoint does not combine with limits on size or weight")
 
     n, d = backend.shape()
     if n == 0:
@@ -75,25 +83,5 @@ def settings_for(
     runs_lloyd = rules.max_iter and effort != "fast"
     backend.check_room(k, BYTES_FOR_LLOYD if runs_lloyd else BYTES_WITHOUT_LLOYD)
     init = init if is_seeded else backend.known_centers(init, "init", d).copy()
-    sizes = _size_limits(n, k, min_size, max_size) if has_sizes else None
+    sizes = size_limits(backend, k, given) if has_sizes else None
     return Settings(k, init, rules, tol is None, effort, seed, sizes, checkpoint=checkpoint)
-
-
-def _size_limits(n: int, k: int, min_size: Any, max_size: Any) -> SizeLimits:
-    least = 0 if min_size is None else options.whole_number(min_size, "min_size", 0)
-    most = n if max_size is None else options.whole_number(max_size, "max_size", 1)
-    if k * least > n:
-        raise ValueError(
-            f"min_size={least:,} needs {k:,} x {least:,} = {k * least:,} rows, but there are"
-            f" {n:,}: with k={k} it can be at most {n // k:,}"
-        )
-    if k * most < n:
-        raise ValueError(
-            f"max_size={most:,} has room for {k:,} x {most:,} = {k * most:,} rows, but there are"
-            f" {n:,}: with k={k} it must be at least {-(-n // k):,}"
-        )
-    if k > limits.MOST_LIMITED_CLUSTERS:
-        raise ValueError(
-            f"k is {k:,}, but min_size and max_size allow up to {limits.MOST_LIMITED_CLUSTERS:,}"
-        )
-    return SizeLimits(least, min(most, n))

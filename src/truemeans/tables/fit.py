@@ -13,12 +13,15 @@ from truemeans.api.kmeans import kmeans, result_of
 from truemeans.api.model import Model
 from truemeans.api.result import Result
 from truemeans.api.stability import is_cheap
+from truemeans.backends.base import Query
+from truemeans.backends.local.backend import LocalBackend
 from truemeans.core import paging
 from truemeans.core.choices import SEEDINGS
+from truemeans.core.resources import Resources
 from truemeans.core.types import Array
 from truemeans.fit import options
 from truemeans.fit.progress import Monitor
-from truemeans.fit.settings import Settings, settings_for
+from truemeans.fit.settings import settings_for
 from truemeans.io.formats.outputs import check_apart
 from truemeans.tables import starts
 from truemeans.tables.explaining import drift
@@ -106,10 +109,10 @@ def fit_table(
             settings = settings_for(backend, k, init=init, **others)
             found = result_of(backend, settings, monitor)
         steps = monitor.steps
-        if is_seeded:
+        if is_seeded and (settings.sizes is None or settings.sizes.are_uniform):
             order = np.lexsort((*found.centers[:, :COLUMNS_FOR_TIES].T[::-1], -found.sizes))
             found, steps = (
-                _renumbered(found, order, features, settings, threads),
+                _renumbered(found, order, features, threads),
                 [step[order] for step in steps],
             )
         # A search is repeated from scratch. Any other fit can only be repeated from where it ended.
@@ -147,6 +150,12 @@ def apply_model(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "only .* can be filled")  # A few rows need not.
             found = kmeans(features.X, init=model.centers, max_iter=0, **given)
+    if model.prices is not None:
+        backend = LocalBackend(features.X, None, model.metric, Resources(threads))
+        labels = backend.assign(model.centers, Query(prices=model.prices))[0]
+        inertia = float(np.square(backend.own_distances(model.centers, labels)).sum())
+        sizes = np.bincount(labels, minlength=len(model.centers))
+        found = replace(found, labels=labels, sizes=sizes, inertia=inertia, prices=model.prices)
     if note := drift.of_distances(model, found, features):
         features.warnings.append(note)
     _warn(features)
@@ -235,13 +244,17 @@ def _by_model(model: TableModel, table: Table, request: Request) -> Features:
     return features
 
 
-def _renumbered(
-    found: Result, order: Array, features: Features, settings: Settings, threads: int | None
-) -> Result:
+def _renumbered(found: Result, order: Array, features: Features, threads: int | None) -> Result:
     centers = found.centers[order]
-    if settings.sizes is not None:
+    if found.prices is not None:
         labels = np.argsort(order).astype(np.int32)[found.labels]
-        return replace(found, centers=centers, labels=labels, sizes=found.sizes[order])
+        return replace(
+            found,
+            centers=centers,
+            labels=labels,
+            sizes=found.sizes[order],
+            prices=found.prices[order],
+        )
     # A tie goes to the lower number, so the rows are labelled again, as `predict` would.
     labels = assign(features.X, centers, metric=found.metric, threads=threads)
     return replace(

@@ -213,3 +213,13 @@ def test_no_gpu_is_an_error(monkeypatch):
 
 def test_the_manuals_example():
     assert run_page("gpu.md") == 1
+
+
+@pytest.mark.parametrize("kind", ["blobs", "lattice", "duplicates", "outliers", "offset"])
+def test_several_nearest_centres(kind, monkeypatch):
+    monkeypatch.setattr(engine, "MOST_PAIRS_MARKED", 2000)
+    X = KINDS[kind](np.random.default_rng(0), 100 * SCALE, 5)
+    options = {"top": 6, "return_distances": True}
+    found, wanted = (assign(X, X[:30], device=each, **options) for each in ("cuda", "cpu"))
+    np.testing.assert_array_equal(found[0], wanted[0])
+    np.testing.assert_allclose(found[1], wanted[1], rtol=1e-15)

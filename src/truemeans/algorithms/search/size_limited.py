@@ -42,12 +42,13 @@ def improved_within(
     for done in range(ROUNDS):
         dataset.sweep(centers)
         labels, centers = dataset.labels(), centers.copy()
+        loads = sizes.loads(labels, rows.weights)
         for region in regions(centers, np.arange(k), random):
             # The rows of these clusters meet the limits now, so they can among themselves.
             ids = np.flatnonzero(np.isin(labels, region))
             if len(ids) and (rows.weights is None or rows.weights[ids].any()):
                 part = rows.subset(ids)
-                own = part.dataset(len(region), sweeps, sizes)
+                own = part.dataset(len(region), sweeps, sizes.among(region, loads))
                 centers[region] = _swap_search(
                     part, own, [centers[region]], sweeps // ROUNDS, random, no_report
                 )[0]

@@ -73,7 +73,7 @@ class Search(NamedTuple):
         if sizes is None:
             sample_sizes, start = None, self._unlimited(sample, k)
         else:
-            start = self._limited(sample, k, sample_sizes := sizes.scaled(sample.n, rows.n))
+            start = self._limited(sample, k, sample_sizes := sizes.scaled(sample.n, sample.weights))
         if (sampled_share := sample.n / rows.n) < 1:
             start = self._finished_on(sample, start, sample_sizes)
         del sample  # Its memory is needed.
@@ -125,12 +125,19 @@ class Search(NamedTuple):
     def _limited(self, rows: ResidentRows, k: int, sizes: SizeLimits) -> Start:
         """Swaps on a sample, from the centres that would be best without the limits."""
         effort, random, report = self
-        centers = self._mended(rows, self._unlimited(rows, k), None, 0)[1].centers
+        dataset, (centers, *_) = self._mended(rows, self._unlimited(rows, k), None, 0)
+        if not sizes.are_uniform:  # The larger clusters take the larger limits.
+            dataset.sweep(centers)
+            ranks = np.argsort(np.argsort(sizes.least + sizes.most, kind="stable"))
+            centers = centers[
+                np.argsort(sizes.loads(dataset.labels(), rows.weights), kind="stable")[ranks]
+            ]
+        del dataset
         sample, sample_size = rows, max(LEAST_LIMITED_SAMPLE, effort.limited_rows * k)
         if rows.n > 2 * sample_size:
             ids = np.sort(random.choice(rows.n, sample_size, replace=False))
             if rows.weights is None or rows.weights[ids].any():
-                sample, sizes = rows.subset(ids), sizes.scaled(sample_size, rows.n)
+                sizes = sizes.scaled(sample_size, (sample := rows.subset(ids)).weights)
         centers, inertia = improved_within(
             sample, centers, sizes, effort.limited_sweeps, random, report
         )

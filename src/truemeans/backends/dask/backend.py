@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truemeans.backends.base import Backend, Rows, refuse
+from truemeans.backends.base import LABELS_ONLY, Backend, Query, Rows, refuse
 from truemeans.backends.dask import lazy
 from truemeans.backends.local.backend import LocalBackend
 from truemeans.core.resources import Resources
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 
 def assign_chunk(
-    chunk: Any, centers: Array, metric: str, resources: Resources, measure: bool
+    chunk: Any, centers: Array, metric: str, resources: Resources, query: Query
 ) -> Array:
-    """Labels; or if `measure`, a column of those and one of distances."""
+    """Labels; or if distances are wanted too, the columns of both."""
     with LocalBackend(chunk, None, metric, resources) as backend:
-        labels, distances = backend.assign(centers, measure)
-    return np.column_stack([labels, distances]) if measure else labels
+        labels, distances = backend.assign(centers, query)
+    return np.column_stack([labels, distances]) if query.measure else labels
 
 
 def _table_for_chunk(chunk: Any, centers: Array, metric: str, threads: int, dtype: type) -> Array:
@@ -48,9 +48,8 @@ class DaskBackend(Backend):
     def shape(self) -> tuple[int, ...]:
         return self._load().shape()
 
-    def check_options(self, labels_file: Any = None, **given: Any) -> None:
+    def check_options(self, labels_file: Any = None, checkpoint: Any = None, **sizes: Any) -> None:
         refuse("with Dask input", "store the labels with Dask", labels_file=labels_file)
-        sizes = {name: given.get(name) for name in ("min_size", "max_size")}
         if client_for(self.given) is not None:
             refuse("on a Dask cluster", "pass a dense array", **sizes)
         elif any(size is not None for size in sizes.values()):
@@ -68,34 +67,38 @@ class DaskBackend(Backend):
         if isinstance(loaded := self._load(), LocalBackend):
             return centers, lazy.chunked_like(self.given, labels), sizes
         # By rule 6 the labels follow from the centres, so the workers need keep nothing.
-        label = self._assigner(centers, measure=False)
+        label = self._assigner(centers, LABELS_ONLY)
         return (
             centers,
             lazy.for_each_chunk(self.given, label, np.int32, None, loaded.lengths),
             sizes,
         )
 
-    def assign(self, centers: Any, measure: bool) -> tuple[Any, Any]:
+    def assign(self, centers: Any, query: Query) -> tuple[Any, Any]:
         X = self.given
         d = X.shape[1] if X.ndim == 2 else 1
         if not hasattr(X, "chunks") and np.ndim(centers) == 2:
             d = np.shape(centers)[1]  # A frame's column may hold vectors, so each chunk is checked.
-        label = self._assigner(inputs.as_centers(centers, "centers", d), measure)
-        if not measure:
-            return lazy.for_each_chunk(X, label, np.int32), None
-        both = lazy.for_each_chunk(X, label, float, 2)
-        return both[:, 0].astype(np.int32), both[:, 1]
+        query.check(len(centers := inputs.as_centers(centers, "centers", d)))
+        label = self._assigner(centers, query)
+        if not query.measure:
+            return lazy.for_each_chunk(X, label, np.int32, query.top), None
+        both = lazy.for_each_chunk(X, label, float, 2 * (query.top or 1))
+        labels, distances = (
+            (0, 1) if query.top is None else (slice(query.top), slice(query.top, None))
+        )
+        return both[:, labels].astype(np.int32), both[:, distances]
 
     def distance_table(self, centers: Array, dtype: type) -> Any:
         given = {"metric": self.metric, "threads": self.resources.threads or 1, "dtype": dtype}
         measure = functools.partial(_table_for_chunk, centers=centers.copy(), **given)  # type: ignore[arg-type]
         return lazy.for_each_chunk(self.given, measure, dtype, len(centers))
 
-    def _assigner(self, centers: Array, measure: bool) -> Any:
+    def _assigner(self, centers: Array, query: Query) -> Any:
         return functools.partial(
             assign_chunk,
             centers=centers.copy(),
             metric=self.metric,
             resources=self.resources._replace(threads=self.resources.threads or 1),
-            measure=measure,
+            query=query,
         )

@@ -6,13 +6,15 @@ import numpy as np
 import torch
 
 from truemeans.backends import cosine
-from truemeans.backends.base import Backend, refuse
+from truemeans.backends.base import Backend, Query, refuse
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.gpu.engine import GpuLabeller
 from truemeans.backends.gpu.launching import device_for, working_on
 from truemeans.backends.gpu.matrix import DeviceMatrix, host_tensor
 from truemeans.backends.gpu.packing import width_for
 from truemeans.backends.gpu.rows import GpuRows
+from truemeans.backends.local import planner
+from truemeans.backends.local.backend import LocalBackend
 from truemeans.core import limits, machine
 from truemeans.core.resources import LEAST_DEFAULT_MEMORY, Resources
 from truemeans.core.types import Array
@@ -59,20 +61,35 @@ class GpuBackend(Backend):
         lengths, zeros = cosine.row_lengths(X, squares)
         return DeviceMatrix(X.tensor, X.upload(lengths)), zeros
 
-    def assign(self, centers: Any, measure: bool) -> tuple[Any, Any]:
+    def assign(self, centers: Any, query: Query) -> tuple[Any, Any]:
+        measure, top, prices = query
+        if prices is not None:  # They come from size limits, which only the CPU has.
+            host = LocalBackend(inputs.on_host(self.given), None, self.metric, self.resources)
+            return self._like_given(host.assign(centers, query)[0]), None
         n, d = (X := self.matrix()).shape
         centers = self.known_centers(centers, "centers", d)
-        labels, distances = X.empty(n, dtype=torch.int32), X.empty(n if measure else 0)
+        query.check(len(centers))
+        each = () if top is None else (top,)
+        labels, distances = (
+            X.empty(n, *each, dtype=torch.int32),
+            X.empty(n if measure else 0, *each),
+        )
+        if top is not None:
+            fellows = planner.several_nearest(centers, centers, top, self.resources, False).labels
         X, zeros = self._under_the_metric() if n else (X, NO_ZERO_ROWS)
         if n:
             limits.check_scale(max(X.magnitudes().largest, limits.largest_magnitude(centers)))
         for start in range(0, n, step := max(1, CELLS_LABELLED_AT_ONCE // width_for(d))):
             labeller = GpuLabeller(X.part(slice(start, start + step)))
             labeller.label(centers)
-            labels[start : start + step] = labeller.found
-            if measure:
-                distances[start : start + step] = labeller.squares().sqrt_()
-        return self._like_given(zeros.settle(labels)), self._like_given(zeros.settle(distances))
+            if top is None:
+                found, squares = labeller.found, labeller.squares() if measure else None
+            else:
+                found, squares = labeller.several_nearest(X.upload(fellows))
+            labels[start : start + step] = found
+            if squares is not None and measure:
+                distances[start : start + step] = squares.sqrt_()
+        return self._like_given(zeros.label(labels)), self._like_given(zeros.settle(distances))
 
     def wrap(self, centers: Array, labels: Any, sizes: Array) -> tuple[Any, Any, Any]:
         return self._like_given(centers), self._like_given(labels), self._like_given(sizes)

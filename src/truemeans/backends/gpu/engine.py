@@ -7,7 +7,6 @@ from truemeans.backends.gpu import packing, screen
 from truemeans.backends.gpu.launching import launch
 from truemeans.backends.gpu.limbs import GpuSums
 from truemeans.backends.gpu.matrix import DeviceMatrix
-from truemeans.backends.gpu.packing import PackedHalves
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu.sums.limbs import Grid
 from truemeans.cpu.sums.means import Sums
@@ -16,6 +15,7 @@ from truemeans.cpu.sums.means import Sums
 TILING = {"BLOCK": 128, "CENTERS": 64, "num_warps": 4, "num_stages": 3}
 SHORTLIST_TILING = {"BLOCK": 64, "CENTERS": 32}  # Larger ones spill registers.
 MOST_PAIRS_MARKED = 2**24
+SMALLEST_SQUARE = 1e-300  # Above whatever underflow can hide.
 SPARE = screen.SPARE.value
 
 
@@ -45,6 +45,7 @@ class GpuLabeller:
         relative = packed.errors / (packed.squared_norms.sqrt() + screen.TINY.value)
         margins = torch.stack([relative.new_full((), spread), relative.max()])
         bases = (packed.squared_norms * (1 - spread)).float()
+        self.screened = packed.halves, packed.steps, bases, k, margins
         due = self._undecided()
         launch(
             screen.screen,
@@ -63,7 +64,7 @@ class GpuLabeller:
         )
         doubtful = self._undecided()
         for ids in doubtful.split(max(1, MOST_PAIRS_MARKED // k)) if len(doubtful) else ():
-            self._referee(ids, centers, packed, bases, margins)
+            self._referee(ids)
         return Sweep("gpu", len(due) / n, len(doubtful) / n)
 
     def squares(self) -> torch.Tensor:
@@ -73,34 +74,43 @@ class GpuLabeller:
     def _undecided(self) -> torch.Tensor:
         return (self.upper < self.lower).logical_not_().nonzero()[:, 0]
 
-    def _referee(
-        self,
-        ids: torch.Tensor,
-        centers: torch.Tensor,
-        packed: PackedHalves,
-        bases: torch.Tensor,
-        margins: torch.Tensor,
-    ) -> None:
+    def several_nearest(self, fellows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """After `label`, and spoiling its bounds: (n, m) labels and squared distances.
+
+        `fellows` has each centre's m nearest. Those of a row's own bound its m-th distance.
+        """
+        assert self.centers is not None
+        (k, top), labels, squares = fellows.shape, [], []
+        for ids in torch.arange(len(self.rows), device=self.rows.device).split(
+            max(1, MOST_PAIRS_MARKED // k)
+        ):
+            known = self.rows.squares(
+                ids.repeat_interleave(top), self.centers, fellows[self.found[ids].long()].ravel()
+            )
+            reach = (known.view(-1, top).amax(dim=1) + SMALLEST_SQUARE).sqrt()
+            self.upper[ids] = reach * (self.frame[0] * (1 + SPARE))
+            places, rivals, found = self._in_reach(ids)
+            order = found.argsort(stable=True)
+            order = order[places[order].argsort(stable=True)]
+            firsts = torch.searchsorted(places, ids - ids[0])[:, None]
+            chosen = order[firsts + torch.arange(top, device=ids.device)]
+            labels.append(rivals[chosen].int())
+            squares.append(found[chosen])
+        return torch.cat(labels), torch.cat(squares)
+
+    def _in_reach(self, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The pairs that may lie within `upper`: places in `ids`, centres, and rule 1's squares."""
+        assert self.centers is not None
+        marks = self.rows.empty(len(ids), len(self.centers), dtype=torch.int8)
+        given = (ids, len(ids), *self.packed, *self.screened, self.upper, marks)
+        launch(screen.shortlist, len(ids), *given, **self.constants | SHORTLIST_TILING)
+        places, rivals = marks.nonzero().T.contiguous()
+        return places, rivals, self.rows.squares(ids[places], self.centers, rivals)
+
+    def _referee(self, ids: torch.Tensor) -> None:
         """Their bounds still overlap afterwards, so the next sweep looks at them again."""
-        count, k = len(ids), len(centers)
-        in_reach = self.rows.empty(count, k, dtype=torch.int8)
-        launch(
-            screen.shortlist,
-            count,
-            ids,
-            count,
-            *self.packed,
-            packed.halves,
-            packed.steps,
-            bases,
-            k,
-            margins,
-            self.upper,
-            in_reach,
-            **self.constants | SHORTLIST_TILING,
-        )
-        places, rivals = in_reach.nonzero().T.contiguous()
-        squares = self.rows.squares(ids[places], centers, rivals)
+        count, k = len(ids), self.screened[3]
+        places, rivals, squares = self._in_reach(ids)
         least = self.rows.empty(count).fill_(torch.inf).scatter_reduce_(0, places, squares, "amin")
         nearest = torch.where(squares == least[places], rivals, k)
         first = torch.full_like(ids, k).scatter_reduce_(0, places, nearest, "amin")

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from truemeans.backends import cosine
-from truemeans.backends.base import Backend, refuse
+from truemeans.backends.base import Backend, Query, refuse
+from truemeans.backends.cosine import NO_ZERO_ROWS
 from truemeans.backends.local import planner
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core import limits, paging, scratch
@@ -15,6 +16,11 @@ from truemeans.io import inputs
 from truemeans.io.formats import arrays
 
 BYTES_PER_SPARSE_COLUMN, BYTES_FOR_LABELS = 64, 8
+
+
+def _no_answers(query: Query) -> tuple[Array, Array]:
+    shape = (0,) if query.top is None else (0, query.top)
+    return np.empty(shape, np.int32), np.empty(shape)
 
 
 class LocalBackend(Backend):
@@ -31,9 +37,9 @@ class LocalBackend(Backend):
     def shape(self) -> tuple[int, ...]:
         return self.matrix().shape
 
-    def check_options(self, min_size: Any = None, max_size: Any = None, **_: Any) -> None:
-        if (min_size is not None or max_size is not None) and not is_dense(self.matrix()):
-            refuse("on sparse input", "pass a dense array", min_size=min_size, max_size=max_size)
+    def check_options(self, labels_file: Any = None, checkpoint: Any = None, **sizes: Any) -> None:
+        if any(size is not None for size in sizes.values()) and not is_dense(self.matrix()):
+            refuse("on sparse input", "pass a dense array", **sizes)
 
     def _bytes_for_rows(self) -> int:
         n, d = (X := self.matrix()).shape
@@ -49,42 +55,47 @@ class LocalBackend(Backend):
             cosine.check_some_weight(rows.weights)
         return rows
 
-    def assign(self, centers: Any, measure: bool) -> tuple[Array, Array]:
+    def assign(self, centers: Any, query: Query) -> tuple[Array, Array]:
         X, memory = self.given, self.resources.memory
         is_array = isinstance(X, np.ndarray) and X.ndim > 0
         if not (memory is not None if is_array else arrays.is_stored(X)):
-            labels, squares = self.nearest(self.matrix(), centers, measure)
-            return labels, np.sqrt(squares, out=squares) if measure else squares
+            labels, squares = self.nearest(self.matrix(), centers, query)
+            return labels, np.sqrt(squares, out=squares) if query.measure else squares
         self.hold(paging.kept_within(memory))
         all_labels, distances = scratch.spool_within(memory), scratch.spool_within(memory)
-        all_labels.append(np.empty(0, np.int32))
-        distances.append(np.empty(0))
+        for spool, empty in zip((all_labels, distances), _no_answers(query), strict=True):
+            spool.append(empty)
         whole = arrays.whole_file(X)
         for block in inputs.row_blocks(X if whole is None else whole, "X", memory):
             with limits.rows_counted_from(all_labels.count):
-                labels, squares = self.nearest(block, centers, measure)
+                labels, squares = self.nearest(block, centers, query)
             all_labels.append(labels)
-            distances.append(np.sqrt(squares if measure else squares[:0]))
+            distances.append(np.sqrt(squares if query.measure else squares[:0]))
         return all_labels.array(), distances.array()
 
-    def nearest(self, X: Stored, centers: Any, measure: bool) -> tuple[Array, Array]:
-        """The labels of a block of rows, and if `measure` their squared distances."""
-        centers = inputs.as_stored_centers(centers, "centers", X.shape[1])
-        if self.metric == "cosine" or (found := planner.nearest_for_few(X, centers)) is None:
+    def nearest(self, X: Stored, centers: Any, query: Query) -> tuple[Array, Array]:
+        """The labels of a block of rows, and perhaps their squared distances."""
+        centers, zeros = inputs.as_stored_centers(centers, "centers", X.shape[1]), NO_ZERO_ROWS
+        (measure, top, prices), resources = query, self.resources
+        is_simple = self.metric == "euclidean" and top is None and prices is None
+        if not is_simple or (found := planner.nearest_for_few(X, centers)) is None:
+            query.check(len(centers))
             centers = self.known_centers(centers, "centers", X.shape[1])
             if not X.shape[0]:
-                return np.empty(0, np.int32), np.empty(0)
-            if self.metric == "cosine":
-                unit, zeros = cosine.unit_rows(X, self.resources)
-                labels, squares, _ = planner.nearest(unit, centers, self.resources, measure)
-                return zeros.settle(labels), zeros.settle(squares)
-            found = planner.nearest(X, centers, self.resources, measure)
+                return _no_answers(query)
+            rows, zeros = cosine.unit_rows(X, resources) if self.metric == "cosine" else (X, zeros)
+            if prices is not None:
+                return planner.nearest_at_prices(rows, centers, prices, resources), np.empty(0)
+            if top is None:
+                found = planner.nearest(rows, centers, resources, measure)
+            else:
+                found = planner.several_nearest(rows, centers, top, resources, measure)
         if found.largest < limits.SMALLEST_SCALE:
             limits.check_scale(max(found.largest, limits.largest_magnitude(centers)))
-        return found.labels, found.squares
+        return zeros.label(found.labels), zeros.settle(found.squares)
 
     def labels_and_inertia(self, centers: Array) -> tuple[Array, float]:
-        labels, squares = self.nearest(self.matrix(), centers, measure=True)
+        labels, squares = self.nearest(self.matrix(), centers, Query(measure=True))
         weights = inputs.as_weights(self.given_weights, len(labels))
         return labels, float((squares if weights is None else squares * weights).sum())
 

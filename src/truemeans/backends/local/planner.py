@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from truemeans.cpu.magnitudes import Magnitudes
     from truemeans.cpu.screen.engine import BoundsPolicy
     from truemeans.cpu.screen.labeller import ScreenLabeller
+    from truemeans.cpu.sizes.engine import FlowLabeller
     from truemeans.cpu.sparse.engine import SparseLabeller
     from truemeans.cpu.sums.limbs import DataRange, Grid
 
@@ -47,6 +48,8 @@ WIDEST_BAND = 64
 
 # Few rows are labelled without preparing the centres, if those have many cells.
 MOST_FEW_ROWS, FEWEST_CELLS_READ_IN_PLACE = 3, 2**13
+
+CELLS_LIFTED_AT_ONCE = 2**22
 
 _plain_nanoseconds_spent = 0.0
 
@@ -129,6 +132,46 @@ def nearest(X: Matrix, centers: Array, resources: Resources, measure: bool) -> N
     labeller, largest = _labeller_for(X, len(centers), resources)
     labels, squares, found = labeller.nearest(centers, measure)
     return Nearest(labels, squares, _checked(X, found) if largest is None else largest)
+
+
+def several_nearest(
+    X: Matrix, centers: Array, top: int, resources: Resources, measure: bool
+) -> Nearest:
+    """As `nearest`, with `top` columns."""
+    n, thread_count = X.shape[0], resources.threads_for(X, len(centers))
+    machine.check_room(n * top * (12 if measure else 4), "the answer", "pass fewer rows at a time")
+    labels, squares = np.empty((n, top), np.int32), np.empty((n if measure else 0, top))
+    if plain := _plain_labeller(X, len(centers)):
+        largest = _checked(X, limits.largest_magnitude(X))
+        for start, table in plain.all_distances(centers):
+            span = slice(start, start + len(table))
+            labels[span] = np.argsort(table, kind="stable")[:, :top]
+            if measure:
+                squares[span] = np.take_along_axis(table, labels[span], 1)
+    elif is_dense(X):
+        from truemeans.cpu.screen.several import rank_dense
+
+        largest = _checked(X, rank_dense(X, centers, labels, squares, thread_count))
+    else:
+        from truemeans.cpu.sparse.several import rank_sparse
+
+        largest = magnitudes_in(X, thread_count).largest
+        rank_sparse(X, centers, labels, squares, thread_count)
+    return Nearest(labels, squares, largest)
+
+
+def nearest_at_prices(X: Matrix, centers: Array, prices: Array, resources: Resources) -> Array:
+    """The least sum of squared distance and price. A price is a distance in one more column."""
+    lifted, (n, d) = np.column_stack([centers, np.sqrt(prices - prices.min())]), X.shape
+    if not is_dense(X):
+        wider = type(X)((X.data, X.indices, X.indptr), shape=(n, d + 1))
+        return nearest(wider, lifted, resources, measure=False).labels
+    labels, step = np.empty(n, np.int32), max(1, CELLS_LIFTED_AT_ONCE // d)
+    for start in range(0, n, step):
+        with limits.rows_counted_from(limits.first_row("X") + start):
+            block = np.pad(X[start : start + step], [(0, 0), (0, 1)])
+            labels[start : start + step] = nearest(block, lifted, resources, measure=False).labels
+    return labels
 
 
 def nearest_for_few(X: Matrix, centers: Array) -> Nearest | None:
@@ -244,6 +287,7 @@ class FitPlan:
         self.plain: Engine | None = None
         self.compiled: Engine | None = None
         self.bounds_policy: BoundsPolicy | None = None
+        self.flow: FlowLabeller | None = None
 
     def engine_for(self, history: list[Sweep]) -> Engine:
         if self.bounds_policy is not None:
@@ -254,6 +298,10 @@ class FitPlan:
             self.plain = None  # Its memory is needed.
             self.compiled = self._compiled()
         return self.compiled
+
+    def prices(self) -> Array | None:
+        """Under size limits, those of the last sweep."""
+        return None if self.flow is None else self.flow.unit_prices()
 
     def _plain(self) -> Engine | None:
         X, k, (n, d) = self.X, self.k, self.X.shape
@@ -288,9 +336,10 @@ class FitPlan:
             from truemeans.cpu.sizes.engine import FlowEngine, FlowLabeller
 
             if grid is not None:
-                return FlowEngine(DenseReader(X, thread_count), grid, k, self.sizes)
-            flow = FlowLabeller(DenseReader(X, thread_count), self.weights, k, self.sizes)
-            return IntegerEngine(X, self.weights, k, flow, "integers")
+                self.flow = FlowEngine(DenseReader(X, thread_count), grid, k, self.sizes)
+                return self.flow
+            self.flow = FlowLabeller(DenseReader(X, thread_count), self.weights, k, self.sizes)
+            return IntegerEngine(X, self.weights, k, self.flow, "integers")
         if grid is None:
             return IntegerEngine(
                 X, self.weights, k, _labeller_for(X, k, self.resources)[0], "integers"

@@ -61,7 +61,7 @@ class LocalRows(ResidentRows):
         plan = planner.FitPlan(self.X, self.weights, k, sweeps, sizes, self.resources, self.known)
         # Under size limits, rows of zeros must keep the places that they were given.
         zero_rows = NO_ZERO_ROWS if sizes else self.zero_rows
-        return ResidentDataset(self, zero_rows, plan.thread_count, plan.engine_for)
+        return ResidentDataset(self, zero_rows, plan.thread_count, plan.engine_for, plan.prices)
 
     def subset(self, ids: Array) -> Self:
         """A copy, which comes out of the budget; or from a file, goes to disk if it is large."""

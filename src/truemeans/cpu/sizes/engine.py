@@ -29,9 +29,16 @@ class FlowLabeller:
     def __init__(
         self, dense: DenseReader, weights: Array | None, k: int, sizes: SizeLimits
     ) -> None:
-        n, self.dense, self.k, self.sizes = dense.rows.n, dense, k, sizes
+        n, self.dense, self.k = dense.rows.n, dense, k
+        # Under cosine, rows of zeros have lost their weight since the limits were checked.
+        self.sizes = sizes.scaled(n, weights) if sizes.by_weight else sizes
         self.weights = NO_WEIGHTS if weights is None else read_only(weights)
-        depth = min(math.isqrt(n // k) // 3 + 1, DEEPEST_LIST, MOST_LISTED // k**2)
+        # A row's weight multiplies either its cost, or else both that and what it counts for.
+        self.factors, self.amounts = (
+            (NO_WEIGHTS, self.weights) if sizes.by_weight else (self.weights, NO_WEIGHTS)
+        )
+        self.largest = float(self.amounts.max()) if self.amounts.size else 1.0
+        depth = min(math.isqrt(n // k) // 3 + 1, DEEPEST_LIST, max(1, MOST_LISTED // k**2))
         self.transfers = transfers_for(k, depth)
         self.prices = np.zeros(self.transfers.least.shape[1])
         self.paths = paths_for(len(self.prices))
@@ -51,26 +58,36 @@ class FlowLabeller:
         return Nearest(self.labels(), squares)
 
     def label(self, centers: Array) -> None:
-        n, k, (least, most) = self.dense.rows.n, self.k, self.sizes
+        n, k, (least, most, total, by_weight) = self.dense.rows.n, self.k, self.sizes
         if not self.is_priced and n >= SAMPLING_STEP * FEWEST_SAMPLED * k:
             self.prices[:] = self._prices_of_a_sample(centers)
-        assignment = Assignment(self.dense.rows, self.weights, centers, self.found, self.prices)
+        assignment = Assignment(self.dense.rows, self.factors, centers, self.found, self.prices)
         while len(moved := self._survey(assignment)) > n // SURVEYED_FOR_ONE_LISTED:
             pass
-        prices, counts = self.prices[:k], np.bincount(self.labels(), minlength=k)
+        prices, counts = self.prices[:k], self.sizes.loads(self.labels(), self.amounts)
         wanted = np.where(prices > 0, most, np.where(prices < 0, least, counts.clip(least, most)))
-        quotas = Quotas(wanted, np.append(counts - wanted, wanted.sum() - n), least, most)
+        surplus, tolerance = (
+            np.append(counts - wanted, wanted.sum() - total),
+            self.largest if by_weight else 0.5,
+        )
+        quotas = Quotas(wanted, surplus, least, most, self.amounts, self.largest, tolerance)
         while not balance(assignment, self.transfers, quotas, self.paths, moved):
             moved = moved[:0]
-        prices -= self.prices[k] if least < most else np.median(prices)
+        prices -= self.prices[k] if (least < most).any() else np.median(prices)
         # Rounding may leave a price just on the wrong side of the sink's, which is now 0.
         prices[(wanted < most) & (prices > 0) | (wanted > least) & (prices < 0)] = 0
         self.prices[k], self.is_priced = 0, True
 
+    def unit_prices(self) -> Array:
+        """To add to the squared distances of a row of the usual weight."""
+        return self.prices[: self.k] / (self.factors.mean() if self.factors.size else 1.0)
+
     def _prices_of_a_sample(self, centers: Array) -> Array:
         rows = DenseReader(self.dense.X[::SAMPLING_STEP], self.dense.thread_count)
         weights = self.weights[::SAMPLING_STEP].copy()
-        sizes = self.sizes.scaled(rows.rows.n, self.dense.rows.n)
+        if self.sizes.by_weight and not weights.any():
+            return self.prices
+        sizes = self.sizes.scaled(rows.rows.n, weights)
         sample = FlowLabeller(rows, weights, self.k, sizes)
         sample.label(centers)
         return sample.prices

@@ -5,6 +5,10 @@ always has the least sum of cost and price, a cluster priced above the sink has 
 and one priced below its smallest. By duality, the labels are optimal as soon as each size equals
 its quota. Each surplus row is passed to a cluster in want along the cheapest chain of transfers,
 and prices rise so that those three things stay true (successive shortest paths).
+
+Under limits on weight, a row counts for its weight and is priced by the unit. Rows are not split, so
+a chain ends early at a cluster that can keep what it is given, and quotas are met only to within the
+heaviest row.
 """
 
 from typing import NamedTuple
@@ -31,8 +35,11 @@ CYCLES_FOR_A_NODE = 40
 class Quotas(NamedTuple):
     counts: Array  # For each cluster.
     surplus: Array  # For each node.
-    least_size: int
-    most_size: int
+    least: Array
+    most: Array
+    amounts: Array  # What each row counts for. Empty if each counts 1.
+    largest: float  # Of the amounts.
+    tolerance: float  # For a cluster's surplus, either way.
 
 
 class Paths(NamedTuple):
@@ -70,9 +77,14 @@ def _relax(paths: Paths, least: Array, node: int, base: float) -> int:
 
 @inline
 def _cheapest_chain(
-    assignment: Assignment, transfers: Transfers, surplus: Array, paths: Paths, source: int
+    assignment: Assignment,
+    transfers: Transfers,
+    surplus: Array,
+    paths: Paths,
+    source: int,
+    want: float,
 ) -> tuple[int, int]:
-    """Find the nearest node in want, and raise the prices. Returns it, and the work done."""
+    """Find the nearest node with a surplus below `want`, and raise prices. Gives it, and the work."""
     prices, least, sink = assignment.prices, transfers.least, len(assignment.centers)
     for node in range(len(prices)):
         paths.open[node], paths.entry[node] = np.inf, prices[node]
@@ -88,7 +100,7 @@ def _cheapest_chain(
             paths.lengths[node], paths.settled[count] = paths.open[node], node
             paths.open[node] = paths.entry[node] = np.inf
             count += 1
-            if surplus[node] < 0:
+            if surplus[node] < want:
                 break
         else:
             paths.open[node] = np.inf
@@ -108,8 +120,53 @@ def _cheapest_chain(
 def _open_the_sink(quotas: Quotas, least: Array, cluster: int) -> None:
     """A quota can rise or fall for free, as long as it stays within the limits."""
     quota, sink = quotas.counts[cluster], len(quotas.counts)
-    least[cluster, sink] = 0.0 if quota < quotas.most_size else np.inf
-    least[sink, cluster] = 0.0 if quota > quotas.least_size else np.inf
+    least[cluster, sink] = 0.0 if quota < quotas.most[cluster] else np.inf
+    least[sink, cluster] = 0.0 if quota > quotas.least[cluster] else np.inf
+
+
+@inline
+def _extremes(surplus: Array) -> tuple[int, float, float]:
+    """The node with the most; and the least and the most that a cluster has."""
+    richest, least, most = len(surplus) - 1, np.inf, -np.inf
+    for cluster in range(len(surplus) - 1):
+        least, most = min(least, surplus[cluster]), max(most, surplus[cluster])
+        richest = cluster if surplus[cluster] > surplus[richest] else richest
+    return richest, least, most
+
+
+@inline
+def _pass_along(
+    assignment: Assignment,
+    transfers: Transfers,
+    quotas: Quotas,
+    paths: Paths,
+    start: int,
+    end: int,
+    keep: float,
+) -> int:
+    """Make the chain's transfers, until a node's surplus is no more than `keep`. Gives the work."""
+    sink, links, node = len(quotas.counts), 0, end
+    while node != start:
+        paths.settled[links], node, links = node, paths.parents[node], links + 1
+    for link in range(links - 1, -1, -1):
+        giver, node = node, paths.settled[link]
+        if sink in (giver, node):
+            cluster, change = min(giver, node), min(quotas.surplus[giver], quotas.largest)
+            before = quotas.counts[cluster]
+            after = before + change if node == sink else before - change
+            quotas.counts[cluster] = min(max(after, quotas.least[cluster]), quotas.most[cluster])
+            amount = abs(quotas.counts[cluster] - before)
+            _open_the_sink(quotas, transfers.least, cluster)
+        else:
+            row = as_int(transfers.rows[giver, node, transfers.counts[giver, node] - 1])
+            amount = quotas.amounts[row] if quotas.amounts.size else 1.0
+            assignment.labels[row] = node
+            list_transfers(assignment, transfers, row, paths.lengths)
+        quotas.surplus[giver] -= amount
+        quotas.surplus[node] += amount
+        if quotas.surplus[node] <= (0.0 if node == sink else keep):
+            break
+    return links * assignment.centers.size // 2
 
 
 @kernel
@@ -123,23 +180,20 @@ def balance(
     transfers.least[sink, :] = np.inf
     for cluster in range(sink):
         _open_the_sink(quotas, transfers.least, cluster)
-    for source in range(sink + 1):
-        while quotas.surplus[source] > 0:
-            if work > WORK_AT_ONCE:
-                return False
-            node, effort = _cheapest_chain(assignment, transfers, quotas.surplus, paths, source)
-            work += effort
-            quotas.surplus[source] -= 1
-            quotas.surplus[node] += 1
-            while node != source:
-                parent = paths.parents[node]
-                if sink in (node, parent):
-                    quotas.counts[min(node, parent)] += 1 if node == sink else -1
-                    _open_the_sink(quotas, transfers.least, min(node, parent))
-                else:
-                    row = as_int(transfers.rows[parent, node, transfers.counts[parent, node] - 1])
-                    assignment.labels[row] = node
-                    list_transfers(assignment, transfers, row, paths.lengths)
-                    work += assignment.centers.size // 2
-                node = parent
-    return True
+    source, surplus = 0, quotas.surplus
+    while work <= WORK_AT_ONCE:
+        # First the clusters with too much pass it on. Then those with too little draw on the rest.
+        while source < sink and surplus[source] <= quotas.tolerance:
+            source += 1
+        start, want, keep = source, 0.0, quotas.tolerance
+        if source == sink:
+            start, least, most = _extremes(surplus)
+            if most > quotas.tolerance:
+                source = 0
+                continue
+            if least >= -quotas.tolerance:
+                return True
+            want, keep = -quotas.tolerance, 0.0
+        end, effort = _cheapest_chain(assignment, transfers, surplus, paths, start, want)
+        work += effort + _pass_along(assignment, transfers, quotas, paths, start, end, keep)
+    return False

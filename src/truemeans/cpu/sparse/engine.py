@@ -83,14 +83,17 @@ class SparseLabeller:
         table.contends[self.distinct.of(centers)] = True
         self.bounds = self.bounds._replace(group_drift=table.drift.reshape(-1, GROUP).max(axis=1))
 
-    def label(self, *span: int) -> tuple[int, int]:
+    def new_space(self) -> SparseSpace:
         groups = self.table.cells.shape[1] + GROUPS_AT_ONCE
-        space = SparseSpace(
+        return SparseSpace(
             np.empty(groups, np.int64),
             np.empty(groups * GROUP, np.float32),
             np.empty(2 * groups * GROUP),
             np.empty(groups * GROUP, np.int64),
         )
+
+    def label(self, *span: int) -> tuple[int, int]:
+        space = self.new_space()
         return label_sparse(
             self.rows, span, self.centers, self.table, self.bounds, space, self.found
         )

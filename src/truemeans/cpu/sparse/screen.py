@@ -143,7 +143,7 @@ def _keep_dots(
 
 
 @inline
-def _score_groups(
+def score_groups(
     rows: SparseView,
     row: int,
     centers: MeasuredCenters,
@@ -195,7 +195,7 @@ def label_sparse(
             count = _list_due(bounds, row, table, labels[row], space.due)
             if count == 0:
                 continue
-        threshold, rivals = _score_groups(rows, row, centers, table, space, count), 0
+        threshold, rivals = score_groups(rows, row, centers, table, space, count), 0
         for i in range(count):
             in_reach = bits(load(space.lows, i * GROUP, GROUP) <= threshold)
             while in_reach:

@@ -26,6 +26,7 @@ def read(path: "str | os.PathLike[str]", build: Callable[[dict[str, Any]], T]) -
 
 def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
     k, d = centers.shape
+    header = {"prices": None, "recipe": None} | header  # Format 1 lacks them.
 
     def entry(name: str, is_valid: Callable[[Any], bool], convert: Any = None) -> Any:
         value = header[name]
@@ -54,7 +55,10 @@ def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
         "score": entry("score", math.isfinite),
         "n_iter": entry("n_iter", lambda count: isinstance(count, int)),
         "stopped_by": entry("stopped_by", lambda reason: isinstance(reason, str)),
-        "recipe": header["recipe"] if header["version"] > 1 else None,
+        "prices": entry(
+            "prices", lambda cells: _is_list(cells, float) and len(cells) == k, np.array
+        ),
+        "recipe": header["recipe"],
     }
     if (model["shift"] is None) != (model["scale"] is None):
         raise ValueError("it has only one of shift and scale")

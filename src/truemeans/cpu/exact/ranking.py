@@ -1,0 +1,74 @@
+"""Ranks a row's candidates for its m nearest centres, from bounds on their distances.
+
+Sorted by their lower bounds, the candidates fall into *runs* whose intervals overlap. Each centre of
+a run is strictly nearer than all of the later runs, so rule 1 is needed only within a run.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from truemeans.core.types import Array
+from truemeans.cpu.jit import inline
+from truemeans.cpu.simd import bits, count_bits, load, splat, store
+from truemeans.cpu.views import LANES, TILE
+
+MOST_SORTED = 256  # Counting ranks takes the square of this. More candidates make one run.
+
+
+class Candidates(NamedTuple):
+    """One thread's working space. The first three come in ascending order of the centres."""
+
+    centers: Array
+    lows: Array
+    highs: Array
+    ranked: Array  # The centres again, by run.
+    reach: Array  # Their upper bounds; and later, their distances by rule 1.
+    floors: Array  # Their lower bounds.
+    asked: Array  # The places in `ranked` whose distances are needed.
+
+
+def candidates_for(k: int) -> Candidates:
+    centers, ranked, asked = np.zeros((3, k + 2 * TILE), np.int64)
+    lows, highs, reach, floors = np.empty((4, k + 2 * TILE))
+    return Candidates(centers, lows, highs, ranked, reach, floors, asked)
+
+
+@inline
+def list_doubts(found: Candidates, count: int, top: int, wants_all: bool) -> int:
+    """Sort into runs, and list the places that need rule 1. Gives their number."""
+    store(found.lows, count, splat(np.inf, LANES))
+    for i in range(count):
+        rank = i
+        if count <= MOST_SORTED:
+            rank, low = 0, found.lows[i]
+            for at in range(0, count, LANES):
+                others = load(found.lows, at, LANES)
+                earlier = (1 << min(max(i - at, 0), LANES)) - 1
+                rank += count_bits(bits(others < low) | (bits(others == low) & earlier))
+        found.ranked[rank], found.reach[rank] = found.centers[i], found.highs[i]
+        found.floors[rank] = found.lows[i] if count <= MOST_SORTED else -np.inf
+    doubts = first = 0
+    while first < top:
+        last, reach = first + 1, found.reach[first]
+        while last < count and found.floors[last] <= reach:
+            last, reach = last + 1, max(reach, found.reach[last])
+        for place in range(first, last if wants_all or last > first + 1 else first):
+            found.asked[doubts] = place
+            doubts += 1
+        first = last
+    return doubts
+
+
+@inline
+def sort_doubts(found: Candidates, doubts: int, top: int) -> None:
+    """Order the places that were asked for by `reach`, and then by centre, as far as `top` needs."""
+    for i in range(1, doubts):
+        center, distance, j = found.ranked[found.asked[i]], found.reach[found.asked[i]], min(i, top)
+        while j:
+            before, here = found.asked[j - 1], found.asked[j]
+            if (found.reach[before], found.ranked[before]) < (distance, center):
+                break
+            found.ranked[here], found.reach[here] = found.ranked[before], found.reach[before]
+            j -= 1
+        found.ranked[found.asked[j]], found.reach[found.asked[j]] = center, distance
