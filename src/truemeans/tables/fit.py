@@ -82,7 +82,7 @@ def fit_table(
     is_seeded = isinstance(init, str) and init in SEEDINGS
     if is_seeded and k is None:
         raise ValueError("pass -k, the number of clusters; `truemeans choose-k` can suggest one")
-    request = _request(columns, exclude, weights, missing, recipe, reading, budget)
+    request = _request(table, columns, exclude, weights, missing, recipe, reading, budget)
     with paging.kept_within(budget):
         opened, earlier = table_from(table, reading, budget), starts.model_in(init)
         if earlier is not None:
@@ -90,6 +90,8 @@ def fit_table(
                 raise ValueError(
                     "a model brings its own recipe, so leave out --recipe and --standardize"
                 )
+            if metric not in ("euclidean", earlier.metric):
+                raise ValueError(f"the model's metric is {earlier.metric}, so leave out --metric")
             features, learnt = _by_model(earlier, opened, request), earlier.recipe
             init, metric = earlier.centers, earlier.metric
         elif is_seeded:
@@ -143,7 +145,7 @@ def apply_model(
     reading, budget = _reading_in(others), options.memory(memory)
     if others:
         raise TypeError(f"apply() does not take {min(others)!r}")
-    request = _request(columns, (), None, missing, None, reading, budget)
+    request = _request(table, columns, (), None, missing, None, reading, budget)
     with paging.kept_within(budget):
         features = _by_model(model, table_from(table, reading, budget), request)
         given = {"metric": model.metric, "threads": threads, "memory": budget, "device": device}
@@ -170,7 +172,7 @@ def choose_k_for(
     """`choose_k` on the numbers that `fit_table` would cluster."""
     reading, budget = _reading_in(others), options.memory(others.get("memory"))
     named = (others.pop(name) for name in ("columns", "exclude", "weights", "missing", "recipe"))
-    request = _request(*named, reading, budget)  # type: ignore[call-arg]
+    request = _request(table, *named, reading, budget)  # type: ignore[call-arg]
     with paging.kept_within(budget):
         opened = table_from(table, reading, budget)
         features, recipe = _by_learning(
@@ -195,6 +197,7 @@ def _reading_in(given: dict[str, Any]) -> Reading:
 
 
 def _request(
+    table: Any,
     columns: Any,
     exclude: Any,
     weights: Any,
@@ -209,10 +212,18 @@ def _request(
             each if isinstance(each, str) else str(each) for each in ([given] if is_one else given)
         ]
 
+    def labels(given: Any) -> list[str]:
+        """A frame whose columns are 0, 1 and so on counts as having no names."""
+        own = list(map(str, table.columns)) if hasattr(table, "iloc") and table.ndim == 2 else []
+        places = {str(i): f"column {i + 1}" for i in range(len(own))}
+        return [places.get(n, n) if own == list(places) else n for n in names(given)]
+
     if not isinstance(weights, str | None):
         raise TypeError("weights must be the name of a column of the table")
-    chosen = None if columns is None else names(columns)
-    return Request(chosen, names(exclude), weights, names(missing), reading.decimal, recipe, budget)
+    chosen = None if columns is None else labels(columns)
+    return Request(
+        chosen, labels(exclude), weights, names(missing), reading.decimal, recipe, budget
+    )
 
 
 def _by_learning(

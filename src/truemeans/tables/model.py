@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from truemeans.api.model import Model
 from truemeans.core.types import Array
 from truemeans.io import inputs
@@ -25,7 +27,12 @@ class TableModel(Model):
 
     def predict(self, X: Any) -> Array:
         """A cluster for each row of a file, a frame or an array; or -1, if it lacks too much."""
-        return self.apply(X).labels
+        from truemeans.tables.reading.table import NoUsableRowsError
+
+        try:
+            return self.apply(X).labels
+        except NoUsableRowsError as error:
+            return np.full(error.rows, -1, np.int32)
 
     def apply(self, table: Any, **options: Any) -> "TableResult":
         """As `predict`, but with the rows' profile. `options` say how to read the table."""

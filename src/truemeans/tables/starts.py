@@ -52,6 +52,7 @@ def request_for(model: TableModel, table: Table, request: Request) -> Request:
 
 def read_with_centers(table: Table, request: Request, init: Any) -> tuple[Features, Array]:
     """Columns are matched by name if both tables have names, and otherwise in order."""
+    init = init.reset_index(drop=True) if hasattr(init, "iloc") else init
     given, shared = table_from(init, Reading()), None
     given.name = given.name if isinstance(init, str | os.PathLike) else "init"
     if given.header is not None and table.header is not None:

@@ -32,7 +32,12 @@ def _from_pandas(cells: Any) -> pl.Series:
     if hasattr(cells.dtype, "pyarrow_dtype"):
         return pl.Series(cells.array.__arrow_array__())
     if cells.dtype.kind == "M":
-        return pl.Series(cells.dt.tz_localize(None).to_numpy("datetime64[us]"))
+        moments = pl.Series(cells.to_numpy("datetime64[us]"))
+        return moments if cells.dt.tz is None else moments.dt.replace_time_zone("UTC")
+    if cells.dtype.kind == "m":
+        return pl.Series(cells.to_numpy("timedelta64[us]"))
+    if cells.dtype.kind == "b":
+        return pl.Series(cells.to_numpy(object, na_value=None).tolist(), dtype=pl.Boolean)
     if cells.dtype.kind in "iuf":
         return pl.Series(cells.to_numpy(np.float64, na_value=np.nan), nan_to_null=True)
     gaps, given = cells.isna().tolist(), cells.tolist()

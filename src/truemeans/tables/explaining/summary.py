@@ -100,7 +100,14 @@ def centers_for_json(result: "TableResult") -> Array:
 
 
 def palette(result: "TableResult") -> Array:
-    return result.centers_in_units.round().clip(0, 255).astype(np.uint8)
+    features, colours = result.features, result.centers_in_units
+    if result.metric == "cosine" or features.names != features.table.names:
+        # Such centres are no colours, so each cluster gets the mean of its pixels.
+        assert features.table.array is not None
+        pixels, labels = features.table.array[features.is_used], result.used_labels
+        sums = [np.bincount(labels, channel, len(colours)) for channel in pixels.T]
+        colours = np.transpose(sums / np.maximum(1, result.sizes))
+    return colours.round().clip(0, 255).astype(np.uint8)
 
 
 def _shown(each: Treatment, values: Array) -> list[str]:
@@ -136,7 +143,7 @@ def counts(result: "TableResult") -> list[list[str]]:
 
 def own_means(result: "TableResult") -> Array:
     """Of rows that a model was applied to, in the file's units; NaN for a cluster that got none."""
-    rows = LocalRows.under(result.metric, result.features.X, None, Resources())
+    rows = LocalRows.for_metric(result.metric, result.features.X, None, Resources())
     means, mass = np.zeros(result.centers.shape), result.sizes[:, None]
 
     def add(start: int, stop: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from truemeans.core import limits
 from truemeans.core.scratch import spool_within
@@ -35,6 +36,7 @@ class Column:
     position: int
     name: str
     style: Style | None  # None unless the file stores it as text.
+    holds: str = "text"  # In the user's words, if it is neither numbers nor dates.
     has_dates: bool = False
     has_leading_zeros: bool = False
     has_marks: bool = False  # Whether a point or a comma has been seen.
@@ -166,6 +168,11 @@ def _inspect(sample: pl.DataFrame, columns: list[Column]) -> None:
     for key, dtype in sample.schema.items():
         column = columns[int(key)]
         column.has_dates = dated[0, key] if dtype == pl.String else dtype.is_temporal()
+        if dtype in (pl.Boolean, pl.Duration):
+            column.has_dates, column.holds = (
+                False,
+                "true or false" if dtype == pl.Boolean else "durations",
+            )
         column.has_leading_zeros = dtype == pl.String and padded[0, key]
         column.has_marks = dtype == pl.String and marked[0, key]
         column.is_filler = dtype == pl.String and blank[0, key]
@@ -198,6 +205,8 @@ def _numbers_of(piece: Piece, columns: list[Column], markers: Markers, table: Ta
     if not columns:
         return np.empty((len(piece.lines), 0))
     cells = piece.cells[:, [column.position for column in columns]]
+    if pl.Duration in cells.dtypes:
+        cells = cells.with_columns(cs.duration().dt.total_seconds(fractional=True))
     for column, dtype in zip(columns, cells.dtypes, strict=True):
         if column.style is None and not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
             raise ValueError(f"column {column.name!r} holds {dtype}, not numbers")

@@ -22,11 +22,13 @@ from truemeans.tables.preparing.columns import (
 )
 from truemeans.tables.preparing.picking import head_of, measurements
 from truemeans.tables.preparing.recipe import PLACE, Treatment
-from truemeans.tables.preparing.request import Overrides, Request, positions_in
+from truemeans.tables.preparing.request import ALL_COLUMNS, Overrides, Request, positions_in
+from truemeans.tables.reading import numerals
 from truemeans.tables.reading.numerals import Hints
-from truemeans.tables.reading.table import Table, counted, quoted
+from truemeans.tables.reading.table import NoUsableRowsError, Table, counted, quoted
 
 CELLS_AT_ONCE = 2**16
+NARROWEST_EMBEDDING = 16
 
 
 @dataclass(eq=False)
@@ -78,7 +80,7 @@ def features_of(table: Table, request: Request) -> Features:
 
     def settle_kinds(sample: pl.DataFrame, columns: list[Column]) -> list[int] | None:
         if chosen is None:
-            return _vectors_alone(sample, columns, excluded, weighing)
+            return _vectors_alone(sample, columns, excluded, weighing, markers)
         known = [None] * len(chosen) if request.recipe is None else request.recipe.treatments
         for position, treatment in zip(chosen, known, strict=False):
             _settle_kind(sample, columns[position], treatment, markers, overrides)
@@ -95,6 +97,10 @@ def features_of(table: Table, request: Request) -> Features:
         if request.recipe is None:
             _blank_codes(numbers, weighing, overrides)
     used, left_out = _picked(table, numbers, request, chosen, excluded, weighing)
+    for name in sorted(set(overrides.words) - {ALL_COLUMNS, *(each.name for each in used)}):
+        raise ValueError(
+            f"the recipe names {quoted(name)}, which is not clustered: name it in --columns too"
+        )
     treatments = request.recipe.treatments if request.recipe else [None] * len(used)
     if len(treatments) != len(used):
         raise ValueError(
@@ -141,14 +147,25 @@ def _as_it_is(table: Table, markers: Markers) -> Features | None:
 
 
 def _vectors_alone(
-    sample: pl.DataFrame, columns: list[Column], excluded: list[int], weighing: list[int]
+    sample: pl.DataFrame,
+    columns: list[Column],
+    excluded: list[int],
+    weighing: list[int],
+    markers: Markers,
 ) -> list[int] | None:
-    """A table that has vectors is about them: the longest are used, and nothing else."""
-    widths = [0 if i in excluded else kinds.vector_width(cells) for i, cells in enumerate(sample)]
-    if not any(widths):
+    """A table is about its longest vectors, unless they are short beside its other numbers."""
+    considered = [each for each in columns if each.position not in excluded + weighing]
+    widths = {each: kinds.vector_width(sample[:, each.position], each.name) for each in considered}
+    if not any(widths.values()):
         return None
-    columns[longest := widths.index(max(widths))].kind = "vector"
-    return [longest, *weighing]
+    for column in filter(widths.get, widths):
+        column.holds = "short vectors"
+    longest = max(widths, key=widths.__getitem__)
+    numeric = sum(share_of_numbers(sample, each, markers) > 0.5 for each in considered)
+    if widths[longest] < NARROWEST_EMBEDDING and widths[longest] <= numeric:
+        return None
+    longest.kind = "vector"
+    return [longest.position, *weighing]
 
 
 def _settle_kind(
@@ -159,23 +176,38 @@ def _settle_kind(
     overrides: Overrides,
 ) -> None:
     cells = sample[:, column.position]
+    if column.style is not None:
+        words = set(cells.drop_nulls().str.strip_chars().str.to_lowercase().unique().head(99))
+        if (words := words - set(markers.words)) and words <= set(numerals.TRUTH_VALUES):
+            column.style = numerals.Style(is_truth=True)
     if known is not None:
         column.kind = "number" if known.kind in PLACE else known.kind
         column.categories = {name: code for code, name in enumerate(known.categories)}
         column.date_format = known.date_format if column.kind == "date" else None
         if column.kind == "date" and np.isnan(kinds.days_of(cells, known.date_format)).all():
             column.date_format = kinds.date_format_of(cells, column.name)
+        if column.style is not None and known.unit is not None:
+            column.style = numerals.in_unit(column.style, known.unit, column.name)
     elif overrides.wants(column.name, "category"):
         column.kind = "category"
-    elif kinds.vector_width(cells) or frames.holds_vectors(cells.dtype):
+    elif kinds.vector_width(cells, column.name) or frames.holds_vectors(cells.dtype):
         column.kind = "vector"
-    elif column.has_dates:
+    elif column.has_dates or _are_packed_dates(cells):
         said = [form for form in ("day-first", "month-first") if overrides.wants(column.name, form)]
         column.kind = "date"
         column.date_format = said[0] if said else kinds.date_format_of(cells, column.name)
-    elif share_of_numbers(sample, column, markers) < 0.5 and cells.dtype != pl.Boolean:
+    elif column.holds == "text" and share_of_numbers(sample, column, markers) < 0.5:
         # Texts that seldom repeat are names or notes, and are refused as not being numbers.
         column.kind = "category" if cells.n_unique() <= max(5, len(cells) / 2) else "number"
+
+
+def _are_packed_dates(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String and not cells.dtype.is_numeric():
+        return False
+    numbers = cells.cast(pl.Float64, strict=False).drop_nulls().drop_nans().to_numpy()
+    return len(numbers) >= judging.FEWEST_ROWS_TO_SPOT_A_COUNTER and judging.are_packed_dates(
+        numbers
+    )
 
 
 def _blank_codes(numbers: Numbers, weighing: list[int], overrides: Overrides) -> None:
@@ -231,7 +263,7 @@ def _usable_rows(
     for place, column in enumerate(needed):
         fills = place < len(may_fill) and may_fill[place]
         is_empty = column.slot is None or column.missing + column.bad == len(is_used)
-        if is_empty and (is_fit or column.bad or not fills):
+        if is_empty and (is_fit or column.bad or column.slot is None):
             example = (
                 f", only text such as {quoted(column.first_bad[0].cell)}" if column.bad else ""
             )
@@ -242,7 +274,9 @@ def _usable_rows(
             is_used &= fills | ~is_gap
     is_used &= 2 * gaps < len(may_fill)
     if not is_used.any():
-        raise ValueError("every row lacks too many of its numbers: pick fewer with --columns")
+        if is_fit:
+            raise ValueError("every row lacks too many of its numbers: pick fewer with --columns")
+        raise NoUsableRowsError(len(is_used))
     return is_used, gaps
 
 

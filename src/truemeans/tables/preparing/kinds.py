@@ -1,5 +1,6 @@
 """Reads the columns that are not plain numbers: dates, categories and vectors."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,8 +17,12 @@ if TYPE_CHECKING:
 
 MOST_CATEGORIES = 10_000
 SHORTEST_VECTOR, SHORTEST_WHOLE_VECTOR = 2, 16  # Short lists of whole numbers are usually tags.
+WORDS_FOR_NONE = ("none", "nil")  # No number, but a category, as in None, Low and High.
+_TRUTHS = {form(word): word for word in ("true", "false") for form in (str.title, str.upper)}
 MICROSECONDS_IN_A_DAY = 86_400e6
-_LIST = r"^\s*[\[{(][-+0-9.eE,\s]*\d[-+0-9.eE,\s]*[\]})]\s*$"
+_NUMBERS = r"[-+0-9.eE,\s]*\d[-+0-9.eE,\s]*"
+_LIST = rf"^\s*(?:\[{_NUMBERS}\]|\({_NUMBERS}\)|\{{{_NUMBERS}\}})\s*$"  # Unlike (17.9, 31.0].
+_SHORTENED_LIST = rf"^\s*\[{_NUMBERS}\s\.\.\.,?\s{_NUMBERS}\]\s*$"
 _DAY_FORMS = {"year-first": "%Y-%m-%d", "day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
 
 
@@ -29,13 +34,21 @@ def _as_lists(cells: pl.Series) -> pl.Series:
     return cells.to_frame().select(lists.cast(pl.List(pl.Float64), strict=False)).to_series()
 
 
-def vector_width(sample: pl.Series) -> int:
-    """0 unless the column holds vectors of one length."""
+def vector_width(sample: pl.Series, name: str) -> int:
+    """0 unless the column holds vectors, nearly all of one length."""
+    if sample.dtype == pl.String and sample.head(20).str.contains(_SHORTENED_LIST).any():
+        raise ValueError(
+            f"the vectors in column {quoted(name)} were cut short with '...' when they were saved:"
+            " save them as Parquet, or leave them out with --exclude"
+        )
     if sample.dtype == pl.String and not sample.head(20).str.contains(_LIST).any():
         return 0
     cells = _as_lists(sample.head(200)).drop_nulls()
     if not len(cells) or not frames.holds_vectors(cells.dtype):
         return 0
+    if isinstance(cells.dtype, pl.List):  # A few odd ones are faults, for the reader to name.
+        is_usual = cells.list.len() == cells.list.len().mode().max()
+        cells = cells.filter(is_usual) if is_usual.sum() >= 0.9 * len(cells) else cells
     try:
         block = frames.block_of(cells, pl.Float64)
     except ValueError:
@@ -46,21 +59,31 @@ def vector_width(sample: pl.Series) -> int:
 
 def days_of(cells: pl.Series, date_format: str | None) -> Array:
     """Since 1970, or NaN."""
+    cells = as_text(cells) if cells.dtype.is_numeric() else cells
     if cells.dtype == pl.String:
         parts = (
             pl.first()
             .str.strip_chars()
+            .str.replace(r"^(\d{4})(\d\d)(\d\d)(?:\.0)?$", "$1-$2-$3")
             .str.extract_groups(
                 r"^(\d+[-/.]\d+[-/.]\d+)(?:[T ]+(\d+):(\d+)(?::([\d.]+))?\s*([aApP])?)?"
+                r"(?:\s?([-+]\d\d):?(\d\d)?$)?"
             )
         )
-        day, *clock, half = cells.to_frame().select(parts).to_series().struct.unnest()
+        day, *clock, half, zone, zone_minutes = (
+            cells.to_frame().select(parts).to_series().struct.unnest()
+        )
         day = day.str.replace_all("[/.]", "-")
         is_full = day.str.contains(r"^\d{4}-|-\d{4}$")  # A year of two digits has no century.
         dates = day.str.to_date(_DAY_FORMS[date_format or "year-first"], strict=False)
         hours, minutes, seconds = (each.cast(pl.Float64).fill_null(0).to_numpy() for each in clock)
         is_late = (half.str.to_lowercase() == "p").cast(pl.Float64).to_numpy()
         hours = np.where(np.isnan(is_late), hours, hours % 12 + 12 * is_late)
+        is_west = zone.str.starts_with("-").fill_null(False).to_numpy()
+        hours = hours - zone.cast(pl.Float64).fill_null(0).to_numpy()
+        minutes = (
+            minutes - np.where(is_west, -1, 1) * zone_minutes.cast(int).fill_null(0).to_numpy()
+        )
         days = (
             dates.cast(pl.Int64).cast(pl.Float64).to_numpy()
             + (hours + minutes / 60 + seconds / 3600) / 24
@@ -119,9 +142,10 @@ class Reader:
 
     def _codes(self, cells: pl.Series) -> Array:
         texts, codes = as_text(cells).str.strip_chars(), self.column.categories
-        if cells.dtype.is_float():
-            texts = texts.str.strip_suffix(".0")
-        present = texts.filter(~texts.str.to_lowercase().is_in(self.missing))
+        # A frame and a file made from it must have the same categories.
+        texts = texts.str.replace(r"^(-?\d+)\.0$", "$1").replace(_TRUTHS)
+        missing = list(Counter(self.missing) - Counter(WORDS_FOR_NONE))
+        present = texts.filter(~texts.str.to_lowercase().is_in(missing))
         for text in present.unique(maintain_order=True).head(MOST_CATEGORIES + 1):
             codes.setdefault(text, len(codes))
         if len(codes) > MOST_CATEGORIES:

@@ -14,6 +14,7 @@ from truemeans.tables.preparing.columns import Column
 from truemeans.tables.preparing.features import Features
 from truemeans.tables.preparing.recipe import PLACE, Recipe, Treatment
 from truemeans.tables.preparing.request import Overrides
+from truemeans.tables.reading.numerals import Style
 from truemeans.tables.reading.table import quoted
 
 MOST_CELLS_SAMPLED, FEWEST_ROWS_SAMPLED = 2**20, 2000
@@ -104,7 +105,8 @@ def learn(
 
 def _plain(column: Column) -> Treatment:
     width = 1 if column.vectors is None else column.vectors.shape[1]
-    return Treatment(column.name, column.kind, width, column.date_format, column.code)
+    unit = (column.style or Style()).unit if column.kind == "number" else None
+    return Treatment(column.name, column.kind, width, column.date_format, column.code, unit=unit)
 
 
 def _described(each: Treatment, ordered: Array, fills: bool, is_watched: bool) -> Treatment:

@@ -36,6 +36,7 @@ class Treatment:
     categories: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     landmarks: tuple[float, ...] = ()
+    unit: str | None = None  # Such as "kg" or "$"; or None if it is not known.
     is_clipping: bool = False  # Whether any cell of the first table lay beyond `low` or `high`.
 
     @property
@@ -216,7 +217,7 @@ def _checked(given: Treatment) -> Treatment:
     ]
     is_valid = (
         given.kind in KINDS
-        and all(isinstance(text, str) for text in (given.name, *given.categories))
+        and all(isinstance(text, str) for text in (given.name, given.unit or "", *given.categories))
         and all(
             math.isfinite(each)
             for each in (given.shift, given.scale, *(each for each in numbers if each is not None))

@@ -1,6 +1,9 @@
 """Finds the rows that sum up other rows, and so are no data."""
 
+import math
+import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -26,12 +29,14 @@ LONGEST_LABEL, TEXT_COLUMNS_SEARCHED, MOST_LABELLED = 60, 3, 20_000
 ROUNDED, EXACT = 0.01, 1e-6  # How closely a labelled row must match, and any other.
 FEWEST_ROWS_SUMMED, MOST_ROWS_IN_A_FOOT = 3, 12
 FEWEST_ROWS_FOR_A_BARE_TOTAL = 20
+LEAST_PRODUCT_OF_A_BARE_TOTAL = 100  # Smaller whole numbers add up by chance.
+_NOTHING_BUT_TOTAL = re.compile(r"(?i)\W*(grand\s+)?(totals?|sum|summe|gesamt)\W*")
 
 
 def labelled_rows(
     cells: pl.DataFrame, first_row: int, numeric: Sequence["Column"]
 ) -> dict[int, str]:
-    """By its place in the table, each row in which a short text has the name of a statistic."""
+    """By their rows' places, the short texts that have the name of a statistic."""
     taken = {str(column.position) for column in numeric}
     keys = [key for key, dtype in cells.schema.items() if dtype == pl.String]
     # The label may also stand in a first column of numbers, such as ids.
@@ -40,8 +45,9 @@ def labelled_rows(
     for texts in map(cells.get_column, keys):
         may_be = texts.str.contains_any(list(STATISTICS), ascii_case_insensitive=True)
         places = (may_be & (texts.str.len_bytes() <= LONGEST_LABEL)).arg_true()[:MOST_LABELLED]
-        words = texts.gather(places).str.extract(_LABEL).str.to_lowercase()
-        found |= {first_row + row: word for row, word in zip(places, words, strict=True) if word}
+        labels = texts.gather(places)
+        each = zip(places, labels, labels.str.contains(_LABEL), strict=True)
+        found |= {first_row + row: label for row, label, is_label in each if is_label}
     return found
 
 
@@ -57,27 +63,48 @@ def summary_rows(values: Array, labelled: dict[int, str]) -> list[int]:
 def _with_labels(values: Array, labelled: dict[int, str]) -> list[int]:
     if not labelled or len(others := np.delete(values, list(labelled), axis=0)) < 2:
         return []
-    edges, found = [-1, *sorted(labelled), len(values)], []
-    overall = {word: STATISTICS[word](others, 0) for word in set(labelled.values())}
+    words = pl.Series(list(labelled.values())).str.extract(_LABEL).str.to_lowercase()
+    statistics = {row: STATISTICS.get(word) for row, word in zip(labelled, words, strict=True)}
+    overall = {each: each(others, 0) for each in set(statistics.values()) if each}
+    edges, found, repeats = [-1, *sorted(labelled), len(values)], [], Counter(labelled.values())
     for before, row, after in zip(edges, edges[1:], edges[2:], strict=False):
-        present, candidates = np.nan_to_num(values[row]) != 0, [overall[labelled[row]]]
-        # Any row has a fair chance of being near the mean, so then more columns must agree.
-        needed = max(min(2, len(present)), 0.7 * present.sum())
-        if STATISTICS[labelled[row]] is np.nansum:
+        cells, statistic = values[row], statistics[row]
+        present = np.nan_to_num(cells) != 0
+        if statistic is np.nansum:
             runs = (values[before + 1 : row], values[row + 1 : after])
-            candidates += [np.nansum(run, 0) for run in runs]
-            needed = max(1, present.sum() / 2)
-        if any(np.isclose(values[row], c, ROUNDED, 0)[present].sum() >= needed for c in candidates):
-            found.append(row)
+            sums = [overall[statistic], *(np.nansum(run, 0) for run in runs)]
+            agreeing = max(np.isclose(cells, each, ROUNDED, 0)[present].sum() for each in sums)
+            found += [row] if agreeing >= max(1, present.sum() / 2) else []
+        elif statistic and repeats[labelled[row]] == 1:
+            # Any row has a fair chance of being near the mean, so the match must be closer.
+            agreeing = _is_rounding_of(cells, overall[statistic])[present].sum()
+            found += [row] if agreeing >= max(min(2, len(cells)), 0.7 * present.sum()) else []
+    # A text whose rows mostly disagree is a category, such as "Total Care".
+    matches = Counter(labelled[row] for row in found)
+    found = [row for row in found if 2 * matches[labelled[row]] > repeats[labelled[row]]]
     foot = []
     for row in range(len(values) - 1, max(2, len(values) - MOST_ROWS_IN_A_FOOT), -1):
-        if row in labelled:
+        if row in labelled and (repeats[labelled[row]] == 1 or row in found):
             foot.append(row)
         elif not np.isnan(values[row]).all():
             break
+
+    def is_plainly_a_total(row: int) -> bool:
+        is_beyond = np.abs(values[row]) > np.nanmax(np.abs(others), axis=0)
+        is_large = 2 * is_beyond.sum() >= np.count_nonzero(~np.isnan(values[row]))
+        is_bare = _NOTHING_BUT_TOTAL.fullmatch(labelled[row]) is not None
+        return is_bare or (statistics[row] is np.nansum and bool(is_large))
+
     # Beside a total at the foot, figures need not agree: they may be stale, or of filtered rows.
-    has_total = any(row in found or STATISTICS[labelled[row]] is np.nansum for row in foot)
+    has_total = any(row in found or is_plainly_a_total(row) for row in foot)
     return sorted({*found, *foot}) if has_total else found
+
+
+def _is_rounding_of(cells: Array, figures: Array) -> Array:
+    """To within 1%, and to within the last decimal that each cell shows."""
+    decimals = sum((cells != cells.round(places)).astype(int) for places in range(6))
+    reach = np.minimum(10.0**-decimals, ROUNDED * abs(figures))
+    return np.asarray(abs(cells - figures) <= reach)
 
 
 def _without_labels(values: Array, known: list[int]) -> list[int]:
@@ -118,5 +145,8 @@ def _without_labels(values: Array, known: list[int]) -> list[int]:
     )
     if is_plain and np.isclose(2 * cells[largest], cells.sum(), EXACT, 0):
         rest = np.nansum(np.delete(values, [*known, *found, largest], axis=0), axis=0)
-        found += [largest] if is_sum_of(largest, rest) else []
+        figures = [cell for cell in np.nan_to_num(values[largest]).tolist() if cell]
+        is_rare = math.prod(map(abs, figures)) >= LEAST_PRODUCT_OF_A_BARE_TOTAL
+        is_rare = is_rare or any(cell % 1 for cell in figures)
+        found += [largest] if is_rare and is_sum_of(largest, rest) else []
     return found

@@ -14,6 +14,7 @@ MISSING = [
     *("-", "--", "?", ".", *(f".{letter}" for letter in string.ascii_lowercase)),  # Stata's too.
 ]
 MAGNITUDES = {"k": 1e3, "K": 1e3, "M": 1e6, "Mn": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Bn": 1e9}
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 CURRENCIES = "$€£¥₹₽₩"
 _UNIT = (
     rf"^[-+]?([{CURRENCIES}]?) ?[-+]?[0-9](?:[0-9.,' ]*[0-9])?"
@@ -41,6 +42,11 @@ class Style(NamedTuple):
     prefix: str = ""
     suffix: str = ""
     has_magnitudes: bool = False  # As in 51.3K beside 455.
+    is_truth: bool = False  # True and false, which are 1 and 0.
+
+    @property
+    def unit(self) -> str:
+        return self.prefix + self.suffix
 
 
 def looks_numeric(cell: str) -> bool:
@@ -70,12 +76,25 @@ def _bare(cells: pl.Expr, style: Style) -> pl.Expr:
 
 def parsed(cells: pl.Expr, style: Style) -> pl.Expr:
     """Tidied cells as floats, or null."""
+    if style.is_truth:
+        return cells.str.to_lowercase().replace_strict(TRUTH_VALUES, default=None)
     bare = _bare(cells, style)
     digits = bare.str.replace_all("[.' ]" if style.decimal == "," else "[,' ]", "")
     number = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if style.has_magnitudes:
         number *= cells.str.extract(_MAGNITUDE).replace_strict(MAGNITUDES, default=1.0)
     return pl.when(bare.str.contains(_PATTERNS[style.decimal])).then(number)
+
+
+def in_unit(style: Style, unit: str, name: str) -> Style:
+    """For a column that an earlier table had in `unit`. A few rows do not show their own style."""
+    if style.suffix in MAGNITUDES and not unit.lstrip(CURRENCIES):
+        style = style._replace(suffix="", has_magnitudes=True)
+    is_other = style.unit and unit and style.unit.lower() != unit.lower()
+    if is_other or (style.has_magnitudes and unit.lstrip(CURRENCIES)):
+        own = "K, M or B" if style.has_magnitudes and not is_other else quoted(style.unit)
+        raise ValueError(f"column {quoted(name)} is in {own}, but the model's is in {quoted(unit)}")
+    return style
 
 
 class Hints(NamedTuple):

@@ -17,7 +17,7 @@ from truemeans.core import scratch
 from truemeans.io import inputs
 from truemeans.io.formats import arrays, frames, parquet
 from truemeans.tables.reading import text
-from truemeans.tables.reading.table import Photo, Piece, Reading, Table
+from truemeans.tables.reading.table import NoUsableRowsError, Photo, Piece, Reading, Table
 
 CELLS_IN_A_PIECE = 2**21
 UNREAD_KINDS = {
@@ -51,6 +51,9 @@ def blaming(name: str) -> Iterator[None]:
     """Put the table's name in front of any fault that is found in it."""
     try:
         yield
+    except NoUsableRowsError as error:
+        error.args = (f"{name}: {error}",)
+        raise
     except (ValueError, pl.exceptions.PolarsError) as error:
         raise ValueError(f"{name}: {error}") from None
 
@@ -87,7 +90,7 @@ def _opened(path: str, reading: Reading, memory: int | None) -> Iterator[Table]:
         elif start.startswith(b"PAR1\x15"):
             _refuse_all_but(reading, "Parquet", "decimal")
             yield _parquet([file], memory)
-        elif start.startswith(PHOTO_STARTS):
+        elif start.startswith(PHOTO_STARTS) or (start[:2], start[6:]) == (b"BM", b"\0\0"):
             _refuse_all_but(reading, "a picture")
             yield _photo(file)
         elif start.startswith(b"\x93NUMPY"):
@@ -146,15 +149,26 @@ def _frame(given: Any) -> Table:
     names = list(
         getattr(given, "columns", frame.columns) if hasattr(given, "iloc") else frame.columns
     )
-    cells = pl.DataFrame([column.alias(str(i)) for i, column in enumerate(frame)])
+    header = None if names == list(range(len(names))) else list(map(str, names))
+    # An index that says more than a row's place must reach the output.
+    index = given.index if hasattr(given, "iloc") else None
+    levels = []
+    if index is not None and (any(index.names) or index.dtype.kind not in "iu"):
+        levels = [
+            frames.to_polars(index.get_level_values(i).to_series()).to_series()
+            for i in range(index.nlevels)
+        ]
+        header = header and [*header, *(str(name or "index") for name in index.names)]
+    cells = pl.DataFrame([column.alias(str(i)) for i, column in enumerate([*frame, *levels])])
 
     def pieces() -> Iterator[Piece]:
         step = max(1, CELLS_IN_A_PIECE // max(1, cells.width))
         for start in range(0, len(cells), step):
             yield Piece(some := cells.slice(start, step), np.arange(len(some)) + start + 1)
 
-    header = None if names == list(range(len(names))) else list(map(str, names))
-    return Table(header, cells.width, pieces, "row", frame=given)
+    table = Table(header, cells.width, pieces, "row", frame=given)
+    table.index = table.names[frame.width :]
+    return table
 
 
 def _photo(file: BinaryIO) -> Table:
@@ -167,6 +181,8 @@ def _photo(file: BinaryIO) -> Table:
     except (OSError, Image.DecompressionBombError) as error:
         raise ValueError(f"it is a picture that cannot be read ({error})") from None
     profile = picture.info.get("icc_profile") if picture.mode in ("RGB", "RGBA", "P") else None
+    if picture.mode in ("I", "F"):
+        raise ValueError("its pixels have 32 bits, of no known range: save it with 8 or 16")
     if picture.mode.startswith("I;16"):  # Converting would clip it.
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     pixels = np.asarray(picture.convert("RGBA"))

@@ -18,6 +18,12 @@ LONGEST_QUOTE = 40
 FILLER = " \t\u00a0,;"
 
 
+class NoUsableRowsError(ValueError):
+    def __init__(self, rows: int) -> None:
+        super().__init__("every row lacks too many of its numbers")
+        self.rows = rows
+
+
 class Reading(NamedTuple):
     """What the user has settled about a file. None leaves it to be worked out."""
 

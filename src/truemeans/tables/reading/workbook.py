@@ -38,6 +38,7 @@ def read(file: BinaryIO, reading: Reading) -> Table:
         raise ValueError(f"it is not an Excel workbook, or is damaged ({error})") from None
     found = layout.layout_of(first_few(_records(rows), reading.skip), reading, "row")
     formats = _restore_what_is_shown(file, name, rows, found.first_line)
+    _refuse_bare_formulas(file, name, rows, found.first_line)
     notes = layout.notes_on(found, "row")
     if len(book.sheet_names) > 1 and reading.sheet is None:
         notes.append(f"Read the sheet {quoted(name)}; --sheet picks another.")
@@ -83,6 +84,29 @@ def _restore_what_is_shown(
             for row, cell in zip(rows, cells, strict=True):
                 row[i] = cell
     return formats
+
+
+def _refuse_bare_formulas(file: BinaryIO, name: str, rows: list[list[Any]], first: int) -> None:
+    """A script may save formulas without their values, which would pass for empty cells."""
+    import openpyxl
+
+    top = rows[first - 1 :][:ROWS_FOR_FORMATS]
+    if not (empty := [i for i in range(len(rows[0])) if all(row[i] == "" for row in top)]):
+        return
+    with warnings.catch_warnings(action="ignore"):
+        values, formulas = (
+            openpyxl.load_workbook(file, read_only=True, data_only=only)[name].iter_rows(
+                first, first + len(top), 1, len(rows[0])
+            )
+            for only in (True, False)
+        )
+        for shown, written in zip(values, formulas, strict=True):
+            for i in empty:
+                if (shown[i].data_type, written[i].data_type) == ("n", "f"):
+                    raise ValueError(
+                        f"the formula in {written[i].coordinate} has never been calculated: open"
+                        " the workbook in a spreadsheet program, and save it"
+                    )
 
 
 def _sheet_name(book: Any, reading: Reading) -> str:
