@@ -27,7 +27,9 @@ class Watcher(NamedTuple):
     """Whoever follows a run. With neither function, no centres are fetched until its end."""
 
     updated: Callable[[Step, int], object] | None = None  # A true answer stops the run.
-    goes_on: Callable[[Step], None] | None = None  # For steps from which the run can be resumed.
+    after_each_update: Callable[[Step], None] | None = (
+        None  # For steps from which the run can be resumed.
+    )
     sees_every_step: bool = False
 
 
@@ -46,13 +48,13 @@ def lloyd(
         n_iter += updates
         if watcher.updated and watcher.updated(Step(n_iter, dataset.centers), rules.max_iter):
             stop = stop or "callback"
-        if watcher.goes_on and stop is None:
-            watcher.goes_on(Step(n_iter, dataset.centers))
+        if watcher.after_each_update and stop is None:
+            watcher.after_each_update(Step(n_iter, dataset.centers))
     dataset.sweep(dataset.centers)
     return Outcome(dataset.centers, n_iter, stop or "max_iter")
 
 
-def swept_as(dtype: Any, centers: Array, rows: Rows, dataset: Dataset) -> Array:
+def rounded_and_swept(dtype: Any, centers: Array, rows: Rows, dataset: Dataset) -> Array:
     """`centers` rounded to `dtype`, with the dataset's last sweep made to belong to them."""
     if dtype is np.float64:
         dataset.sweep(centers)
@@ -65,11 +67,11 @@ def swept_as(dtype: Any, centers: Array, rows: Rows, dataset: Dataset) -> Array:
 def without_empty_clusters(
     dtype: Any, centers: Array, rows: Rows, dataset: Dataset, movable: Array | None = None
 ) -> Array:
-    """As `swept_as`, with empty clusters moved onto the farthest rows until none is left.
+    """As `rounded_and_swept`, with empty clusters moved onto the farthest rows until none is left.
 
     A centre that lies on a row keeps that row, so each round fills a cluster for good.
     """
-    centers = swept_as(dtype, centers, rows, dataset)
+    centers = rounded_and_swept(dtype, centers, rows, dataset)
     for _ in range(len(centers)):
         is_empty = dataset.mass() == 0
         empty = np.flatnonzero(is_empty if movable is None else is_empty & movable)
@@ -77,7 +79,7 @@ def without_empty_clusters(
             break
         before, centers = centers, centers.copy()
         centers[empty[: len(farthest)]] = farthest
-        centers = swept_as(dtype, centers, rows, dataset)
+        centers = rounded_and_swept(dtype, centers, rows, dataset)
         if np.array_equal(centers, before):  # Rounding has made them equal to others.
             break
     return centers

@@ -1,5 +1,7 @@
 """Many problems of one shape in one call."""
 
+import contextlib
+import math
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -7,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from truemeans.api.kmeans import result_of
+from truemeans.api.kmeans import as_result, warn_if_unfilled
 from truemeans.api.result import Result
 from truemeans.backends.base import Backend
 from truemeans.backends.open import backend_for
@@ -16,6 +18,7 @@ from truemeans.core.resources import Resources
 from truemeans.core.types import Array
 from truemeans.fit import options
 from truemeans.fit.progress import Monitor
+from truemeans.fit.run import Clustering, fit
 from truemeans.fit.settings import settings_for
 from truemeans.io import inputs
 
@@ -111,32 +114,40 @@ def kmeans_batch(
     if unknown := set(others) - (set(settings_for.__kwdefaults__ or ()) - {"checkpoint"}):
         raise TypeError(f"kmeans_batch() does not take {min(unknown)!r}")
     kind, problems = _as_problems(Xs, device)
-    count, cancelled, results = len(problems), threading.Event(), dict[int, Result]()
+    count, cancelled, results = len(problems), threading.Event(), dict[int, Clustering]()
     starts, own_weights = _for_each(init, "init", 3, count), _for_each(weights, "weights", 2, count)
     workers, share = 1, options.resources(threads, memory)
+    for index in range(count):  # A fault in the last problem should not wait for the others' fits.
+        with _blaming(index):
+            n, d = problems[index].shape[0], math.prod(problems[index].shape[1:])
+            if own_weights[index] is not weights:
+                inputs.as_weights(own_weights[index], n)
+            if starts[index] is not init:
+                inputs.as_centers(starts[index], "init", d)
+    with options.opened(problems[0], own_weights[0], metric, *share, device) as backend:
+        k = settings_for(backend, k, init=starts[0], **others).k
     # With a generator as the seed, each fit must draw where the one before it left off.
     if kind.shares_threads and not isinstance(others.get("seed"), np.random.Generator):
-        workers, share = _shared_out(
-            share, problems, k or np.size(starts[0]) // problems[0].shape[1]
-        )
+        workers, share = _shared_out(share, problems, k)
+    # A budget that nobody asked for needs no watching, so a lone worker is left to its own.
+    budget = None if memory is None and workers == 1 else share.memory
 
     def solve(worker: int, index: int, _: int) -> None:
         X = problems[index]
         if isinstance(X, np.ndarray) and 4 * X.nbytes <= (share.memory or 0):
             X = np.ascontiguousarray(X)  # A slice of wider rows would waste most of each read.
         try:
-            with options.opened(X, own_weights[index], metric, *share, device) as backend:
+            opened = options.opened(X, own_weights[index], metric, share.threads, budget, device)
+            with _blaming(index), opened as backend:
                 settings = settings_for(backend, k, init=starts[index], **others)
                 if not cancelled.is_set():
-                    results[index] = result_of(backend, settings, _Cancellable(cancelled))
+                    results[index] = fit(backend, settings, _Cancellable(cancelled))
             if worker == 0:
                 monitor.show("k-means", len(results), count)
         except _CancelledError:
             pass
-        except BaseException as error:
+        except BaseException:
             cancelled.set()
-            if isinstance(error, ValueError):
-                raise ValueError(f"problem {index}: {error}") from None
             raise
 
     with Monitor(progress, None) as monitor:
@@ -144,7 +155,17 @@ def kmeans_batch(
             pool.run(solve, count, count * pool.LONGEST_TASK, workers, most=1)
         finally:
             cancelled.set()
-    return BatchResult([results[index] for index in range(count)])
+    for found in results.values():
+        warn_if_unfilled(found, stacklevel=3)
+    return BatchResult([as_result(results[index], metric) for index in range(count)])
+
+
+@contextlib.contextmanager
+def _blaming(index: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"problem {index}: {error}") from None
 
 
 def _as_problems(Xs: Any, device: Any) -> tuple[type[Backend], list[Any]]:
@@ -170,9 +191,9 @@ def _for_each(given: Any, name: str, batched_ndim: int, count: int) -> Sequence[
     return given  # type: ignore[no-any-return]
 
 
-def _shared_out(resources: Resources, problems: list[Any], k: Any) -> tuple[int, Resources]:
+def _shared_out(resources: Resources, problems: list[Any], k: int) -> tuple[int, Resources]:
     """How many problems run at once, and the resources of each."""
     threads, memory = resources.settled(problems[0])
-    is_small = problems[0].size * options.whole_number(k, "k", 0) < LEAST_WORK_FOR_A_THREAD
+    is_small = problems[0].size * k < LEAST_WORK_FOR_A_THREAD
     workers = 1 if is_small or len(problems) < 2 * (threads or 1) else threads or 1
     return workers, Resources((threads or 1) // workers, (memory or 0) // workers)

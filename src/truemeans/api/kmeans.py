@@ -15,7 +15,7 @@ from truemeans.api.result import Result
 from truemeans.backends.base import Backend
 from truemeans.fit import options
 from truemeans.fit.progress import Monitor
-from truemeans.fit.run import fit
+from truemeans.fit.run import Clustering, fit
 from truemeans.fit.settings import Settings, settings_for
 from truemeans.io import inputs
 from truemeans.io.formats.outputs import check_apart, write_labels
@@ -49,7 +49,7 @@ def kmeans(
     """Cluster the rows of X. The same arguments give the same bits on any number of threads.
 
     Args:
-        X: (n, d) real numbers: a list, array, data frame, CPU tensor or SciPy sparse matrix.
+        X: (n, d) real numbers: a list, array, data frame, tensor or SciPy sparse matrix.
             Or the path of a .npy or Parquet file, or of a folder of them; an HDF5 or Zarr array;
             or a Dask array or frame. A 1-D array is one column. It is never written to.
         k: The number of clusters. It may be left out if `init` is an array.
@@ -111,17 +111,24 @@ def kmeans(
 def result_of(
     backend: Backend, settings: Settings, monitor: Monitor, columns: tuple[str, ...] | None = None
 ) -> Result:
-    """Fit, and warn if X has too few distinct rows."""
     found = fit(backend, settings, monitor)
-    if not found.inertia and found.filled < settings.k:
+    warn_if_unfilled(found, stacklevel=4)
+    return as_result(found, backend.metric, columns)
+
+
+def warn_if_unfilled(found: Clustering, stacklevel: int) -> None:
+    if not found.inertia and found.filled < (k := len(found.centers)):
         warnings.warn(
-            f"only {found.filled} of the {settings.k} clusters can be filled: the rows of X take"
+            f"only {found.filled} of the {k} clusters can be filled: the rows of X take"
             f" only {found.filled} value(s), or differ by too little to square in float64",
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
+
+
+def as_result(found: Clustering, metric: str, columns: tuple[str, ...] | None = None) -> Result:
     fields = found._asdict()
     del fields["filled"]
-    return Result(**fields, metric=backend.metric, columns=columns)
+    return Result(**fields, metric=metric, columns=columns)
 
 
 def k_means_clustering(

@@ -43,6 +43,8 @@ class Model:
         """The nearest centre of other rows. If they and the model have names, those are matched."""
         has_names = self.columns is not None and inputs.column_names(X) is not None
         X = inputs.selected(X, self.columns)[0] if has_names else X
+        if self.shift is not None:
+            X = (inputs.as_rows(X)[:] - self.shift) / self.scale
         with options.opened(X, None, self.metric, None, None) as backend:
             return backend.assign(self.centers, Query(prices=self.prices))[0]  # type: ignore[no-any-return]
 

@@ -55,7 +55,7 @@ class Rows(abc.ABC):
 
     @abc.abstractmethod
     def sample(self, count: int, random: "np.random.Generator") -> "ResidentRows":
-        """Up to `count` rows, drawn uniformly from those that have weight; or else all."""
+        """All the rows if they are no more than `count`, or so many of those with weight."""
 
     @abc.abstractmethod
     def fetched(self, ids: Array) -> "LocalRows":

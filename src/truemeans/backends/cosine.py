@@ -33,9 +33,9 @@ class ZeroRows(NamedTuple):
         """Give them label 0, in place; or of several labels, 0, 1, 2 and so on."""
         for place in range(labels.shape[1] if len(self.ids) and labels.ndim == 2 else 0):
             labels[self.ids, place] = place
-        return self.settle(labels) if labels.ndim == 1 else labels
+        return self.overwrite(labels) if labels.ndim == 1 else labels
 
-    def settle(self, answers: T, value: int = 0) -> T:
+    def overwrite(self, answers: T, value: int = 0) -> T:
         """Give them distance 0, in place. In a table of all distances they get 1."""
         if len(self.ids) and len(answers):
             answers[self.ids] = value

@@ -46,15 +46,17 @@ class Dataset(abc.ABC):
     def __init__(self, is_cosine: bool, resources: Resources) -> None:
         self.is_cosine, self.resources = is_cosine, resources
         self.history: list[Sweep] = []
-        self.centers = self.swept = NO_CENTERS  # They differ from an update to the next sweep.
+        self.centers = self.swept_centers = (
+            NO_CENTERS  # They differ from an update to the next sweep.
+        )
         self._variance_range: tuple[float, float] | None = None
 
     def sweep(self, centers: Array) -> None:
         """Sweeping the same array twice in a row costs nothing."""
         self.centers = centers
-        if centers is not self.swept:
+        if centers is not self.swept_centers:
             self.totals, record = self._sweep(centers)
-            self.swept = centers
+            self.swept_centers = centers
             self.history.append(record)
 
     def advance(self, rules: Rules, most_updates: int) -> tuple[int, Stop | None]:
@@ -75,7 +77,7 @@ class Dataset(abc.ABC):
 
     def means(self) -> Array:
         """Even under cosine, the plain means. An empty cluster has its centre."""
-        return self.totals.means(self.swept)[0]
+        return self.totals.means(self.swept_centers)[0]
 
     def mass(self) -> Array:
         """The weight of each cluster."""
@@ -114,14 +116,16 @@ class Dataset(abc.ABC):
         sums: Any = self.exact_moments()
         weight, squares = sums.pop(WEIGHT), sums.pop(SQUARES, 0)
         spread = squares - sum(value**2 for value in sums.values()) / weight
-        return Fraction(spread / weight / self.swept.shape[1])
+        return Fraction(spread / weight / self.swept_centers.shape[1])
 
     def _updated(self, relocate: bool) -> tuple[Array, bool]:
         """Rules 3 and 4: the next centres, and whether any has moved."""
-        centers, moved = self.totals.means(self.swept)
+        centers, moved = self.totals.means(self.swept_centers)
         if self.is_cosine:
-            centers = cosine.project(centers, self.swept, self.resources)
-            moved = any((new != old).any() for new, old in zip(centers, self.swept, strict=True))
+            centers = cosine.project(centers, self.swept_centers, self.resources)
+            moved = any(
+                (new != old).any() for new, old in zip(centers, self.swept_centers, strict=True)
+            )
         if relocate and len(empty := self.totals.empty_clusters()):
             rows = self.farthest_rows(len(empty))
             centers[empty[: len(rows)]] = rows
@@ -175,4 +179,4 @@ class Dataset(abc.ABC):
 
     @abc.abstractmethod
     def costly(self, count: int, seed: int, mean: Array) -> Candidates:
-        """The rows of the highest priority. The same read may find the scatter about `mean`."""
+        """Candidates for a draw by cost: see `sampling`. May also find the scatter about `mean`."""

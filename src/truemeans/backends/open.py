@@ -1,4 +1,4 @@
-"""The one place that picks a back end. Nothing above it asks what X was."""
+"""The one place that picks a back end."""
 
 import importlib.util
 import re

@@ -57,7 +57,7 @@ class ResidentDataset(Dataset):
         if self.weights is None:
             sizes = self.mass().astype(np.int64)
         else:
-            sizes = np.zeros(len(self.swept), np.int64)
+            sizes = np.zeros(len(self.swept_centers), np.int64)
             np.add.at(sizes, labels, 1)
         return Summary(labels, sizes, inertia, self.scatter(mean))
 
@@ -66,7 +66,7 @@ class ResidentDataset(Dataset):
         has_scatter = np.array_equal(mean, self.scatter_about)
 
         def measure(start: int, stop: int) -> tuple[float, float]:
-            costs = self._costs(self.swept, labels[start:stop], start)
+            costs = self._costs(self.swept_centers, labels[start:stop], start)
             if sampler is not None:
                 sampler.enter(costs, start)
             return float(costs.sum()), 0.0 if has_scatter else self._scatter(mean, start, stop)
@@ -116,7 +116,7 @@ class ResidentDataset(Dataset):
         labels, d = self.engine.labels(), self.X.shape[1]
 
         def estimates_for(start: int, stop: int) -> Array:
-            found = self.engine.distances(self.swept, labels[start:stop], start)
+            found = self.engine.distances(self.swept_centers, labels[start:stop], start)
             return found if self.weights is None else found * (self.weights[start:stop] > 0)
 
         peaks = over_blocks(
@@ -130,7 +130,9 @@ class ResidentDataset(Dataset):
                 ids = ids[np.argsort(-estimates[ids])[:step]]
                 estimates[ids] = 0
                 rows = dense_rows(self.X, ids + span[0]) + 0.0  # Makes -0.0 into 0.0.
-                distances = PlainLabeller(rows).distances(self.swept, labels[ids + span[0]], 0)
+                distances = PlainLabeller(rows).distances(
+                    self.swept_centers, labels[ids + span[0]], 0
+                )
                 ranked = np.column_stack([-distances, rows])
                 distinct = {row.tobytes(): row for row in ranked}.values()
                 best = sorted({*best, *(tuple(row.tolist()) for row in distinct)})[:count]
@@ -142,11 +144,11 @@ class ResidentDataset(Dataset):
         return self.engine.labels()
 
     def cluster_costs(self) -> Array:
-        labels, k = self.labels(), len(self.swept)
+        labels, k = self.labels(), len(self.swept_centers)
 
         def costs(start: int, stop: int) -> Array:
             own = labels[start:stop]
-            return np.bincount(own, self._costs(self.swept, own, start), k)
+            return np.bincount(own, self._costs(self.swept_centers, own, start), k)
 
         return functools.reduce(np.add, over_blocks(costs, self.X, self.thread_count))
 

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from truemeans.algorithms.lloyd import Step
 from truemeans.backends.base import Backend
+from truemeans.backends.local.rows import LocalRows
 from truemeans.core.choices import EFFORTS, SEEDINGS
 from truemeans.estimators import base, checks
 from truemeans.estimators.private import Interval, StrOptions, fit_context
@@ -16,6 +17,7 @@ from truemeans.estimators.starts import Starts
 from truemeans.fit.progress import Monitor
 from truemeans.fit.run import Clustering, fit
 from truemeans.fit.settings import SEEDED_TOL, settings_for
+from truemeans.io.formats.dask_chunks import is_dask
 
 RANDOM_STARTS = 10
 
@@ -29,7 +31,7 @@ class KMeans(base.Savable, Starts, base.Centroids):
         tol: By default 1e-4, but the search picks its own.
         copy_x, algorithm: Every value gives the same result: X is never written to, and Lloyd
             and Elkan agree when both are exact.
-        effort, metric, threads, memory, and the limits on size and weight: As in `truemeans.kmeans`.
+        effort, metric, threads, memory, and the limits on size or weight: As in `kmeans`.
 
     Attributes:
         cluster_centers_: (k, d), in float32 if X was, and otherwise in float64.
@@ -111,7 +113,10 @@ class KMeans(base.Savable, Starts, base.Centroids):
     def _run(self, backend: Backend, random: np.random.Generator, dtype: type) -> Clustering:
         init = self.init
         if not isinstance(init, str):
-            init = self._given_start(backend.given, backend.shape()[1], self.n_clusters, random)
+            X = backend.given
+            if callable(init) and is_dask(X) and isinstance(rows := backend.rows(), LocalRows):
+                X = rows.X  # Without a cluster, they have been gathered.
+            init = self._given_start(X, backend.shape()[1], self.n_clusters, random)
         elif init == "auto" and self.n_init != "auto":
             if self.effort != "balanced":
                 raise ValueError(

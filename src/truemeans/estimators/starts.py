@@ -52,7 +52,7 @@ class Starts:
                     f"The shape of the initial centers {centers.shape} does not match the number"
                     f" of {name} {wanted}."
                 )
-        return inputs.as_centers(centers, "init", d)
+        return inputs.as_centers(centers, "init", d).copy()  # They may be a view of X.
 
     def _start(self, rows: LocalRows, k: int, random: np.random.Generator) -> Array:
         if isinstance(self.init, str):

@@ -4,7 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans.algorithms.lloyd import Outcome, Step, lloyd, swept_as, without_empty_clusters
+from truemeans.algorithms.lloyd import (
+    Outcome,
+    Step,
+    lloyd,
+    rounded_and_swept,
+    without_empty_clusters,
+)
 from truemeans.backends.base import Backend, Rows
 from truemeans.backends.dataset import Dataset, Rules, Stop
 from truemeans.core.types import Array, Report, Sweep
@@ -28,21 +34,21 @@ class Clustering(NamedTuple):
 
 
 def fit(backend: Backend, settings: Settings, monitor: Monitor) -> Clustering:
-    found = fit_rows(backend.rows(), settings, monitor)
+    with monitor:
+        found = fit_rows(backend.rows(), settings, monitor)
     centers, labels, sizes = backend.wrap(found.centers, found.labels, found.sizes)
     return found._replace(centers=centers, labels=labels, sizes=sizes)
 
 
 def fit_rows(rows: Rows, settings: Settings, monitor: Monitor) -> Clustering:
-    with monitor:
-        if settings.checkpoint is None:
-            dataset, start, rules = _start(rows, settings, monitor.searched)
-            outcome = lloyd(dataset, start, rules, monitor.watcher(start))
-        else:
-            dataset, outcome = _resume(rows, settings, monitor)
+    if settings.checkpoint is None:
+        dataset, start, rules = _start(rows, settings, monitor.searched)
+        outcome = lloyd(dataset, start, rules, monitor.watcher(start))
+    else:
+        dataset, outcome = _resume(rows, settings, monitor)
     # From given centres the answer is the textbook's, even if that leaves a cluster empty.
     fills = isinstance(settings.init, str) and settings.rules.relocate
-    finish = without_empty_clusters if fills else swept_as
+    finish = without_empty_clusters if fills else rounded_and_swept
     centers = finish(settings.center_dtype, outcome.centers, rows, dataset)
     labels, sizes, inertia, scatter = dataset.summary()
     # If all rows are equal, there is no variance to explain, and only a perfect answer scores.
@@ -102,7 +108,7 @@ def _resume(rows: Rows, settings: Settings, monitor: Monitor) -> tuple[Dataset, 
     def keep(step: Step) -> None:
         checkpoint.write_if_due(State(step.centers, step.n_iter, rules))
 
-    watcher = monitor.watcher(state.centers)._replace(goes_on=keep)
+    watcher = monitor.watcher(state.centers)._replace(after_each_update=keep)
     outcome = lloyd(dataset, state.centers, rules, watcher, state.n_iter)
     if outcome.stopped_by != "callback":
         checkpoint.write(State(outcome.centers, outcome.n_iter, rules, outcome.stopped_by))

@@ -2,7 +2,7 @@
 
 An exchange prices a merge before the neighbours have adjusted, so it keeps too many centres along
 curves and in other flat shapes. A swap is priced afterwards. It runs on small parts of the present
-clusters, so it can only lower the inertia.
+clusters, so it starts from what they have reached.
 """
 
 import numpy as np
@@ -17,6 +17,8 @@ from truemeans.core.types import Array
 from truemeans.cpu.search.chains import SwapBudget, best_by_swaps
 
 PARTS_OF_A_CLUSTER = 16
+# Parts take 64 bytes a row to make, on this machine. So of many rows, each cluster gives only some.
+ROWS_OF_A_CLUSTER, FEWEST_ROWS_KEPT, ROWS_AT_ONCE = 256, 2**16, 2**16
 WORK_TO_START = Cost(product=1)  # For a region, in the units of the budget.
 
 
@@ -30,8 +32,13 @@ def refined(
     )
     if not (rounds := min(1 if k <= LARGEST_REGION else ROUNDS, int(budget.work / start_up))):
         return dataset.centers
-    rows, centers = all_rows.fetched(np.arange(all_rows.n)), dataset.means()
-    points, weights, labels = _parts(rows, dataset.labels(), centers, random)
+    centers, labels = dataset.means(), dataset.labels()
+    ids, multiples = _thinned(labels, k, random)
+    rows, labels = all_rows.fetched(ids), labels[ids]
+    weights = multiples[labels] * (1 if rows.weights is None else rows.weights)
+    if not weights.any():
+        return dataset.centers
+    points, weights, labels = _parts(rows, weights, labels, centers, random)
     for done in range(rounds):
         if done:
             labels = LocalRows(points, None, rows.resources).nearest(centers).labels
@@ -47,11 +54,26 @@ def refined(
     return rows.projected(centers)
 
 
+def _thinned(labels: Array, k: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """The rows to keep, and for each cluster how many rows one of them stands for."""
+    most = max(ROWS_OF_A_CLUSTER, FEWEST_ROWS_KEPT // k)
+    if len(labels) <= 2 * most * k:
+        return np.arange(len(labels)), np.ones(k)
+    blocks = {start: labels[start:][:ROWS_AT_ONCE] for start in range(0, len(labels), ROWS_AT_ONCE)}
+    sizes = sum(np.bincount(block, minlength=k) for block in blocks.values())
+    multiples = np.maximum(1, sizes / most)
+    kept = [
+        start + np.flatnonzero(random.random(len(block)) * multiples[block] < 1)
+        for start, block in blocks.items()
+    ]
+    return np.concatenate(kept), multiples
+
+
 def _parts(
-    rows: LocalRows, labels: Array, centers: Array, random: np.random.Generator
+    rows: LocalRows, weights: Array, labels: Array, centers: Array, random: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """The parts' means, weights and clusters. They come from k-means++ within each cluster."""
-    k, weights = len(centers), np.ones(rows.n) if rows.weights is None else rows.weights
+    k = len(centers)
     if rows.n <= PARTS_OF_A_CLUSTER * k:
         return rows.take(ids := np.flatnonzero(weights)), weights[ids], labels[ids]
     squares, parts = rows.own_squares(centers, labels), np.zeros(rows.n, np.int32)

@@ -45,9 +45,9 @@ TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
 # Budgets must not depend on the machine, so these count work, in about processor cycles.
 SWEEP = Cost(row=8, cell=1 / 4, product=1 / 16)
-# A row or a centre has overheads of its own, worth so many columns or centres.
+# Fixed costs, which are counted as if d, or k, were larger by so much.
 OVERHEAD_IN_A_SWAP, OVERHEAD_IN_A_FIT, OVERHEAD_IN_TRIALS = 16, 8, 4
-# The swaps' budget grows by its least amount for each so much work in a fit, up to so many rows.
+# The swaps' budget is its base times 1 + work / WORK_TO_DOUBLE_SWAPS. Later rows add no work.
 WORK_TO_DOUBLE_SWAPS, MOST_ROWS_COUNTED = 1e6, 2**16
 
 
@@ -71,21 +71,25 @@ class Search(NamedTuple):
         """The dataset for Lloyd's loop, and its start."""
         sample = efforts.rows_to_search(rows, k, self.effort, self.random)
         if sizes is None:
-            sample_sizes, start = None, self._unlimited(sample, k)
+            sample_sizes, start = None, self._without_size_limits(sample, k)
         else:
-            start = self._limited(sample, k, sample_sizes := sizes.scaled(sample.n, sample.weights))
+            start = self._within_size_limits(
+                sample, k, sample_sizes := sizes.scaled(sample.n, sample.weights)
+            )
         if (sampled_share := sample.n / rows.n) < 1:
-            start = self._finished_on(sample, start, sample_sizes)
+            start = self._converged_on(sample, start, sample_sizes)
         del sample  # Its memory is needed.
-        dataset, start = self._mended(rows, start, sizes, most_updates)
+        dataset, start = self._corrected_on(rows, start, sizes, most_updates)
         if sampled_share < 1 and len(dataset.history) > 1 and self.effort.refining_share:
             dataset.sweep(start.centers)
             expected_rows = dataset.mass() / dataset.mass().sum() * rows.n * sampled_share
             if (is_rare := expected_rows < FEWEST_ROWS_TO_BE_SEEN).any():
-                start = start._replace(centers=self._around(rows, start.centers, is_rare))
+                start = start._replace(
+                    centers=self._rearranged_around(rows, start.centers, is_rare)
+                )
         return dataset, start
 
-    def _around(self, rows: Rows, centers: Array, is_rare: Array) -> Array:
+    def _rearranged_around(self, rows: Rows, centers: Array, is_rare: Array) -> Array:
         """Groups that the sample missed have taken centres, so arrange the others afresh."""
         k, count = len(centers), int(np.count_nonzero(~is_rare))
         sample = efforts.rows_to_search(rows, k, self.effort, self.random)
@@ -94,10 +98,12 @@ class Search(NamedTuple):
         if len(common := np.flatnonzero(~is_rare[labelled.labels()])) <= count or not count:
             return centers
         sample, centers = sample.subset(common), centers.copy()
-        centers[~is_rare] = self._finished_on(sample, self._unlimited(sample, count), None).centers
+        centers[~is_rare] = self._converged_on(
+            sample, self._without_size_limits(sample, count), None
+        ).centers
         return centers
 
-    def _unlimited(self, rows: ResidentRows, k: int) -> Start:
+    def _without_size_limits(self, rows: ResidentRows, k: int) -> Start:
         effort, random, report = self
         if k == 1:
             return Start(random_rows(rows, 1, random), is_optimal=True)
@@ -122,10 +128,12 @@ class Search(NamedTuple):
             return Start(candidates[0], moved_rows_singly=rows.n <= 2 * size)
         return Start(min((_polished(rows, each) for each in candidates), key=lambda p: p[0])[1])
 
-    def _limited(self, rows: ResidentRows, k: int, sizes: SizeLimits) -> Start:
+    def _within_size_limits(self, rows: ResidentRows, k: int, sizes: SizeLimits) -> Start:
         """Swaps on a sample, from the centres that would be best without the limits."""
         effort, random, report = self
-        dataset, (centers, *_) = self._mended(rows, self._unlimited(rows, k), None, 0)
+        dataset, (centers, *_) = self._corrected_on(
+            rows, self._without_size_limits(rows, k), None, 0
+        )
         if not sizes.are_uniform:  # The larger clusters take the larger limits.
             dataset.sweep(centers)
             ranks = np.argsort(np.argsort(sizes.least + sizes.most, kind="stable"))
@@ -146,16 +154,16 @@ class Search(NamedTuple):
         row_cost = inertia / (sample.n if sample.weights is None else sample.weights.sum())
         return Start(centers, k * row_cost * effort.settled**2)
 
-    def _finished_on(self, sample: Rows, start: Start, sizes: SizeLimits | None) -> Start:
+    def _converged_on(self, sample: Rows, start: Start, sizes: SizeLimits | None) -> Start:
         """Run Lloyd on the sample, so that all rows need only a few passes."""
-        dataset, start = self._mended(sample, start, sizes, TRIAL_RULES.max_iter)
+        dataset, start = self._corrected_on(sample, start, sizes, TRIAL_RULES.max_iter)
         rules = Rules(start.most_updates, relocate=True, small_shift=start.small_shift)
         centers = lloyd(dataset, start.centers, rules).centers
         row_costs = dataset.cluster_costs() / np.maximum(dataset.mass(), TINY)
         small_shift = len(centers) * float(np.median(row_costs)) * self.effort.settled**2
         return Start(centers, small_shift, self.effort.passes_after_sample)
 
-    def _mended(
+    def _corrected_on(
         self, rows: Rows, start: Start, sizes: SizeLimits | None, most_updates: int
     ) -> tuple[Dataset, Start]:
         """Mend what the search missed in these rows, and fix how many updates Lloyd may make."""

@@ -77,7 +77,8 @@ class DaskBackend(Backend):
     def assign(self, centers: Any, query: Query) -> tuple[Any, Any]:
         X = self.given
         d = X.shape[1] if X.ndim == 2 else 1
-        if not hasattr(X, "chunks") and np.ndim(centers) == 2:
+        dtypes = [] if hasattr(X, "chunks") else X.dtypes if X.ndim == 2 else [X.dtype]
+        if any(each.kind not in "biuf" for each in dtypes) and np.ndim(centers) == 2:
             d = np.shape(centers)[1]  # A frame's column may hold vectors, so each chunk is checked.
         query.check(len(centers := inputs.as_centers(centers, "centers", d)))
         label = self._assigner(centers, query)

@@ -34,7 +34,7 @@ class DaskDataset(Dataset):
         return totals, Sweep(method, computed / n, refereed / n)
 
     def _each(self, function: Any, *arguments: Any) -> list[Any]:
-        return self.workers.each(function, self.job, self.swept, *arguments)
+        return self.workers.each(function, self.job, self.swept_centers, *arguments)
 
     def labels(self) -> Array:
         return np.concatenate(self._each(Part.ask, "labels"))
@@ -67,7 +67,7 @@ class DaskDataset(Dataset):
         if not len(rows):
             return rows
         finalists = LocalRows(rows, None, Resources(), known=magnitudes_of(rows, 1)).dataset(
-            len(self.swept), 1
+            len(self.swept_centers), 1
         )
-        finalists.sweep(self.swept)
+        finalists.sweep(self.swept_centers)
         return finalists.farthest_rows(count)

@@ -35,7 +35,7 @@ class Job(NamedTuple):
 
 class Swept(NamedTuple):
     limbs: Array
-    record: Sweep  # With its shares times the rows.
+    record: Sweep  # Its shares are counts of rows here, so that parts can be added.
 
 
 class Part:
@@ -45,7 +45,7 @@ class Part:
         if weights is not None:
             weights = inputs.checked_weights(weights, X.shape[0], first_row)
         with limits.rows_counted_from(first_row):
-            self.rows = LocalRows.under(metric, X, weights, Resources(threads=1))
+            self.rows = LocalRows.for_metric(metric, X, weights, Resources(threads=1))
             self.X, self.weights = self.rows.X, self.rows.weights
             self.found = planner.magnitudes_in(self.X, 1)
         self.dataset: Dataset | None = None
@@ -69,12 +69,12 @@ class Part:
         )
 
     def _swept(self, job: Job, centers: Array) -> Dataset:
-        if self.dataset is None or len(self.dataset.swept) != len(centers):
+        if self.dataset is None or len(self.dataset.swept_centers) != len(centers):
             rows = replace(self.rows, resources=job.resources, known=job.data_range)
             if rows.weights is None and job.data_range.weights is not None:
                 rows.weights = np.ones(rows.n)
             self.dataset = rows.dataset(len(centers), job.sweeps)
-        elif np.array_equal(self.dataset.swept, centers):
+        elif np.array_equal(self.dataset.swept_centers, centers):
             return self.dataset
         self.dataset.sweep(np.require(centers, requirements=["C", "W", "A"]))
         return self.dataset

@@ -65,7 +65,7 @@ class DaskRows(Rows):
         return self._picked(ids, self.lengths, among_weighted=False)
 
     def _picked(self, places: Array, counts: Any, among_weighted: bool) -> LocalRows:
-        """`places` ascend."""
+        """Bring here the rows at ascending `places`, where the parts have `counts` rows each."""
         starts = np.cumsum([0, *counts])
         shares = np.split(places, np.searchsorted(places, starts[1:-1]))
         wanted = [

@@ -8,7 +8,7 @@ from typing import Any
 
 import distributed
 
-BRANCHES = 8  # Of the tree in which answers are merged. Its root is here.
+BRANCHES = 8  # Of the tree in which answers are merged. Its root is the client.
 MOST_WORKERS_CALLED_DIRECTLY = BRANCHES
 
 

@@ -89,7 +89,7 @@ class GpuBackend(Backend):
             labels[start : start + step] = found
             if squares is not None and measure:
                 distances[start : start + step] = squares.sqrt_()
-        return self._like_given(zeros.label(labels)), self._like_given(zeros.settle(distances))
+        return self._like_given(zeros.label(labels)), self._like_given(zeros.overwrite(distances))
 
     def wrap(self, centers: Array, labels: Any, sizes: Array) -> tuple[Any, Any, Any]:
         return self._like_given(centers), self._like_given(labels), self._like_given(sizes)

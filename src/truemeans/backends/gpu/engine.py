@@ -124,7 +124,7 @@ class GpuEngine(GpuLabeller):
         self.on_host: dict[str, Array] = {}
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
-        self.swept, self.on_host, record = centers, {}, self.label(centers)
+        self.swept_centers, self.on_host, record = centers, {}, self.label(centers)
         return self.sums.follow(self.found), record
 
     def labels(self) -> Array:
@@ -135,7 +135,7 @@ class GpuEngine(GpuLabeller):
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
         """For the last sweep's centres, all are fetched at once: many blocks will ask in turn."""
         rows, span = self.rows, slice(start, start + len(labels))
-        if centers is not self.swept or not np.array_equal(labels, self.labels()[span]):
+        if centers is not self.swept_centers or not np.array_equal(labels, self.labels()[span]):
             return (
                 rows.part(span)
                 .squares(None, rows.upload(centers), rows.upload(labels))

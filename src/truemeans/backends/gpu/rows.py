@@ -35,13 +35,13 @@ class GpuDataset(ResidentDataset):
         return self._total(self.on_card.rows.squares_from(mean))
 
     def costly(self, count: int, seed: int, mean: Array) -> Candidates:
-        self.scatter_about = mean  # So that it is not measured block by block.
+        self.scatter_about = mean  # Skips a slow pass: the card measures the scatter in `summary`.
         return super().costly(count, seed, mean)
 
     def _summary_about(self, mean: Array) -> Summary:
         """The labels stay on the card."""
         labels = self.on_card.found
-        sizes = torch.bincount(labels, minlength=len(self.swept)).cpu().numpy()
+        sizes = torch.bincount(labels, minlength=len(self.swept_centers)).cpu().numpy()
         return Summary(labels, sizes, self._total(self.on_card.squares()), self.scatter(mean))
 
 

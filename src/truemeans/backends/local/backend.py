@@ -50,7 +50,7 @@ class LocalBackend(Backend):
     def rows(self) -> LocalRows:
         X = self.matrix()
         weights = inputs.as_weights(self.given_weights, X.shape[0])
-        rows = LocalRows.under(self.metric, X, weights, self.resources)
+        rows = LocalRows.for_metric(self.metric, X, weights, self.resources)
         if rows.is_cosine:
             cosine.check_some_weight(rows.weights)
         return rows
@@ -92,7 +92,7 @@ class LocalBackend(Backend):
                 found = planner.several_nearest(rows, centers, top, resources, measure)
         if found.largest < limits.SMALLEST_SCALE:
             limits.check_scale(max(found.largest, limits.largest_magnitude(centers)))
-        return zeros.label(found.labels), zeros.settle(found.squares)
+        return zeros.label(found.labels), zeros.overwrite(found.squares)
 
     def labels_and_inertia(self, centers: Array) -> tuple[Array, float]:
         labels, squares = self.nearest(self.matrix(), centers, Query(measure=True))
@@ -104,12 +104,12 @@ class LocalBackend(Backend):
 
     def own_distances(self, centers: Array, labels: Array) -> Array:
         """To the centres that the rows are labelled with, which under size limits may be far."""
-        rows = LocalRows.under(self.metric, self.matrix(), None, self.resources)
-        squares = rows.zero_rows.settle(rows.own_squares(centers, labels))
+        rows = LocalRows.for_metric(self.metric, self.matrix(), None, self.resources)
+        squares = rows.zero_rows.overwrite(rows.own_squares(centers, labels))
         return np.sqrt(squares, out=squares)
 
     def distance_table(self, centers: Array, dtype: type) -> Array:
-        rows = LocalRows.under(self.metric, self.matrix(), None, self.resources)
+        rows = LocalRows.for_metric(self.metric, self.matrix(), None, self.resources)
         centers = self.known_centers(centers, "centers", rows.d)
         table = planner.distance_table(rows.X, centers, dtype, self.resources)
-        return rows.zero_rows.settle(table, 1)
+        return rows.zero_rows.overwrite(table, 1)

@@ -39,7 +39,8 @@ MOST_ROWS_LABELLED_BY_BOXES = 2**22  # A single pass has no budget for a larger 
 MOST_ROWS_TO_SORT = 2**32 - 2**16  # Row numbers are kept in 32 bits.
 FEWEST_ROWS_TO_FILTER = 64
 MOST_WORK_UNFILTERED = 2**20  # Cells times centres times sweeps.
-FEW_SWEEPS = 2  # So few may not repay the packing, whose costs are in centres scored by rule 1.
+FEW_SWEEPS = 2  # So few may not repay packing the rows for the screen.
+# Costs, in units of applying rule 1 to one cell and one centre.
 CENTERS_FOR_A_READ, PACKING_FOR_A_CELL, PACKING_FOR_A_ROW = 2, 10, 300
 
 FEWEST_CENTERS_FOR_BOUNDS = 24

@@ -32,7 +32,7 @@ class LocalRows(ResidentRows):
     weights: Array | None
     resources: Resources
     is_cosine: bool = False
-    known: "Magnitudes | DataRange | None" = None  # Set once the values have been checked.
+    known: "Magnitudes | DataRange | None" = None  # The values' range, once they are checked.
     zero_rows: ZeroRows = NO_ZERO_ROWS
     batch_labellers: "dict[int, ScreenLabeller | SparseLabeller | None]" = field(
         init=False, default_factory=dict
@@ -43,7 +43,9 @@ class LocalRows(ResidentRows):
         self.thread_count = self.resources.threads or 1
 
     @classmethod
-    def under(cls, metric: str, X: Stored, weights: Array | None, resources: Resources) -> Self:
+    def for_metric(
+        cls, metric: str, X: Stored, weights: Array | None, resources: Resources
+    ) -> Self:
         if metric == "euclidean":
             return cls(X, weights, resources)
         unit, zeros = cosine.unit_rows(X, resources)

@@ -1,7 +1,7 @@
 """Ranks a row's candidates for its m nearest centres, from bounds on their distances.
 
-Sorted by their lower bounds, the candidates fall into *runs* whose intervals overlap. Each centre of
-a run is strictly nearer than all of the later runs, so rule 1 is needed only within a run.
+Sorted by their lower bounds, the candidates fall into *runs* whose intervals overlap. Each centre
+of a run is strictly nearer than all of the later runs, so rule 1 is needed only within a run.
 """
 
 from typing import NamedTuple
@@ -62,7 +62,7 @@ def list_doubts(found: Candidates, count: int, top: int, wants_all: bool) -> int
 
 @inline
 def sort_doubts(found: Candidates, doubts: int, top: int) -> None:
-    """Order the places that were asked for by `reach`, and then by centre, as far as `top` needs."""
+    """Order the doubtful places by `reach`, and then by centre, as far as `top` needs."""
     for i in range(1, doubts):
         center, distance, j = found.ranked[found.asked[i]], found.reach[found.asked[i]], min(i, top)
         while j:

@@ -6,9 +6,9 @@ and one priced below its smallest. By duality, the labels are optimal as soon as
 its quota. Each surplus row is passed to a cluster in want along the cheapest chain of transfers,
 and prices rise so that those three things stay true (successive shortest paths).
 
-Under limits on weight, a row counts for its weight and is priced by the unit. Rows are not split, so
-a chain ends early at a cluster that can keep what it is given, and quotas are met only to within the
-heaviest row.
+Under limits on weight, a row counts for its weight and is priced by the unit. Rows are not split,
+so a chain ends early at a cluster that can keep what it is given, and quotas are met only to within
+the heaviest row.
 """
 
 from typing import NamedTuple
@@ -84,7 +84,7 @@ def _cheapest_chain(
     source: int,
     want: float,
 ) -> tuple[int, int]:
-    """Find the nearest node with a surplus below `want`, and raise prices. Gives it, and the work."""
+    """Give the nearest node with a surplus below `want`, and the work done. Prices are raised."""
     prices, least, sink = assignment.prices, transfers.least, len(assignment.centers)
     for node in range(len(prices)):
         paths.open[node], paths.entry[node] = np.inf, prices[node]
