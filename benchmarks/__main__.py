@@ -87,6 +87,7 @@ JOBS = {
     "interfaces": lambda options: interfaces.report(options.names),
     "cosine": lambda options: features.report_cosine(options.names),
     "batch": lambda _: features.report_batch(),
+    "nearest": lambda options: features.report_nearest(options.names),
     "sizes": lambda options: features.report_sizes(options.data),
     "commands": lambda _: command_line.report(),
     "tables": lambda _: labelled_tables.report(),

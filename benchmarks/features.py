@@ -1,4 +1,4 @@
-"""Cosine, batches and size limits."""
+"""Cosine, batches, several nearest centres and size limits."""
 
 import time
 from functools import partial
@@ -9,6 +9,7 @@ from benchmarks.measure import best_time, in_new_process, sum_of_squares
 from benchmarks.workloads import WORKLOADS
 
 SLICES, CODES, ITERATIONS = 48, 256, 25
+TOPS = (2, 8, 32)
 
 
 def report_cosine(names):
@@ -50,6 +51,33 @@ def report_batch():
     for name, train in (("truemeans", _our_codebooks), ("faiss", _faiss_codebooks)):
         seconds, sse = in_new_process(_time_codebooks, train)
         print(f"{name:10}{seconds:8.3f} s   SSE {sse:.6g}", flush=True)
+
+
+def _our_nearest(X, centers, top):
+    from truemeans import assign
+
+    return assign(X, centers, top=top)
+
+
+def _faiss_nearest(X, centers, top):
+    import faiss
+
+    return faiss.knn(X, centers, top)
+
+
+def _time_nearest(search, name):
+    X, centers = (np.ascontiguousarray(each, np.float32) for each in WORKLOADS[name].load())
+    return [best_time(partial(search, X, centers, top), 1)[0] for top in TOPS]
+
+
+def report_nearest(names):
+    for name in names or ["pq", "fashion", "sift", "glosses", "embeddings"]:
+        ours, theirs = (
+            in_new_process(_time_nearest, each, name) for each in (_our_nearest, _faiss_nearest)
+        )
+        each = zip(TOPS, ours, theirs, strict=True)
+        cells = (f"   top={top}: {own:6.3f} s{peer / own:6.2f}x" for top, own, peer in each)
+        print(f"{name:10}{''.join(cells)}", flush=True)
 
 
 def _report_limited(label, fit, seeds):

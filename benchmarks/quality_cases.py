@@ -23,13 +23,13 @@ PAIRS = [
 PAIRS_FOR_A_KIND = 3
 
 
-def _around(random, labels, d, spread):
+def _rearranged_around(random, labels, d, spread):
     """A random centre for each label, as one row for each entry of `labels`."""
     return (spread * random.normal(size=(labels.max() + 1, d)))[labels]
 
 
 def _in_groups(random, labels, d, spread):
-    return _around(random, labels, d, spread) + random.normal(size=(len(labels), d))
+    return _rearranged_around(random, labels, d, spread) + random.normal(size=(len(labels), d))
 
 
 def far_groups(random, n, d, k):
@@ -53,7 +53,7 @@ def unequal_sizes(random, n, d, k):
 def unequal_spreads(random, n, d, k):
     labels = random.integers(k, size=n)
     spreads = random.lognormal(0, 1, k)[labels, None]
-    return _around(random, labels, d, 5) + spreads * random.normal(size=(n, d))
+    return _rearranged_around(random, labels, d, 5) + spreads * random.normal(size=(n, d))
 
 
 def heavy_tails(random, n, d, k):
@@ -99,7 +99,9 @@ def mixed_units(random, n, d, k):
 
 def nested(random, n, d, k):
     labels = random.integers(2 * k, size=n)
-    coarse = _around(random, labels // 16, d, 30) + _around(random, labels // 4, d, 6)
+    coarse = _rearranged_around(random, labels // 16, d, 30) + _rearranged_around(
+        random, labels // 4, d, 6
+    )
     return coarse + _in_groups(random, labels, d, 2)
 
 
@@ -130,7 +132,7 @@ def blobs_in_noise(random, n, d, k):
 
 def elongated(random, n, d, k):
     labels = random.integers(k // 3, size=n)
-    lengthwise = _around(random, labels, d, 3) * random.laplace(size=(n, 1))
+    lengthwise = _rearranged_around(random, labels, d, 3) * random.laplace(size=(n, 1))
     return _in_groups(random, labels, d, 5) + lengthwise
 
 

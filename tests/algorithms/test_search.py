@@ -260,3 +260,13 @@ def test_a_small_wide_sparse_matrix_is_not_made_dense():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 100 * 15_000
+
+
+def test_the_search_of_many_narrow_rows_keeps_near_its_memory_budget():
+    X = np.random.default_rng(0).random((1_000_000, 2), np.float32)
+    kmeans(X[:5000], 200)  # Loading the kernels would count.
+    tracemalloc.start()
+    kmeans(X, 200, max_iter=2, memory="10MB", threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 45 * len(X)

@@ -82,3 +82,13 @@ def test_each_problem_equals_the_oracle(slices):
     batch = kmeans_batch(slices, init=slices[:, :5], threads=3)
     for result, X in zip(batch, slices, strict=True):
         assert_same(result, reference.lloyd(X, X[:5]))
+
+
+def test_a_fault_in_the_last_problem_is_found_before_any_fit(monkeypatch):
+    monkeypatch.setattr("truemeans.api.batch.fit", None)
+    Xs, weights = np.random.default_rng(0).random((3, 20, 2)), np.ones((3, 20))
+    with pytest.raises(ValueError, match=r"^tol"):
+        kmeans_batch(Xs, 2, tol=-1)
+    weights[2, 5] = -1
+    with pytest.raises(ValueError, match=r"^problem 2: the weight of row 5"):
+        kmeans_batch(Xs, 2, weights=weights)

@@ -145,3 +145,8 @@ def test_a_fit_to_a_frame_remembers_its_columns(tmp_path):
         np.testing.assert_array_equal(load(tmp_path / "model").predict(same), result.labels)
     with pytest.raises(ValueError, match="X has no column 'a'"):
         result.predict(frame.add_prefix("other "))
+
+
+def test_a_model_that_was_built_by_hand_applies_its_shift_and_scale():
+    model = Model(centers=np.eye(2), shift=np.array([100, 0]), scale=np.array([10, 1]))
+    assert model.predict([[110, 0], [100, 1]]).tolist() == [0, 1]

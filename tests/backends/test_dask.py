@@ -145,7 +145,7 @@ def test_faults_are_named_and_leave_nothing(client, tmp_path):
         kmeans(FORMS["uneven"](rows), 3)
     with pytest.raises(ValueError, match="min_size does not work on a Dask cluster"):
         kmeans(FORMS["uneven"](X), 3, min_size=5)
-    with pytest.raises(ValueError, match="labels_file does not take Dask"):
+    with pytest.raises(ValueError, match="labels_file does not work with Dask"):
         kmeans(FORMS["uneven"](X), 3, labels_file=tmp_path / "labels.npy")
     wait_until(lambda: not held(client))
 

@@ -207,7 +207,7 @@ def test_choose_k(run):
         ("fit absent.csv -k 2", "absent.csv: No such file"),
         ("fit . -k 2", "must hold .npy files or Parquet files"),
         ("fit penguins.csv -k 400", "only 342 rows"),
-        ("fit penguins.csv -k 3 --max-size 100", "must be at least 114"),
+        ("fit penguins.csv -k 3 --max-size 100", "must average at least 114"),
         ("fit penguins.csv -k 3 -o ./penguins.csv", "would replace the input"),
         ("fit penguins.csv -k 3 --model link", "would replace the input"),
         ("fit penguins.csv -k 3 -o a --model a", "both name a"),

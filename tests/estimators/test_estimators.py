@@ -227,3 +227,9 @@ def test_float32_distances_are_good_to_a_millionth_at_any_width(compiled, d):
     table = KMeans.from_centers(X[:5]).transform(X)
     assert table.dtype == np.float32
     np.testing.assert_allclose(table, np.sqrt(reference.distances(X, X[:5])), rtol=1e-6)
+
+
+def test_centres_that_are_a_view_of_x_do_not_let_it_be_written_to():
+    X = np.array([[-0.0, 1], [5, 5], [-0.0, 1], [5, 5]])
+    MiniBatchKMeans(2, init=lambda X, k, random_state: X[:k], random_state=0).fit(X)
+    assert np.signbit(X[0, 0])
