@@ -47,7 +47,7 @@ def test_groups_that_the_sample_missed_get_centres(effort, form, monkeypatch):
 
     monkeypatch.setattr("truemeans.algorithms.search.effort.rows_to_search", without_the_groups)
     assert_each_has_a_cluster(kmeans(form(X), 12, effort=effort), members)
-    assert samples
+    assert len(samples) == {"fast": 1, "balanced": 2}[effort]  # The second is around the groups.
 
 
 def test_one_heavy_row_counts_as_a_group():

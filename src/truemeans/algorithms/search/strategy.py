@@ -70,14 +70,15 @@ class Search(NamedTuple):
     ) -> tuple[Dataset, Start]:
         """The dataset for Lloyd's loop, and its start."""
         sample = efforts.rows_to_search(rows, k, self.effort, self.random)
-        if sizes is None:
-            sample_sizes, start = None, self._without_size_limits(sample, k)
+        sampled_share = sample.n / rows.n
+        if sizes is not None:
+            sample_sizes = sizes.scaled(sample.n, sample.weights)
+            start = self._within_size_limits(sample, k, sample_sizes)
+            start = self._converged_on(sample, start, sample_sizes) if sampled_share < 1 else start
+        elif sampled_share < 1:
+            start = self._from_sample(sample, k)
         else:
-            start = self._within_size_limits(
-                sample, k, sample_sizes := sizes.scaled(sample.n, sample.weights)
-            )
-        if (sampled_share := sample.n / rows.n) < 1:
-            start = self._converged_on(sample, start, sample_sizes)
+            start = self._without_size_limits(sample, k)
         del sample  # Its memory is needed.
         dataset, start = self._corrected_on(rows, start, sizes, most_updates)
         if sampled_share < 1 and len(dataset.history) > 1 and self.effort.refining_share:
@@ -89,18 +90,31 @@ class Search(NamedTuple):
                 )
         return dataset, start
 
+    def _from_sample(self, sample: ResidentRows, k: int) -> Start:
+        """A far row in a sample stands for many that may not exist, so it must not take a centre.
+
+        The exchanges on all the rows then give centres to the small groups that deserve them.
+        """
+        start = self._converged_on(sample, self._without_size_limits(sample, k), None)
+        if not self.effort.refining_share:
+            return start
+        labels = _labels_by(sample, start.centers)
+        common = np.flatnonzero(np.bincount(labels)[labels] >= FEWEST_ROWS_TO_BE_SEEN)
+        is_weightless = sample.weights is not None and not sample.weights[common].any()
+        if not k < len(common) < sample.n or is_weightless:
+            return start
+        sample = sample.subset(common)
+        return self._converged_on(sample, self._without_size_limits(sample, k), None)
+
     def _rearranged_around(self, rows: Rows, centers: Array, is_rare: Array) -> Array:
         """Groups that the sample missed have taken centres, so arrange the others afresh."""
         k, count = len(centers), int(np.count_nonzero(~is_rare))
         sample = efforts.rows_to_search(rows, k, self.effort, self.random)
-        labelled = sample.dataset(k, 1)
-        labelled.sweep(centers)
-        if len(common := np.flatnonzero(~is_rare[labelled.labels()])) <= count or not count:
+        common = np.flatnonzero(~is_rare[_labels_by(sample, centers)])
+        if len(common) <= count or not count:
             return centers
-        sample, centers = sample.subset(common), centers.copy()
-        centers[~is_rare] = self._converged_on(
-            sample, self._without_size_limits(sample, count), None
-        ).centers
+        centers = centers.copy()
+        centers[~is_rare] = self._from_sample(sample.subset(common), count).centers
         return centers
 
     def _without_size_limits(self, rows: ResidentRows, k: int) -> Start:
@@ -200,6 +214,12 @@ class Search(NamedTuple):
         seeds = random.integers(2**63, size=budget.chains)
         found = best_by_swaps(points, weights, k, budget, seeds, rows.resources.threads or 1)
         return [filled_to(centers, k) for centers in found]
+
+
+def _labels_by(sample: ResidentRows, centers: Array) -> Array:
+    dataset = sample.dataset(len(centers), 1)
+    dataset.sweep(centers)
+    return dataset.labels()
 
 
 def _moved_singly(rows: Rows, dataset: Dataset, centers: Array, passes: int) -> Array:
