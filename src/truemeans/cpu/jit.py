@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +24,10 @@ from numba.extending import register_jitable
 
 from truemeans import cpu
 
+if config.DISABLE_JIT:
+    raise RuntimeError("truemeans's kernels cannot run uncompiled: unset NUMBA_DISABLE_JIT")
 cpu.kernels_are_loaded = True
+DIGEST_BYTES = hashlib.sha256().digest_size
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -78,7 +82,8 @@ def frequent(function: Function) -> Function:
     """A kernel that runs in every sweep, however small.
 
     Finding the types of named tuples takes Numba longer than such a sweep, so that is done once.
-    Only the dtype of the first argument's `cells` may vary, which bounds checking verifies.
+    Only the dtype of the first argument's `cells` may vary, or else whether the last argument is
+    None. Bounds checking verifies that.
     """
     dispatcher: Any = kernel(function)
     entries: dict[Any, Any] = {}
@@ -87,7 +92,7 @@ def frequent(function: Function) -> Function:
         return dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments)))
 
     def call(*arguments: Any) -> Any:
-        key = arguments[0].cells.dtype if hasattr(arguments[0], "cells") else None
+        key = arguments[0].cells.dtype if hasattr(arguments[0], "cells") else arguments[-1] is None
         if (entry := entries.get(key)) is None:
             entry = entries[key] = entry_for(arguments)
         if is_checking and entry != entry_for(arguments):
@@ -130,10 +135,15 @@ class _FilePerKey(caching.IndexDataCacheFile):  # type: ignore[misc]
         return f"{self._index_name[:-4]}.{hashlib.sha256(key.encode()).hexdigest()[:24]}.nbc"
 
     def save(self, key: str, data: Any) -> None:
-        self._save_data(self._file_name(key), data)
+        content = self._dump(data)
+        with self._open_for_write(self._data_path(self._file_name(key))) as file:
+            file.write(hashlib.sha256(content).digest() + content)
 
     def load(self, key: str) -> Any:
-        return self._load_data(self._file_name(key))
+        """None for a damaged file, so that the kernel is compiled again."""
+        stored = Path(self._data_path(self._file_name(key))).read_bytes()
+        digest, content = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
+        return pickle.loads(content) if hashlib.sha256(content).digest() == digest else None
 
 
 class _KernelCache(caching.FunctionCache):  # type: ignore[misc]

@@ -72,6 +72,15 @@ class Margins(NamedTuple):
 
 
 @inline
+def scores_from(
+    dots: Vector, row_factors: Vector, centers: PackedCenters, chosen: Vector
+) -> Vector:
+    """`row_factors` are -2 times the rows' steps."""
+    products = cast(dots, np.float32) * splat_each(centers.terms, chosen, 2, 0, TILE)
+    return multiply_add(products, row_factors, splat_each(centers.terms, chosen, 2, 1, TILE))
+
+
+@inline
 def score_tile(
     tiles: Packed, slot: int, centers: PackedCenters, shortlist: Array, count: int, scores: Array
 ) -> Vector:
@@ -95,8 +104,7 @@ def score_tile(
                 ahead += stride
             row_words = load(tiles.words, (slot * pairs + pair) * TILE, TILE)
             dots = dot_pairs(row_words, splat_each(centers.words, chosen, pairs, pair, TILE), dots)
-        products = cast(dots, np.float32) * splat_each(centers.terms, chosen, 2, 0, TILE)
-        found = multiply_add(products, row_factors, splat_each(centers.terms, chosen, 2, 1, TILE))
+        found = scores_from(dots, row_factors, centers, chosen)
         store(scores, place * TILE, found)
         lowest = bank_min(lowest, found)
     return lowest

@@ -10,6 +10,13 @@ from truemeans.cpu.dense import CELLS_IN_CACHE, DenseReader
 from truemeans.cpu.engine import Nearest
 from truemeans.cpu.magnitudes import scan
 from truemeans.cpu.screen.bounds import NO_BOUNDS
+from truemeans.cpu.screen.coarse import (
+    Coarse,
+    coarse_centers,
+    coarse_space,
+    may_pay,
+    pack_both_ways,
+)
 from truemeans.cpu.screen.packing import (
     Packed,
     PackedCenters,
@@ -35,6 +42,7 @@ class Workspace(NamedTuple):
     tile: Packed
     screen: ScreenSpace
     referee: RefereeSpace
+    coarse: Coarse | None
 
 
 class ScreenLabeller:
@@ -53,6 +61,7 @@ class ScreenLabeller:
         self.distinct = DistinctCenters(k)
         words = np.empty((k, (d + 1) // 2), np.int32)
         self.packed_centers = PackedCenters(words, np.empty((k, 2), np.float32))
+        self.coarse_centers = coarse_centers(k, d) if may_pay(n, d, k) else None
         self.workspaces: dict[int, Workspace] = {}
         self.passing_tiles: dict[int, Packed] = {}
 
@@ -64,20 +73,31 @@ class ScreenLabeller:
                 allocate_tiles(1, d),
                 screen_space(self.k),
                 referee_space(most_listed, d),
+                self.coarse_centers and coarse_space(self.coarse_centers),
             )
             self.workspaces[worker] = space
         return self.workspaces[worker]
 
     def set_centers(self, centers: Array) -> None:
-        def prepare(worker: int, *span: int) -> float:
-            space, packed = self.workspace(worker), self.packed_centers
-            return pack_centers(centers, span, self.frame, space.packing, space.tile, packed)
+        def prepare(worker: int, *span: int) -> tuple[float, float]:
+            space = self.workspace(worker)
+            given = (centers, span, self.frame, space.packing, space.tile, self.packed_centers)
+            return (
+                pack_both_ways(*given, space.coarse)
+                if space.coarse
+                else (pack_centers(*given), 0.0)
+            )
 
         errors = threads.run(
             prepare, len(centers), costs.PACK.of(*centers.shape), self.dense.thread_count, TILE
         )
-        self.centers, self.center_error = centers, max(errors)
+        self.center_error, self.coarse_error = map(max, zip(*errors, strict=True))
+        self.centers = centers
         self.shortlist = self.distinct.of(centers)
+
+    def coarse_for(self, worker: int) -> Coarse | None:
+        coarse = self.workspace(worker).coarse
+        return coarse and coarse._replace(error=self.coarse_error)
 
     def cost(self, share: float = 1.0) -> float:
         """Of a pass that scores this share of the centres."""
@@ -121,6 +141,7 @@ class ScreenLabeller:
                     space.screen,
                     space.referee.undecided,
                     self.found,
+                    self.coarse_for(worker),
                 )
                 scored += newly_scored
                 if listed:

@@ -13,6 +13,7 @@ import numpy as np
 from truemeans.core.types import Array, Dense, Span
 from truemeans.cpu.jit import frequent, inline, kernel
 from truemeans.cpu.simd import (
+    Vector,
     cast,
     dot_pairs,
     lane_max,
@@ -129,13 +130,24 @@ def _round_tile(space: Array, packed: Packed, slot: int) -> None:
         word = (reinterpret(low, np.int32) & 0xFFFF) | (reinterpret(high, np.int32) << 16)
         whole_norm = dot_pairs(word, word, whole_norm)
         store(packed.words, (slot * pairs + pair) * TILE, word)
+    store_terms(packed, slot, step, whole_norm, rounding_error(step, lost))
+
+
+@inline
+def rounding_error(step: Vector, lost: Vector) -> Vector:
+    """How far points were moved, where `lost` sums the squares of what was rounded off."""
+    # |point - packed| <= step * (|lost| + 4 * 2**-24 * 46,000): four roundings came before the one
+    # to whole numbers. Summing 2**20 squares in float32 understates |lost| by under 4%.
+    return step * (sqrt(lost) * 1.04 + 0.02)
+
+
+@inline
+def store_terms(packed: Packed, slot: int, step: Vector, whole_norm: Vector, error: Vector) -> None:
     wide_step = cast(step, np.float64)
     store(packed.terms, slot * TERMS + STEP, step)
     squared_norm = cast(whole_norm, np.float64) * wide_step * wide_step
     store(packed.terms, slot * TERMS + SQUARED_NORM, squared_norm)
-    # |point - packed| <= step * (|lost| + 4 * 2**-24 * 46,000): four roundings came before the one
-    # to whole numbers. Summing 2**20 squares in float32 understates |lost| by under 4%.
-    store(packed.terms, slot * TERMS + ERROR, step * (sqrt(lost) * 1.04 + 0.02))
+    store(packed.terms, slot * TERMS + ERROR, error)
 
 
 @kernel
@@ -154,20 +166,34 @@ def pack(
         _round_tile(space, packed, tile - first_tile)
 
 
+@inline
+def keep_centers(tile: Packed, span: Span, packed: PackedCenters) -> float:
+    """Copy a tile's points to a span of centres. Gives the largest error, relative to the norm."""
+    for i in range(span[1] - span[0]):
+        packed.terms[span[0] + i, 0] = tile.terms[0, STEP + i]
+        packed.terms[span[0] + i, 1] = tile.terms[0, SQUARED_NORM + i]
+        for word in range(tile.words.shape[1]):
+            packed.words[span[0] + i, word] = tile.words[0, word, i]
+    norm = sqrt(load(tile.terms, SQUARED_NORM, TILE))
+    return lane_max(load(tile.terms, ERROR, TILE) / (norm + TINY_NORM))  # type: ignore[no-any-return]
+
+
+@inline
+def pack_center_tile(
+    centers: Array, span: Span, frame: Frame, space: Array, tile: Packed, packed: PackedCenters
+) -> float:
+    _frame_tile(matrix_view(centers), packed.words[0, :0], span[0] // TILE, frame, space)
+    _round_tile(space, tile, 0)
+    return keep_centers(tile, span, packed)
+
+
 @frequent
 def pack_centers(
     centers: Array, span: Span, frame: Frame, space: Array, tile: Packed, packed: PackedCenters
 ) -> float:
     """Pack a span of centres by way of one tile. Gives the largest error, relative to the norm."""
-    relative = splat(np.float32(0), TILE)
+    error = 0.0
     for first in range(span[0], span[1], TILE):
-        _frame_tile(matrix_view(centers), packed.words[0, :0], first // TILE, frame, space)
-        _round_tile(space, tile, 0)
-        norm = sqrt(load(tile.terms, SQUARED_NORM, TILE))
-        relative = maximum(relative, load(tile.terms, ERROR, TILE) / (norm + TINY_NORM))
-        for i in range(min(TILE, span[1] - first)):
-            packed.terms[first + i, 0] = tile.terms[0, STEP + i]
-            packed.terms[first + i, 1] = tile.terms[0, SQUARED_NORM + i]
-            for pair in range(tile.words.shape[1]):
-                packed.words[first + i, pair] = tile.words[0, pair, i]
-    return lane_max(relative)  # type: ignore[no-any-return]
+        own = (first, min(first + TILE, span[1]))
+        error = max(error, pack_center_tile(centers, own, frame, space, tile, packed))
+    return error

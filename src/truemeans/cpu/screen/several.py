@@ -17,6 +17,7 @@ from truemeans.cpu.exact.distances import pair_distances
 from truemeans.cpu.exact.ranking import Candidates, candidates_for, list_doubts, sort_doubts
 from truemeans.cpu.jit import inline, kernel
 from truemeans.cpu.magnitudes import scan
+from truemeans.cpu.screen.coarse import Coarse, keep_in_reach, score_coarsely, tiles_to_skip
 from truemeans.cpu.screen.estimates import (
     Margins,
     highest_rival_score,
@@ -49,7 +50,7 @@ class Lists(NamedTuple):
     """One thread's working space for a tile."""
 
     least: Array  # (m, TILE): the lowest of the groups' scores, ascending.
-    centers: Array  # (TILE, k + TILE): each row's candidates,
+    places: Array  # (TILE, k + TILE): each row's candidates, by their places,
     counts: Array  # and their number.
 
 
@@ -83,31 +84,39 @@ def _rank(
     found: Candidates,
     labels: Array,
     squares: Array,
+    coarse: Coarse | None,
 ) -> None:
-    k, top = len(centers), labels.shape[1]
+    k, top, resting = len(centers), labels.shape[1], 0
     for place in range(k + TILE):
         space.shortlist[place] = min(place, k - 1)
     for start in range(span[0], span[1], TILE):
-        slot = start // TILE - first_tile
-        score_tile(tiles, slot, packed, space.shortlist, k, space.scores)
+        slot, finalists, kept = start // TILE - first_tile, space.shortlist, k
+        resting -= 1
+        if coarse is not None:  # noqa: SIM102 (Numba drops this branch only if it stands alone.)
+            if resting < 0:
+                rough = score_coarsely(tiles, slot, coarse, finalists, k)[1]
+                upper = upper_bound(_mth_score(coarse.scores, k, lists.least), rough)
+                kept = keep_in_reach(coarse, finalists, k, highest_rival_score(upper, rough))
+                finalists, resting = coarse.survivors, tiles_to_skip(k, kept)
+        score_tile(tiles, slot, packed, finalists, kept, space.scores)
         margins = margins_of(tiles, slot, center_error)
-        upper = upper_bound(_mth_score(space.scores, k, lists.least), margins)
+        upper = upper_bound(_mth_score(space.scores, kept, lists.least), margins)
         threshold = highest_rival_score(upper, margins)
         lists.counts[:] = 0
-        for center in range(k):
-            in_reach = bits(load(space.scores, center * TILE, TILE) <= threshold)
+        for place in range(kept):
+            in_reach = bits(load(space.scores, place * TILE, TILE) <= threshold)
             while in_reach:
                 i = lowest_bit(in_reach)
-                lists.centers[i, lists.counts[i]] = center
+                lists.places[i, lists.counts[i]] = place
                 lists.counts[i] += 1
                 in_reach &= in_reach - 1
         for i in range(min(TILE, span[1] - start)):
             norm, absolute = lane(margins.squared_norm, i), lane(margins.absolute, i)
             own = Margins(splat(norm, TILE), splat(absolute, TILE), margins.relative)
             for at in range(0, lists.counts[i], TILE):
-                chosen = load(lists.centers[i], at, TILE)
+                chosen = load(lists.places[i], at, TILE)
                 scores = gather(space.scores, chosen, TILE, i)
-                store(found.centers, at, chosen)
+                store(found.centers, at, gather(finalists, chosen, 1, 0))
                 store(found.lows, at, lower_bound(scores, own))
                 store(found.highs, at, upper_bound(scores, own))
             doubts = list_doubts(found, lists.counts[i], top, squares.size > 0)
@@ -143,7 +152,8 @@ def rank_dense(X: Dense, centers: Array, labels: Array, squares: Array, thread_c
             for tiles, first_tile, span in screen.packed_spans(worker, start, stop):
                 given = (screen.packed_centers, screen.center_error, centers)
                 spaces = (screen.workspace(worker).screen, *space_of(worker))
-                _rank(dense.rows, tiles, first_tile, span, *given, *spaces, labels, squares)
+                coarse = screen.coarse_for(worker)
+                _rank(dense.rows, tiles, first_tile, span, *given, *spaces, labels, squares, coarse)
         return largest
 
     cost = screen.cost() + costs.RANK.of(n, dense.rows.d, top)

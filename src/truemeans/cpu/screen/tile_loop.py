@@ -13,6 +13,13 @@ from truemeans.cpu.screen.bounds import (
     list_survivors,
     measure_gaps,
 )
+from truemeans.cpu.screen.coarse import (
+    FEWEST_CENTERS,
+    Coarse,
+    keep_in_reach,
+    score_coarsely,
+    tiles_to_skip,
+)
 from truemeans.cpu.screen.estimates import highest_rival_score, margins_of, score_tile, upper_bound
 from truemeans.cpu.screen.packing import Packed, PackedCenters
 from truemeans.cpu.screen.referee import CENTER_OF, LANES_OF, TILE_OF
@@ -35,12 +42,12 @@ def screen_space(k: int) -> ScreenSpace:
 
 
 @inline
-def _decide(space: ScreenSpace, count: int, threshold: Vector) -> tuple[Vector, int]:
+def _decide(scores: Array, shortlist: Array, count: int, threshold: Vector) -> tuple[Vector, int]:
     """The last centre in reach of each row, and the bits of the rows that have several."""
     labels = rivals = splat(np.int32(0), TILE)
     for place in range(count):
-        in_reach = load(space.scores, place * TILE, TILE) <= threshold
-        labels = where(in_reach, splat(space.shortlist[place], TILE), labels)
+        in_reach = load(scores, place * TILE, TILE) <= threshold
+        labels = where(in_reach, splat(shortlist[place], TILE), labels)
         rivals = where(in_reach, rivals + 1, rivals)
     return labels, bits(rivals > 1)
 
@@ -57,6 +64,7 @@ def screen(
     space: ScreenSpace,
     undecided: Array,
     labels: Array,
+    coarse: Coarse | None,
 ) -> tuple[int, int, int]:
     """Label a span of positions, but list the `undecided` rows, and stop if that list fills.
 
@@ -67,7 +75,7 @@ def screen(
     for place in range(count + GAPS_AT_ONCE):
         shortlist[place] = contenders[min(place, count - 1)]
     first, end = span[0] // TILE, (span[1] + TILE - 1) // TILE
-    entries = scored = 0
+    entries = scored = resting = 0
     while first < end and entries + band * len(contenders) < undecided.shape[1]:
         last = min(end, first + band)
         if not bounds.fresh:
@@ -79,23 +87,30 @@ def screen(
                 first = last
                 continue
         for tile in range(first, last):
-            lowest = score_tile(tiles, tile - first_tile, centers, shortlist, count, space.scores)
-            margins = margins_of(tiles, tile - first_tile, center_error)
+            slot, finalists, kept = tile - first_tile, shortlist, count
+            margins = margins_of(tiles, slot, center_error)
+            all_scores, all_margins = space.scores, margins  # Of the whole shortlist.
+            resting -= 1
+            if coarse is not None:  # noqa: SIM102 (Numba drops this branch only if it stands alone.)
+                if resting < 0 and count >= FEWEST_CENTERS:
+                    lowest, all_margins = score_coarsely(tiles, slot, coarse, shortlist, count)
+                    threshold = highest_rival_score(upper_bound(lowest, all_margins), all_margins)
+                    kept = keep_in_reach(coarse, shortlist, count, threshold)
+                    finalists, all_scores = coarse.survivors, coarse.scores
+                    resting = tiles_to_skip(count, kept)
+            lowest = score_tile(tiles, slot, centers, finalists, kept, space.scores)
             upper = upper_bound(lowest, margins)
             threshold = highest_rival_score(upper, margins)
-            found, unsure = _decide(space, count, threshold)
+            found, unsure = _decide(space.scores, finalists, kept, threshold)
             store(labels, tile * TILE, found)
-            for place in range(count if unsure else 0):
+            for place in range(kept if unsure else 0):
                 lanes = bits(load(space.scores, place * TILE, TILE) <= threshold) & unsure
                 if lanes:
-                    undecided[TILE_OF, entries], undecided[LANES_OF, entries] = (
-                        tile,
-                        lanes,
-                    )
-                    undecided[CENTER_OF, entries] = shortlist[place]
+                    undecided[TILE_OF, entries], undecided[LANES_OF, entries] = tile, lanes
+                    undecided[CENTER_OF, entries] = finalists[place]
                     entries += 1
             if bounds.band:
-                measure_gaps(bounds, tile, upper, margins, space.scores, count, space.gaps)
+                measure_gaps(bounds, tile, upper, all_margins, all_scores, count, space.gaps)
         if bounds.band:
             keep_gaps(bounds, first, shortlist, count, space.gaps)
         scored += count * (last - first)

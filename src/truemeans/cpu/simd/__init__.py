@@ -8,6 +8,7 @@ repeated to match. Nothing is fused or reordered unless its name says so.
 
 from truemeans.cpu.simd.arithmetic import (
     cast,
+    dot_byte_pairs,
     dot_pairs,
     fused_multiply_add,
     maximum,
@@ -58,6 +59,7 @@ __all__ = [
     "bits",
     "cast",
     "count_bits",
+    "dot_byte_pairs",
     "dot_pairs",
     "first_least",
     "fused_multiply_add",

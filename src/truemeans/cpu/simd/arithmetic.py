@@ -184,3 +184,25 @@ def _dot_pairs_portable(code: Emitter, kind: VectorType, left: Any, right: Any, 
         wide = [code.builder.sext(vector, total.type) for vector in picked]
         total = code.builder.add(total, code.builder.mul(*wide))
     return total
+
+
+@operation
+def dot_byte_pairs(unsigned: Any, signed: Any, total: Any) -> Definition:
+    """To each int16 half of 16 int32 lanes, add two products of bytes. This needs AVX2.
+
+    The two products' sum must fit int16. The total wraps around.
+    """
+    return _lane_by_lane(_dot_byte_pairs, unsigned, signed, total)
+
+
+def _dot_byte_pairs(code: Emitter, kind: VectorType, unsigned: Any, signed: Any, total: Any) -> Any:
+    build, lanes, parts = code.builder, 8, []
+    halves, quarters = ir.VectorType(I16, 2 * lanes), ir.VectorType(ir.IntType(8), 4 * lanes)
+    for start in range(0, kind.lanes, lanes):
+        a, b, sums = (
+            code.shuffle(v, v, range(start, start + lanes)) for v in (unsigned, signed, total)
+        )
+        a, b = build.bitcast(a, quarters), build.bitcast(b, quarters)
+        products = code.call("llvm.x86.avx2.pmadd.ub.sw", halves, a, b)
+        parts.append(build.bitcast(build.add(build.bitcast(sums, halves), products), sums.type))
+    return code.shuffle(parts[0], parts[-1], range(kind.lanes))
