@@ -200,3 +200,12 @@ def test_it_equals_the_oracle(client):
     weights = np.arange(len(X)) % 3
     result = kmeans(FORMS["uneven"](X), init=X[:30], max_iter=6, weights=weights)
     assert_same(result, reference.lloyd(X, X[:30], max_iter=6, weights=weights))
+
+
+def test_a_frame_with_a_column_named_chunks(client):
+    frame = pd.DataFrame(blobs(np.random.default_rng(0), 300, 2), columns=["chunks", "b"])
+    start, lazy = frame.to_numpy()[:3], dask.dataframe.from_pandas(frame, 3)
+    labels = kmeans(lazy, init=start).labels.compute()
+    assert np.array_equal(labels, kmeans(frame, init=start).labels)
+    with pytest.raises(ValueError, match="centers"):
+        assign(lazy, np.zeros((2, 3)))

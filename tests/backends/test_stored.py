@@ -226,3 +226,20 @@ def test_a_fit_through_scratch_files_equals_the_oracle(small_scale, tmp_path, d)
     result = kmeans(npy(X, tmp_path / "X"), init=X[:30], max_iter=7, memory="100kB", threads=3)
     assert paging.is_mapped(result.labels)
     assert_same(result, reference.lloyd(X, X[:30], max_iter=7))
+
+
+@pytest.mark.parametrize(
+    ("mark", "name"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/0", "Hudi"),
+    ],
+)
+def test_a_table_whose_files_keep_deleted_rows_is_refused(tmp_path, mark, name):
+    for path in ("table/data/0.parquet", f"table/{mark}"):
+        (tmp_path / path).parent.mkdir(parents=True)
+        pl.DataFrame({"x": [1.0, 2.0]}).write_parquet(tmp_path / path)
+    for folder in ("", "table", "table/data"):
+        with pytest.raises(ValueError, match=f"is an? {name}"):
+            kmeans(tmp_path / folder, 2)

@@ -4,6 +4,7 @@ import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import helpers
 import numpy as np
@@ -162,3 +163,46 @@ def test_free_memory_honours_a_container(monkeypatch, tmp_path):
     assert machine.free_memory() == 500
     (tmp_path / "memory.max").write_text("max\n")
     assert machine.free_memory() > 10**6
+
+
+def test_free_memory_honours_a_job_and_its_swap(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("psutil.swap_memory", lambda: SimpleNamespace(free=10**9))
+    (tmp_path / "own").write_text("0::/slurm/job/step\n")
+    (tmp_path / "slurm/job/step").mkdir(parents=True)
+    files = {"max": 1000, "current": 700, "stat": "anon 700", "swap.max": 50, "swap.current": 10}
+    for name, content in files.items():
+        (tmp_path / f"slurm/job/memory.{name}").write_text(f"{content}\n")
+    assert (machine.free_memory(), machine.free_memory(with_swap=True)) == (300, 340)
+
+
+def test_a_damaged_kernel_is_compiled_again(installed, tmp_path):
+    assert run_python(LABEL_TWO_ROWS, "f4", **installed) == COMPILES
+    for path in tmp_path.rglob("*.nbc"):
+        path.write_bytes(path.read_bytes()[:-100])
+    assert run_python(LABEL_TWO_ROWS, "f4", **installed) == COMPILES
+    assert run_python(LABEL_TWO_ROWS, "f4", **installed) == "[0 1]\n"
+
+
+@pytest.mark.skipif(
+    (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="sets x86's flags"
+)
+@pytest.mark.parametrize("flags", [0x8040, 0x6000], ids=["flush to zero", "round to zero"])
+def test_the_callers_floating_point_flags_change_nothing_and_are_kept(flags):
+    script = """
+        import ctypes, sys, numpy as np, truemeans
+        X = (np.random.default_rng(0).normal(size=(50_000, 8)) * 3e-5).astype(np.float16)
+        start = X[:30].astype(float)
+        def fit(threads):
+            result = truemeans.kmeans(X, init=start, max_iter=5, threads=threads)
+            return result.centers.tobytes(), truemeans.assign(X, start, threads=threads).tobytes()
+        expected, library, state = fit(1), ctypes.CDLL(None), (ctypes.c_uint32 * 8)()
+        library.fegetenv(state)
+        state[7] |= int(sys.argv[1])
+        library.fesetenv(state)
+        print(fit(1) == fit(2) == expected)
+        library.fegetenv(state)
+        print(state[7] & 0xE040)
+    """
+    assert run_python(script, flags) == f"True\n{flags}\n"

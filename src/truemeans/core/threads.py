@@ -1,12 +1,14 @@
-"""Runs serial, GIL-free work on a pool of our own threads."""
+"""Runs serial, GIL-free work on a pool of our own threads, in standard arithmetic."""
 
+import contextlib
 import contextvars
 import functools
 import os
 import queue
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from truemeans.core.types import Span
@@ -17,6 +19,40 @@ T = TypeVar("T")
 WORTH_A_THREAD = 60_000
 SHORTEST_TASK = 80_000
 LONGEST_TASK = 10_000_000  # Between tasks, the caller's thread sees Ctrl-C.
+
+# Not written into the test below, where Python would work out the answers once, when compiling.
+_SMALLEST, _ONE, _UNDER_HALF_A_STEP = 5e-324, 1.0, 2.0**-55
+BYTES_FOR_AN_ENVIRONMENT = 128  # More than any C library's fenv_t.
+
+
+def has_standard_arithmetic() -> bool:
+    return _SMALLEST * _ONE > 0 and _ONE + _UNDER_HALF_A_STEP == _ONE - _UNDER_HALF_A_STEP
+
+
+@contextlib.contextmanager
+def standard_arithmetic() -> Iterator[None]:
+    """Hold this thread to rounding to nearest and to tiny numbers, which our sums and bounds need.
+
+    PyTorch, and anything built with -ffast-math, can tell the processor to flush those to zero.
+    """
+    if has_standard_arithmetic():
+        yield
+        return
+    import ctypes
+
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    library.fegetenv(callers := ctypes.create_string_buffer(BYTES_FOR_AN_ENVIRONMENT))
+    # C's FE_DFL_ENV is a macro, which each system spells in its own way.
+    if sys.platform == "darwin":
+        library.fesetenv(ctypes.byref(ctypes.c_char.in_dll(library, "_FE_DFL_ENV")))
+    elif sys.platform == "win32":
+        library._fpreset()
+    else:
+        library.fesetenv(ctypes.c_void_p(-1))
+    try:
+        yield
+    finally:
+        library.fesetenv(callers)
 
 
 class _Job:
@@ -54,8 +90,9 @@ class _Pool:
         self.jobs.put(job)
 
     def _serve(self) -> None:
-        while True:
-            self.jobs.get().run()
+        with standard_arithmetic():  # A thread starts with the settings of the one that made it.
+            while True:
+                self.jobs.get().run()
 
 
 _pool = functools.cache(_Pool)
@@ -100,6 +137,9 @@ def run(
     Ranges start at multiples of `step` and hold no more than `max(step, most)` items. No two calls
     with the same `worker`, a number below `threads`, overlap in time.
     """
+    if not has_standard_arithmetic():  # Such as a Dask worker's thread.
+        with standard_arithmetic():
+            return run(work, count, cost, threads, step, most)
     if count <= most and cost < (LONGEST_TASK if threads == 1 else 2 * WORTH_A_THREAD):
         return [work(0, 0, count)]
     shares = _shares(count, cost, min(worth(threads, cost), -(-count // step)), step, most)

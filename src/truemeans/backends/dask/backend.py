@@ -11,7 +11,7 @@ from truemeans.backends.local.backend import LocalBackend
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
 from truemeans.io import inputs
-from truemeans.io.formats.dask_chunks import client_for
+from truemeans.io.formats.dask_chunks import client_for, is_dask_array
 
 if TYPE_CHECKING:
     from truemeans.backends.dask.chunks import HeldChunks
@@ -77,7 +77,7 @@ class DaskBackend(Backend):
     def assign(self, centers: Any, query: Query) -> tuple[Any, Any]:
         X = self.given
         d = X.shape[1] if X.ndim == 2 else 1
-        dtypes = [] if hasattr(X, "chunks") else X.dtypes if X.ndim == 2 else [X.dtype]
+        dtypes = [] if is_dask_array(X) else X.dtypes if X.ndim == 2 else [X.dtype]
         if any(each.kind not in "biuf" for each in dtypes) and np.ndim(centers) == 2:
             d = np.shape(centers)[1]  # A frame's column may hold vectors, so each chunk is checked.
         query.check(len(centers := inputs.as_centers(centers, "centers", d)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from truemeans.backends.dask import lazy, workers
 from truemeans.io import inputs
-from truemeans.io.formats.dask_chunks import is_dask, row_chunks, whole_rows
+from truemeans.io.formats.dask_chunks import is_dask, is_dask_array, row_chunks, whole_rows
 
 
 def _shape_of(chunk: Any) -> tuple[int, int]:
@@ -47,7 +47,7 @@ class HeldChunks:
 
     def _persisted(self, collection: Any) -> list[Any]:
         """Futures of our own for its chunks, in order."""
-        if not hasattr(collection, "chunks"):
+        if not is_dask_array(collection):
             # Persisting a frame may fuse its partitions, and the labels must line up with them.
             return self.hold(self.client.compute(row_chunks(collection)))
         futures = distributed.futures_of(self.client.persist(collection))
@@ -81,7 +81,7 @@ class HeldChunks:
             weights = inputs.checked_weights(self.weights, self.n)
             return np.split(weights, np.cumsum(self.lengths)[:-1])
         weights = self.weights
-        if not hasattr(weights, "chunks"):
+        if not is_dask_array(weights):
             weights = lazy.for_each_chunk(weights, _as_column, np.float64)
         weights = weights[:, 0] if weights.shape[1:] == (1,) else weights
         weights = weights.copy().compute_chunk_sizes() if np.isnan(weights.size) else weights

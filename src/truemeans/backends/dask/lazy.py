@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from truemeans.core.types import Array
-from truemeans.io.formats.dask_chunks import row_chunks
+from truemeans.io.formats.dask_chunks import is_dask_array, row_chunks
 
 
 def known_lengths(X: Any) -> tuple[Any, ...]:
     """Of the chunks, with NaN for those that Dask does not know."""
-    return tuple(X.chunks[0]) if hasattr(X, "chunks") else (math.nan,) * len(row_chunks(X))
+    return tuple(X.chunks[0]) if is_dask_array(X) else (math.nan,) * len(row_chunks(X))
 
 
 def for_each_chunk(

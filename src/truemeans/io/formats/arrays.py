@@ -15,6 +15,11 @@ from truemeans.io.formats.dask_chunks import computed_chunks, is_dask
 
 BYTES_IN_A_BLOCK = 2**25
 SUFFIXES = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet", ".parq": "parquet"}
+VERSIONED_TABLES = {
+    "_delta_log": ("a Delta Lake", "polars.read_delta"),
+    "metadata/*.metadata.json": ("an Iceberg", "polars.scan_iceberg"),
+    ".hoodie": ("a Hudi", "Hudi's own reader"),
+}
 
 
 class SomeColumns(NamedTuple):
@@ -63,7 +68,10 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
             raise ValueError(f"{path} is neither a .npy nor a Parquet file")
         return "parquet" if start.startswith(b"PAR1") else "npy", [path]
     files = []
+    for above in path.resolve().parents:
+        _refuse_versioned_table(above)
     for folder, folders, names in os.walk(path, followlinks=True):
+        _refuse_versioned_table(Path(folder))
         folders[:] = [name for name in folders if not name.startswith((".", "_"))]
         shown = (Path(folder, name) for name in names if not name.startswith((".", "_")))
         files += [file for file in shown if file.suffix.lower() in SUFFIXES]
@@ -76,6 +84,16 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
     return kinds.pop(), sorted(
         files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file))
     )
+
+
+def _refuse_versioned_table(folder: Path) -> None:
+    """Such a table keeps deleted and replaced rows in its files, and only its log says which."""
+    for mark, (kind, reader) in VERSIONED_TABLES.items():
+        if any(folder.glob(mark)):
+            raise ValueError(
+                f"{folder} is {kind} table, whose files may hold deleted rows: load it with"
+                f" {reader}, and pass the frame"
+            )
 
 
 def mapped_npy(file: Path | BinaryIO) -> Array:

@@ -14,6 +14,10 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") and hasattr(X, "to_delayed")
 
 
+def is_dask_array(X: Any) -> bool:
+    return is_dask(X) and hasattr(type(X), "chunks")  # A frame may have a column of that name.
+
+
 def client_for(X: Any) -> Any:
     """The client that would compute X, if it is a Dask collection and there is one."""
     if "distributed" not in sys.modules or not is_dask(X):

@@ -12,7 +12,10 @@ DLPACK_CUDA = (2, 13)  # Plain and managed memory.
 def is_on_gpu(X: Any) -> bool:
     if type(X) is np.ndarray or not hasattr(X, "__dlpack_device__"):
         return False
-    return X.is_cuda if hasattr(X, "is_cuda") else X.__dlpack_device__()[0] in DLPACK_CUDA
+    try:
+        return X.is_cuda if hasattr(X, "is_cuda") else X.__dlpack_device__()[0] in DLPACK_CUDA
+    except BufferError:  # It is spread over several devices, from which NumPy can gather it.
+        return False
 
 
 def as_tensor(X: Any) -> Any:
