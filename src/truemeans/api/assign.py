@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from truemeans.backends.base import Query
+from truemeans.backends.base import LABELS_ONLY, Query
 from truemeans.core.types import Array
 from truemeans.fit import options
 from truemeans.io import inputs
@@ -75,10 +75,13 @@ def assign(
     if columns is not None or type(centers) is not np.ndarray:
         X, names = inputs.selected(X, columns)
         centers = inputs.in_order(centers, names, "centers")
-    query = Query(return_distances, top if top is None else options.whole_number(top, "top", 1))
+    query = LABELS_ONLY
+    if return_distances or top is not None:
+        query = Query(return_distances, top if top is None else options.whole_number(top, "top", 1))
     with options.opened(X, None, metric, threads, memory, device) as backend:
-        check_apart(labels_file, "labels_file", X)
-        backend.check_options(labels_file=labels_file)
+        if labels_file is not None:
+            check_apart(labels_file, "labels_file", X)
+            backend.check_options(labels_file=labels_file)
         labels, distances = backend.assign(centers, query)
         labels = labels if labels_file is None else write_labels(labels_file, labels)
     return (labels, distances) if return_distances else labels

@@ -173,10 +173,8 @@ def test_the_command_line(tmp_path, capsys):
     command = f"fit {tmp_path}/X.npy -k 4 --init random --device cuda --json -o {tmp_path}/out.csv"
     with warnings.catch_warnings(action="ignore"):
         assert main(command.split()) == 0
-    assert (
-        json.loads(capsys.readouterr().out)["centers"]
-        == kmeans(X, 4, init="random").centers.tolist()
-    )
+    numbered_by_size = json.loads(capsys.readouterr().out)["centers"]
+    assert sorted(numbered_by_size) == sorted(kmeans(X, 4, init="random").centers.tolist())
 
 
 @pytest.mark.parametrize(

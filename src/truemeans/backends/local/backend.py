@@ -92,6 +92,8 @@ class LocalBackend(Backend):
                 found = planner.several_nearest(rows, centers, top, resources, measure)
         if found.largest < limits.SMALLEST_SCALE:
             limits.check_scale(max(found.largest, limits.largest_magnitude(centers)))
+        if zeros is NO_ZERO_ROWS:
+            return found.labels, found.squares
         return zeros.label(found.labels), zeros.overwrite(found.squares)
 
     def labels_and_inertia(self, centers: Array) -> tuple[Array, float]:

@@ -88,17 +88,19 @@ def screen(
                 continue
         for tile in range(first, last):
             slot, finalists, kept = tile - first_tile, shortlist, count
-            margins = margins_of(tiles, slot, center_error)
-            all_scores, all_margins = space.scores, margins  # Of the whole shortlist.
+            # Gaps are measured from the scores of the whole shortlist.
+            all_scores, scored_tiles, scored_slot, error = space.scores, tiles, slot, center_error
             resting -= 1
             if coarse is not None:  # noqa: SIM102 (Numba drops this branch only if it stands alone.)
                 if resting < 0 and count >= FEWEST_CENTERS:
-                    lowest, all_margins = score_coarsely(tiles, slot, coarse, shortlist, count)
-                    threshold = highest_rival_score(upper_bound(lowest, all_margins), all_margins)
+                    lowest, margins = score_coarsely(tiles, slot, coarse, shortlist, count)
+                    threshold = highest_rival_score(upper_bound(lowest, margins), margins)
                     kept = keep_in_reach(coarse, shortlist, count, threshold)
                     finalists, all_scores = coarse.survivors, coarse.scores
+                    scored_tiles, scored_slot, error = coarse.tile, 0, coarse.error
                     resting = tiles_to_skip(count, kept)
             lowest = score_tile(tiles, slot, centers, finalists, kept, space.scores)
+            margins = margins_of(tiles, slot, center_error)
             upper = upper_bound(lowest, margins)
             threshold = highest_rival_score(upper, margins)
             found, unsure = _decide(space.scores, finalists, kept, threshold)
@@ -110,7 +112,8 @@ def screen(
                     undecided[CENTER_OF, entries] = finalists[place]
                     entries += 1
             if bounds.band:
-                measure_gaps(bounds, tile, upper, all_margins, all_scores, count, space.gaps)
+                margins = margins_of(scored_tiles, scored_slot, error)
+                measure_gaps(bounds, tile, upper, margins, all_scores, count, space.gaps)
         if bounds.band:
             keep_gaps(bounds, first, shortlist, count, space.gaps)
         scored += count * (last - first)
