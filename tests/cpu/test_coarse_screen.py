@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import reference
 from helpers import KINDS, blobs, check
 
 from truemeans import assign, kmeans
@@ -61,6 +62,14 @@ def test_a_fit_equals_the_oracle(kind, spaces, compiled):
     X = KINDS[kind](np.random.default_rng(0), 600, 33)
     check(X, X[:120], max_iter=6)
     assert spaces
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_several_nearest_equal_the_oracle(kind, spaces, compiled):
+    X = KINDS[kind](np.random.default_rng(0), 600, 33)
+    expected = np.argsort(reference.distances(X, X[:300]), kind="stable")[:, :3]
+    np.testing.assert_array_equal(assign(X, X[:300], top=3), expected)
+    assert any((space.survivors >= 0).any() for space in spaces)
 
 
 def test_it_rules_out_most_centres_and_changes_no_bit(spaces, monkeypatch):

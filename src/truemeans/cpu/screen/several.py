@@ -28,7 +28,7 @@ from truemeans.cpu.screen.estimates import (
 )
 from truemeans.cpu.screen.labeller import ScreenLabeller
 from truemeans.cpu.screen.packing import Packed, PackedCenters
-from truemeans.cpu.screen.tile_loop import ScreenSpace
+from truemeans.cpu.screen.tile_loop import ScreenSpace, shortlist_all
 from truemeans.cpu.simd import (
     Vector,
     bits,
@@ -87,8 +87,7 @@ def _rank(
     coarse: Coarse | None,
 ) -> None:
     k, top, resting = len(centers), labels.shape[1], 0
-    for place in range(k + TILE):
-        space.shortlist[place] = min(place, k - 1)
+    shortlist_all(space, k)
     for start in range(span[0], span[1], TILE):
         slot, finalists, kept = start // TILE - first_tile, space.shortlist, k
         resting -= 1

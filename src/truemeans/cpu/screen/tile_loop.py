@@ -42,6 +42,13 @@ def screen_space(k: int) -> ScreenSpace:
 
 
 @inline
+def shortlist_all(space: ScreenSpace, k: int) -> None:
+    """Padded with copies of the last centre, as `score_tile` needs."""
+    for place in range(k + TILE):
+        space.shortlist[place] = min(place, k - 1)
+
+
+@inline
 def _decide(scores: Array, shortlist: Array, count: int, threshold: Vector) -> tuple[Vector, int]:
     """The last centre in reach of each row, and the bits of the rows that have several."""
     labels = rivals = splat(np.int32(0), TILE)

@@ -16,7 +16,7 @@ from truemeans.cpu.jit import kernel
 from truemeans.cpu.screen.estimates import SPARE, highest_rival_score, margins_of, score_tile
 from truemeans.cpu.screen.labeller import ScreenLabeller
 from truemeans.cpu.screen.packing import Packed, PackedCenters
-from truemeans.cpu.screen.tile_loop import ScreenSpace
+from truemeans.cpu.screen.tile_loop import ScreenSpace, shortlist_all
 from truemeans.cpu.shortlists import append_set_bits
 from truemeans.cpu.simd import (
     bits,
@@ -53,8 +53,7 @@ def _mark(
 ) -> None:
     """For each candidate and tile, the bits of the rows that it may be nearer to than `costs`."""
     count = len(marks)
-    for place in range(count + TILE):
-        space.shortlist[place] = min(place, count - 1)
+    shortlist_all(space, count)
     for tile in range(span[0] // TILE, (span[1] + TILE - 1) // TILE):
         score_tile(tiles, tile - first_tile, candidates, space.shortlist, count, space.scores)
         squared = cast(load(costs, tile * TILE, TILE) * scale * scale, np.float32)

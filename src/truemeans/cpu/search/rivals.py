@@ -14,7 +14,7 @@ from truemeans.cpu.jit import kernel
 from truemeans.cpu.screen.estimates import score_tile
 from truemeans.cpu.screen.labeller import ScreenLabeller
 from truemeans.cpu.screen.packing import SQUARED_NORM, TERMS, Packed, PackedCenters
-from truemeans.cpu.screen.tile_loop import ScreenSpace
+from truemeans.cpu.screen.tile_loop import ScreenSpace, shortlist_all
 from truemeans.cpu.simd import load, maximum, minimum, splat, store, where
 from truemeans.cpu.views import TILE, round_up
 
@@ -40,8 +40,7 @@ def _find(
     found: Rivals,
 ) -> None:
     k = len(mass)
-    for place in range(k + TILE):
-        space.shortlist[place] = min(place, k - 1)
+    shortlist_all(space, k)
     for at in range(span[0], span[1], TILE):
         slot = at // TILE - first_tile
         score_tile(tiles, slot, centers, space.shortlist, k, space.scores)
