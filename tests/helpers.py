@@ -12,7 +12,8 @@ import reference
 
 import truemeans
 from truemeans.backends.local import planner
-from truemeans.core import costs, threads
+from truemeans.core import costs, resources
+from truemeans.cpu import team
 
 # Filters, threads and bounds then serve inputs that would be too small for them.
 EAGER_PLANNING = [
@@ -24,8 +25,9 @@ EAGER_PLANNING = [
     (planner, "PACKING_FOR_A_ROW", 0),
     (planner, "BYTES_PER_THREAD", 0),
     (costs, "LABEL_BY_BOXES", costs.Cost()),
-    (threads, "WORTH_A_THREAD", 100),
-    (threads, "SHORTEST_TASK", 100),
+    (costs, "WORTH_A_THREAD", 100),
+    (resources, "LEAST_WORK_FOR_THREADS", 100),
+    (team, "SHORTEST_SPAN", 100),
 ]
 
 

@@ -13,9 +13,9 @@ from truemeans.api.kmeans import as_result, warn_if_unfilled
 from truemeans.api.result import Result
 from truemeans.backends.base import Backend
 from truemeans.backends.open import backend_for
-from truemeans.core import threads as pool
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
+from truemeans.cpu import team
 from truemeans.fit import options
 from truemeans.fit.progress import Monitor
 from truemeans.fit.run import Clustering, fit
@@ -152,7 +152,7 @@ def kmeans_batch(
 
     with Monitor(progress, None) as monitor:
         try:
-            pool.run(solve, count, count * pool.LONGEST_TASK, workers, most=1)
+            team.map_spans(solve, count, count * team.LONGEST_SPAN, workers, most=1)
         finally:
             cancelled.set()
     for found in results.values():

@@ -9,10 +9,10 @@ import numpy as np
 from truemeans.backends import cosine
 from truemeans.backends.dataset import Dataset
 from truemeans.backends.sampling import spread_out
-from truemeans.core import limits, machine, threads
-from truemeans.core.blocks import dense_rows
+from truemeans.core import arithmetic, limits, machine
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array, SizeLimits, Sliceable
+from truemeans.cpu.blocks import dense_rows
 from truemeans.cpu.engine import Batch, CostTracker
 from truemeans.io import inputs
 
@@ -123,8 +123,8 @@ class Backend(abc.ABC):
         self._held: contextlib.ExitStack | None = None
 
     def __enter__(self) -> Self:
-        if not threads.has_standard_arithmetic():
-            self.hold(threads.standard_arithmetic())
+        if not arithmetic.has_standard_arithmetic():
+            self.hold(arithmetic.standard_arithmetic())
         return self
 
     def __exit__(self, *error: Any) -> None:

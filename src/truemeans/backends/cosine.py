@@ -9,9 +9,9 @@ import numpy as np
 
 from truemeans.backends.local import planner
 from truemeans.core import paging, scratch
-from truemeans.core.blocks import over_blocks
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array, CsrMatrix, Matrix, Sliceable, Stored, UnitMatrix
+from truemeans.cpu.blocks import over_blocks
 
 T = TypeVar("T", bound=Any)
 

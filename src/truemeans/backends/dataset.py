@@ -12,7 +12,7 @@ from truemeans.backends import cosine
 from truemeans.backends.sampling import Candidates, Draw, drawn
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array, Sweep
-from truemeans.cpu.engine import Totals
+from truemeans.cpu.engine import Totals, Watch
 
 Stop: TypeAlias = Literal["unchanged", "tol", "max_iter", "callback"]
 
@@ -62,8 +62,13 @@ class Dataset(abc.ABC):
     def advance(self, rules: Rules, most_updates: int) -> tuple[int, Stop | None]:
         """Make at least one of Lloyd's updates. Gives their number, and any reason to stop."""
         due = time.monotonic() + SECONDS_AT_ONCE
-        for updates in range(1, most_updates + 1):
-            self.sweep(before := self.centers)
+        updates = 0
+        while updates < most_updates:
+            self.sweep(self.centers)
+            if not self.is_cosine and most_updates - updates > 1:
+                watch = Watch(self._least_safe_shift(rules), rules.relocate)
+                updates += self._run_on(most_updates - updates - 1, watch)
+            before, updates = self.centers, updates + 1
             after, moved = self._updated(rules.relocate)
             if not moved:
                 np.copyto(before, after)  # The last sweep still holds, but -0.0 may now be 0.0.
@@ -74,6 +79,15 @@ class Dataset(abc.ABC):
             if time.monotonic() > due:
                 break
         return updates, None
+
+    def _run_on(self, most: int, watch: Watch) -> int:
+        """Perhaps make some updates that need no decision, each with its sweep, and count them."""
+        return 0
+
+    def _least_safe_shift(self, rules: Rules) -> float:
+        """One that rule 5 surely lets pass."""
+        limit = rules.tol * self.variance_range()[1] if rules.tol else rules.small_shift
+        return (limit + UNDERFLOW) * (1 + 4 * DISTANCE_ERROR) if rules.tol or limit else 0.0
 
     def means(self) -> Array:
         """Even under cosine, the plain means. An empty cluster has its centre."""

@@ -13,9 +13,10 @@ from truemeans.backends.base import ResidentRows
 from truemeans.backends.cosine import ZeroRows
 from truemeans.backends.dataset import DISTANCE_ERROR, NO_CENTERS, SQUARES, WEIGHT, Dataset, Summary
 from truemeans.backends.sampling import Candidates, PrioritySampler
-from truemeans.core.blocks import CELLS_IN_A_BLOCK, dense_rows, over_blocks
 from truemeans.core.types import Array, Sweep
-from truemeans.cpu.engine import Engine, Totals
+from truemeans.cpu.blocks import CELLS_IN_A_BLOCK, dense_rows, over_blocks
+from truemeans.cpu.engine import Engine, Totals, Watch
+from truemeans.cpu.layout import lane_totals
 from truemeans.cpu.plain import PlainLabeller
 from truemeans.io import inputs
 
@@ -39,6 +40,15 @@ class ResidentDataset(Dataset):
     def _sweep(self, centers: Array) -> tuple[Totals, Sweep]:
         self.engine, self.inertia = self.engine_for(self.history), None
         return self.engine.sweep(centers)
+
+    def _run_on(self, most: int, watch: Watch) -> int:
+        if not hasattr(self.engine, "run_on"):
+            return 0
+        centers, records = self.engine.run_on(most, watch)
+        if records:
+            self.centers = self.swept_centers = centers
+            self.history, self.inertia = self.history + records, None
+        return len(records)
 
     def prices(self) -> Array | None:
         return self.prices_of()
@@ -64,18 +74,35 @@ class ResidentDataset(Dataset):
     def _measure(self, labels: Array, mean: Array, sampler: PrioritySampler | None = None) -> float:
         """Give the inertia. The same read finds the scatter, and feeds the sampler."""
         has_scatter = np.array_equal(mean, self.scatter_about)
-
-        def measure(start: int, stop: int) -> tuple[float, float]:
-            costs = self._costs(self.swept_centers, labels[start:stop], start)
-            if sampler is not None:
-                sampler.enter(costs, start)
-            return float(costs.sum()), 0.0 if has_scatter else self._scatter(mean, start, stop)
-
-        costs = over_blocks(measure, self.X, self.thread_count)
-        self.inertia, scatter = map(math.fsum, zip(*costs, strict=True))
+        labellings = [(self.swept_centers, labels)] + ([] if has_scatter else [(mean, None)])
+        self.inertia, *scatter = self._total_costs(labellings, sampler)
         if not has_scatter:
-            self.scatter_about, self.known_scatter = mean, scatter
+            self.scatter_about, self.known_scatter = mean, scatter[0]
         return self.inertia
+
+    def _total_costs(
+        self, labellings: list[tuple[Array, Array | None]], sampler: PrioritySampler | None = None
+    ) -> list[float]:
+        """Of each pair of centres and labels. With no labels, all rows have the first centre."""
+
+        def of_block(start: int, stop: int) -> list[Array]:
+            found = [
+                self._costs(
+                    centers,
+                    np.zeros(stop - start, np.int32) if labels is None else labels[start:stop],
+                    start,
+                )
+                for centers, labels in labellings
+            ]
+            if sampler is not None:
+                sampler.enter(found[0], start)
+            return list(map(lane_totals, found))
+
+        if sampler is None and hasattr(self.engine, "block_costs"):
+            totals = self.engine.block_costs(self.weights, *labellings)
+        else:
+            totals = np.array(over_blocks(of_block, self.X, self.thread_count)).swapaxes(0, 1)
+        return [math.fsum(each.ravel().tolist()) for each in totals]
 
     def _costs(self, centers: Array, labels: Array, start: int) -> Array:
         distances = self.engine.distances(centers, labels, start)
@@ -83,13 +110,9 @@ class ResidentDataset(Dataset):
             distances *= self.weights[start : start + len(labels)]
         return distances
 
-    def _scatter(self, mean: Array, start: int, stop: int) -> float:
-        return float(self._costs(mean, np.zeros(stop - start, np.int32), start).sum())
-
     def scatter(self, mean: Array) -> float:
         if not np.array_equal(mean, self.scatter_about):
-            parts = over_blocks(lambda *span: self._scatter(mean, *span), self.X, self.thread_count)
-            self.scatter_about, self.known_scatter = mean, math.fsum(parts)
+            self.scatter_about, self.known_scatter = mean, self._total_costs([(mean, None)])[0]
         return self.known_scatter
 
     def residuals(self, mean: Array, columns: Array) -> Array:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core.blocks import MOST_ROWS_IN_A_BLOCK
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import MOST_ROWS_IN_A_BLOCK
 
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 FEW_NUMBERS, MANY_NUMBERS = 2**15 - 19, 2**18 - 5  # Primes, so that no pattern of rows keeps step.

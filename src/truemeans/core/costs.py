@@ -17,6 +17,8 @@ class Cost(NamedTuple):
         return call + n * (row + cell * d + k * (pair + product * d))
 
 
+WORTH_A_THREAD = 15_000  # The least work that repays handing it to another thread.
+
 # NumPy and Python's integers, before the kernels are loaded.
 LOADING_KERNELS = Cost(call=300e6)
 PLAIN_LABELS = Cost(row=20, pair=1, product=2, call=20_000)
@@ -25,6 +27,7 @@ PLAIN_FIRST_SUMS, PLAIN_LATER_SUMS, PLAIN_MEANS = Cost(cell=300), Cost(cell=10),
 ANY_PASS = Cost(cell=0.8, product=0.05)  # Before an engine has been picked.
 NUMPY_PASS = Cost(row=1, cell=0.5)
 COPY, TRANSPOSE, SCAN, SORT = Cost(cell=0.4), Cost(cell=2), Cost(cell=0.15), Cost(row=1.5)
+MEASURE, MOVE = Cost(row=0.5, cell=0.3), Cost(row=10, cell=1)
 FOLLOW_LABELS, MEANS = Cost(row=1), Cost(row=40, cell=1)
 
 EXACT = Cost(row=0.2, cell=0.2, pair=0.025, product=0.025)
@@ -33,7 +36,7 @@ SCREEN = Cost(row=1, cell=0.04, pair=0.04, product=0.005)
 RANK = Cost(pair=20, product=0.1)  # Here k is the number of nearest centres that are wanted.
 PACK = Cost(cell=0.6)
 
-Z_KEYS, Z_SORT, BUILD_BOXES = Cost(cell=0.5), Cost(row=3), Cost(row=2, cell=1)
+Z_KEYS, Z_SORT, BUILD_BOXES = Cost(cell=1.5), Cost(row=4), Cost(row=3, cell=2)
 FIRST_WALK = Cost(row=0.1, cell=0.1, pair=0.006, product=0.006)
 WALK = Cost(row=12, cell=4, call=1)  # Here a "row" is a tile against one centre.
 LABEL_BY_BOXES = Cost(row=20, cell=5, call=300_000)  # With the sorting and the building.

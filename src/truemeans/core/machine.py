@@ -1,7 +1,6 @@
-"""What this process may use: cores and memory."""
+"""The memory that this process may use."""
 
 import contextlib
-import functools
 import math
 import os
 from pathlib import Path
@@ -16,20 +15,6 @@ SWAP_FILES = ("memory.swap.max", "memory.swap.current")
 MEMORY_AND_SWAP_FILES = ("memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes")
 PAGE_CACHE = ("active_file", "inactive_file")  # It counts as used, but gives way.
 BYTES_THAT_SURELY_FIT = 2**27
-
-
-@functools.cache
-def _cores(_affinity: int) -> int:
-    import joblib
-
-    return int(joblib.cpu_count())
-
-
-def usable_threads() -> int:
-    """The cores that affinity and container limits allow, capped by OMP_NUM_THREADS."""
-    cores = _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
-    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(cap) or cores) if cap.isdecimal() else cores
 
 
 def _memory_groups() -> list[Path]:

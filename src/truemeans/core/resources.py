@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from truemeans.core import costs, machine, threads
+from truemeans.core import cores, costs, machine
 from truemeans.core.types import Matrix, is_dense
 
 LEAST_DEFAULT_MEMORY = 512 * 10**6
 # Smaller jobs do not ask how much memory is free.
 CELLS_THAT_SURELY_FIT = 2**18
+LEAST_WORK_FOR_THREADS = 60_000  # In nanoseconds for a pass.
 
 
 class Resources(NamedTuple):
@@ -17,9 +18,9 @@ class Resources(NamedTuple):
     memory: int | None = None
 
     def threads_for(self, X: Matrix, k: int) -> int:
-        if costs.ANY_PASS.of(1, X.size, k) < threads.WORTH_A_THREAD:
+        if costs.ANY_PASS.of(1, X.size, k) < LEAST_WORK_FOR_THREADS:
             return 1
-        return self.threads or machine.usable_threads()
+        return self.threads or cores.usable_threads()
 
     def memory_for(self, X: Matrix) -> int:
         if self.memory is not None:
@@ -32,4 +33,4 @@ class Resources(NamedTuple):
 
     def settled(self, X: Matrix) -> "Resources":
         """With the defaults filled in, for a job that will make many datasets."""
-        return Resources(self.threads or machine.usable_threads(), self.memory_for(X))
+        return Resources(self.threads or cores.usable_threads(), self.memory_for(X))

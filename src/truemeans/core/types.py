@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 Array: TypeAlias = NDArray[Any]
-Span: TypeAlias = tuple[int, ...]  # A start and a stop.
+Span: TypeAlias = tuple[int, int]  # A start and a stop.
 # A search calls this with the steps done, the steps in all, and the centres so far.
 Report: TypeAlias = Callable[[int, int, Array], None]
 

@@ -1,18 +1,21 @@
 """A dense array as the compiled engines see it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from truemeans.core import limits, threads
+from truemeans.core import costs
 from truemeans.core.scratch import Allocator
 from truemeans.core.types import Array, Dense
-from truemeans.cpu.engine import Nearest
-from truemeans.cpu.exact.distances import measure
-from truemeans.cpu.views import LANES, TILE, aligned, round_up, view_of
+from truemeans.cpu import team
+from truemeans.cpu.blocks import rows_in_a_block
+from truemeans.cpu.exact.distances import Measures, measure
+from truemeans.cpu.jit import Task
+from truemeans.cpu.layout import LANES, TILE, aligned
+from truemeans.cpu.views import view_of
 
-CELLS_IN_CACHE = 2**19
+CELLS_IN_CACHE = 2**17
+NOTHING, NO_TOTALS, ALL_FIRST = np.empty(0), np.empty((0, LANES)), np.empty(0, np.int32)
 
 
 class DenseReader:
@@ -20,6 +23,8 @@ class DenseReader:
         """An `allocator` means that X is a file, to be read in order and without much memory."""
         self.X, self.rows = X, view_of(X)
         self.thread_count, self.allocator = thread_count, allocator
+        # Several tasks on a span of so many rows find them still in the cache.
+        self.rows_in_cache = max(1, CELLS_IN_CACHE // (self.rows.d + LANES) // TILE) * TILE
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, zeroed: bool = False) -> Array:
         """For arrays that grow with the rows."""
@@ -27,31 +32,35 @@ class DenseReader:
             return aligned(shape, dtype, self.allocator.zeros)
         return aligned(shape, dtype, np.zeros if zeroed else np.empty)
 
-    def label_all(
-        self,
-        label: Callable[[int, int, int], float],
-        centers: Array,
-        labels: Array,
-        measure: bool,
-        cost: float,
-    ) -> Nearest:
-        """Have `label(worker, start, stop)` fill `labels`, and give the largest magnitude it read.
-
-        Each span is measured straight afterwards, while its rows are still in the cache.
-        """
-        n, d = self.rows.n, self.rows.d
-        squares = np.empty(n if measure else 0)
-
-        def work(worker: int, start: int, stop: int) -> float:
-            largest = label(worker, start, stop)
-            if measure and largest <= limits.LARGEST_VALUE:
-                squares[start:stop] = self.distances(centers, labels[start:stop], start)
-            return largest
-
-        found = threads.run(work, n, cost, self.thread_count, TILE, CELLS_IN_CACHE // (d + LANES))
-        return Nearest(labels[:n], squares, found[0] if len(found) == 1 else np.max(found))
+    def measuring(self, centers: Array, labels: Array, squares: Array, start: int = 0) -> Task:
+        return measure(self.rows, start, centers, labels, Measures(NOTHING, squares, NO_TOTALS, 1))
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        distances = np.empty(round_up(len(labels), LANES))
-        measure(self.rows, start, centers, labels, distances)
-        return distances[: len(labels)]
+        squares = np.empty(count := len(labels))
+        # A block of the rows is measured by one thread, as the others have blocks of their own.
+        thread_count = self.thread_count if count == self.rows.n else 1
+        cost = costs.MEASURE.of(count, self.rows.d)
+        team.run(self.measuring(centers, labels, squares, start), count, cost, thread_count, LANES)
+        return squares
+
+    def block_costs(self, weights: Array | None, *labellings: tuple[Array, Array | None]) -> Array:
+        """For each pair of centres and labels, the `lane_totals` of each block's weighted costs.
+
+        With no labels, all rows belong to the first centre.
+        """
+        n, block = self.rows.n, rows_in_a_block(self.X)
+        totals = np.empty((len(labellings), -(-n // block), LANES))
+        weights = NOTHING if weights is None else weights
+        tasks = [
+            measure(
+                self.rows,
+                0,
+                centers,
+                ALL_FIRST if labels is None else labels,
+                Measures(weights, NOTHING, own, block),
+            )
+            for (centers, labels), own in zip(labellings, totals, strict=True)
+        ]
+        cost = len(tasks) * costs.MEASURE.of(n, self.rows.d)
+        team.perform([team.Step(tasks, n, cost, block, block)], self.thread_count)
+        return totals

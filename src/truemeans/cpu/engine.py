@@ -45,8 +45,18 @@ class Totals(Protocol):
         """The mean of all rows, with shape (1, d)."""
 
 
+class Watch(NamedTuple):
+    """Beside centres that stay put, what Lloyd's loop must be asked about."""
+
+    least_shift: float  # A total squared shift below this.
+    minds_empty: bool  # An empty cluster.
+
+
 class Engine(Protocol):
-    """A labeller that also sums the clusters, and keeps what can speed up its next sweep."""
+    """A labeller that also sums the clusters, and keeps what can speed up its next sweep.
+
+    Compiled ones also have `run_on`, and those for dense rows have `block_costs`.
+    """
 
     def sweep(self, centers: Array) -> tuple[Totals, Sweep]: ...
 

@@ -1,11 +1,23 @@
 """Ascending lists of the centres that may still win."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from truemeans.core.types import Array
-from truemeans.cpu.jit import inline, kernel
-from truemeans.cpu.simd import count_bits, lane_numbers, lane_sum, load, reinterpret, splat, store
-from truemeans.cpu.views import LANES, cells_at, matrix_view
+from truemeans.core.types import Array, Span
+from truemeans.cpu.jit import inline, task
+from truemeans.cpu.jit.signatures import I32, I64, U8, F64x2
+from truemeans.cpu.layout import LANES, TILE
+from truemeans.cpu.simd import (
+    count_bits,
+    lane_numbers,
+    lane_sum,
+    load,
+    load_some,
+    reinterpret,
+    splat,
+    store,
+)
 
 # Row m starts with the positions of the bits that are set in m.
 _SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.uint8)
@@ -20,15 +32,43 @@ def append_set_bits(items: Array, count: int, byte: int, first: int) -> int:
     return count + count_bits(byte)  # type: ignore[no-any-return]
 
 
-@kernel
-def _list_distinct(centers: Array, slots: Array, distinct: Array) -> int:
-    k, d = centers.shape
-    rows = matrix_view(centers)
+@inline
+def append_lanes(items: Array, count: int, lanes: int, first: int) -> int:
+    """The same for the bits of a tile."""
+    count = append_set_bits(items, count, lanes & 255, first)
+    return append_set_bits(items, count, lanes >> 8, first + 8)
+
+
+class Contenders(NamedTuple):
+    """The centres without their later copies, which tie with them and so never win."""
+
+    listed: I32  # Padded with copies of the last.
+    count: I64  # One cell.
+    is_listed: U8
+    slots: I32  # Of a hash table.
+
+
+def contenders_among(k: int) -> Contenders:
+    listed, slots = np.empty(k + TILE, np.int32), np.empty(2 * k + 1, np.int32)
+    return Contenders(listed, np.zeros(1, np.int64), np.empty(k, np.uint8), slots)
+
+
+@task
+def list_contenders(_: int, __: Span, centers: F64x2, found: Contenders) -> None:
+    (k, d), slots, distinct = centers.shape, found.slots, found.listed
+    # Once all centres differ, we stop looking. A copy that arises later then goes to the referee,
+    # which costs time but gives the right label.
+    if found.count[0] == k:
+        return
+    for slot in range(len(slots)):
+        slots[slot] = 0
     count = 0
     for center in range(k):
         mixed = splat(0, LANES)
         for column in range(0, d, LANES):
-            pattern = reinterpret(cells_at(rows, center * d, column), np.int64)
+            pattern = reinterpret(
+                load_some(centers, center * d + column, d - column, LANES), np.int64
+            )
             mixed = (mixed << 7) + (mixed >> 11) + pattern + (pattern >> 29)
         lane_factors = (lane_numbers(np.int64, LANES) * 0x9E3779B2 + 1) * _MIXER
         slot = (lane_sum((mixed ^ (mixed >> 32)) * lane_factors) >> 24) % len(slots)
@@ -39,25 +79,10 @@ def _list_distinct(centers: Array, slots: Array, distinct: Array) -> int:
             if column == d:
                 break
             slot = (slot + 1) % len(slots)
+        found.is_listed[center] = not slots[slot]
         if not slots[slot]:
             slots[slot] = center + 1
             distinct[count] = center
             count += 1
-    return count
-
-
-class DistinctCenters:
-    """Lists the centres without their later copies, which tie with them and so never win."""
-
-    def __init__(self, k: int) -> None:
-        self.k = k
-        self.distinct = np.empty(0, np.int32)
-
-    def of(self, centers: Array) -> Array:
-        # Once all centres differ, we stop looking. A copy that arises later then goes to the
-        # referee, which costs time but gives the right label.
-        if len(self.distinct) < self.k:
-            distinct = np.empty(self.k, np.int32)
-            slots = np.zeros(2 * self.k + 1, np.int32)
-            self.distinct = distinct[: _list_distinct(centers, slots, distinct)]
-        return self.distinct
+    found.count[0] = count
+    store(distinct, count, splat(distinct[count - 1], TILE))

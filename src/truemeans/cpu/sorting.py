@@ -1,84 +1,116 @@
 """A parallel counting sort of row numbers, and its undoing."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from truemeans.core import costs, threads
-from truemeans.core.types import Array
+from truemeans.core import costs
+from truemeans.core.types import Array, Span
+from truemeans.cpu import team
 from truemeans.cpu.dense import DenseReader
-from truemeans.cpu.jit import as_index, as_int, kernel
-from truemeans.cpu.simd import prefetch
-from truemeans.cpu.views import TILE, round_up
+from truemeans.cpu.jit import as_index, as_int, task
+from truemeans.cpu.jit.signatures import I32, I64, U32, U32x2
+from truemeans.cpu.layout import TILE, round_up
+from truemeans.cpu.simd import cast, load, prefetch, splat, store
+from truemeans.cpu.team import Step
 
 PREFETCH_AHEAD = 24
+COUNT, ADD_PARTS, ADD_KEYS, SHIFT, PLACE = range(5)
 
 
-@kernel
-def _count(keys: Array, counts: Array) -> None:
-    for key in keys:
-        counts[as_index(key)] += 1
+class Sorting(NamedTuple):
+    keys: I32
+    first_row: int
+    counts: U32x2  # For each part of the rows, and each key.
+    starts: I64  # Of each key, and of one more.
+    order: U32
 
 
-@kernel
-def _turn_into_starts(counts: Array, start: int) -> None:
-    for key in range(counts.shape[1]):
-        for part in range(counts.shape[0]):
-            count = counts[part, key]
-            counts[part, key] = start
-            start += count
+@task
+def _sort(_: int, span: Span, phase: int, state: Sorting) -> None:
+    """The span is of parts in the first phase and the last, and of keys between them."""
+    keys, first_row, counts, starts, order = state
+    parts, width = counts.shape
+    if phase in (COUNT, PLACE):
+        for part in range(span[0], span[1]):
+            own, rows = (
+                counts[part],
+                range(len(keys) * part // parts, len(keys) * (part + 1) // parts),
+            )
+            if phase == COUNT:
+                for key in range(0, width, TILE):
+                    store(own, key, splat(np.uint32(0), TILE))
+                for i in rows:
+                    own[as_index(keys[np.uint64(i)])] += 1
+            else:
+                for i in rows:
+                    key = as_index(keys[np.uint64(i)])
+                    order[own[key]] = first_row + i
+                    own[key] += 1
+    elif phase == ADD_KEYS:
+        total = first_row
+        for key in range(len(starts)):
+            starts[key], total = total, total + starts[key]
+    else:
+        for key in range(span[0], span[1], TILE):
+            totals = cast(load(starts, key, TILE), np.uint32)
+            totals = totals if phase == SHIFT else totals - totals
+            for at in range(key, counts.size, width):
+                count = load(counts, at, TILE)
+                if phase == SHIFT:
+                    store(counts, at, totals)
+                totals += count
+            if phase == ADD_PARTS:
+                store(starts, key, totals)
 
 
-@kernel
-def _place(keys: Array, first_row: int, starts: Array, order: Array) -> None:
-    for i in range(len(keys)):
-        key = as_index(keys[i])
-        order[starts[key]] = first_row + i
-        starts[key] += 1
-
-
-@kernel
-def _scatter(values: Array, order: Array, target: Array) -> None:
-    for i in range(len(order)):
-        prefetch(target, as_int(order[min(i + PREFETCH_AHEAD, len(order) - 1)]))
-        target[order[i]] = values[i]
-
-
-def sort_rows(
+def sorting_steps(
     keys: Array, key_count: int, first_row: int, order: Array, thread_count: int
-) -> Array:
-    """Put the rows from `first_row` in stable order of their keys, in their own part of `order`.
+) -> tuple[list[Step], Array]:
+    """To put the rows from `first_row` in stable order of their keys, in their part of `order`.
 
-    The last is repeated to fill its tile. Gives the place at which each key ends.
+    Also gives the array that will hold the place at which each key starts.
     """
-    n, cost = len(keys), costs.SORT.of(len(keys))
-    # The counters are summed by one thread, so there must be far fewer of them than rows.
-    parts = min(threads.worth(thread_count, cost), max(1, n // (2 * key_count)))
-    size = -(-n // parts)
-    counts = np.zeros((parts, key_count + TILE), np.uint32)
+    n, width = len(keys), round_up(key_count + 1, TILE)
+    parts = min(team.worth(thread_count, cost := costs.SORT.of(n)), 1 + 3 * n // width)
+    counts, starts = np.empty((parts, width), np.uint32), np.empty(width, np.int64)
+    state, adding = Sorting(keys, first_row, counts, starts, order), costs.COPY.of(parts, width)
+    return [
+        Step([_sort(COUNT, state)], parts, cost),
+        Step([_sort(ADD_PARTS, state)], width, adding, TILE),
+        Step([_sort(ADD_KEYS, state)]),
+        Step([_sort(SHIFT, state)], width, adding, TILE),
+        Step([_sort(PLACE, state)], parts, cost),
+    ], starts
 
-    def count(_: int, part: int, __: int) -> None:
-        _count(keys[part * size : (part + 1) * size], counts[part])
 
-    def place(_: int, part: int, __: int) -> None:
-        _place(keys[part * size : (part + 1) * size], first_row + part * size, counts[part], order)
-
-    threads.run(count, parts, cost, parts, most=1)
-    _turn_into_starts(counts, first_row)
-    threads.run(place, parts, cost, parts, most=1)
-    end = first_row + n
+def sort_rows(keys: Array, key_count: int, first_row: int, order: Array, thread_count: int) -> None:
+    """The last row is repeated to fill its tile."""
+    team.perform(sorting_steps(keys, key_count, first_row, order, thread_count)[0], thread_count)
+    end = first_row + len(keys)
     order[end : round_up(end, TILE)] = order[end - 1]
-    return counts[-1, :key_count].astype(np.int64)
 
 
-def in_row_order(values: Array, order: Array, dense: DenseReader) -> Array:
-    """`values`, which has an entry for each position, with one for each row instead."""
-    n, thread_count = dense.rows.n, dense.thread_count
+@task
+def _reorder(_: int, span: Span, order: U32, by_row: I32, by_position: I32, to_rows: bool) -> None:
+    for i in range(span[0], span[1]):
+        prefetch(by_row, as_int(order[min(i + PREFETCH_AHEAD, span[1] - 1)]))
+        if to_rows:
+            by_row[order[i]] = by_position[np.uint64(i)]
+        else:
+            by_position[np.uint64(i)] = by_row[order[i]]
+
+
+def put_in_order(labels: Array, order: Array, target: Array, thread_count: int) -> None:
+    count = len(order)
+    team.run(_reorder(order, labels, target, False), count, costs.SORT.of(count), thread_count)
+
+
+def in_row_order(labels: Array, order: Array, dense: DenseReader) -> Array:
+    """`labels`, which has an entry for each position, with one for each row instead."""
+    n = dense.rows.n
     if not order.size:
-        return values[:n]
-    target = dense.allocate((n,), values.dtype)
-    threads.run(
-        lambda _, start, stop: _scatter(values[start:stop], order[start:stop], target),
-        n,
-        costs.SORT.of(n),
-        thread_count,
-    )
+        return labels[:n]
+    target = dense.allocate((n,), np.int32)
+    team.run(_reorder(order, target, labels, True), n, costs.SORT.of(n), dense.thread_count)
     return target

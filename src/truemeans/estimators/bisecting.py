@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 from truemeans.algorithms.bisecting import Halves, Splitter, bisect
 from truemeans.backends.base import LABELS_ONLY
 from truemeans.core import limits
-from truemeans.core.blocks import copy_rows
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import copy_rows
 from truemeans.estimators import base, checks
 from truemeans.estimators.private import StrOptions, fit_context
 from truemeans.estimators.starts import Starts

@@ -14,7 +14,6 @@ from truemeans.backends.local.rows import LocalRows
 from truemeans.core import limits
 from truemeans.core.resources import LEAST_DEFAULT_MEMORY
 from truemeans.core.types import Array
-from truemeans.cpu.shortlists import DistinctCenters
 from truemeans.estimators import base, checks
 from truemeans.estimators.private import Interval, fit_context
 from truemeans.estimators.starts import Starts
@@ -159,7 +158,7 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         # One batch need not reach every cluster, so then only a copy of another centre is useless.
         useless = np.full(k, isinstance(self.init, str) or self.reassignment_ratio > 0)
         if not has_all_rows:
-            useless[DistinctCenters(k).of(self._centers())] = False
+            useless[_first_copies(self.cluster_centers_)] = False
         if self.compute_labels or useless.any():
             labels, inertia = backend.labels_and_inertia(self.cluster_centers_)
             if useless.any() and not np.bincount(labels, rows.weights, k)[useless].all():
@@ -176,6 +175,13 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
     def _say(self, step: int, row_cost: float) -> None:
         if self.verbose:
             print(f"Step {step}: smoothed inertia for each row {row_cost}.")
+
+
+def _first_copies(centers: Array) -> list[int]:
+    """Of each different centre."""
+    if len(np.unique(centers.sum(axis=1))) == len(centers):
+        return list(range(len(centers)))
+    return np.unique(centers, axis=0, return_index=True)[1].tolist()  # type: ignore[no-any-return]
 
 
 def _mean_variance(rows: LocalRows) -> float:

@@ -1,19 +1,14 @@
 """Follows a fit: shows a bar once it has proved long, calls back, and keeps the latest centres."""
 
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 from truemeans.algorithms.lloyd import Step, Watcher
 from truemeans.core.types import Array
+from truemeans.io.display import someone_is_watching
 
 QUIET_SECONDS = 1.0
-
-
-def _someone_is_watching() -> bool:
-    in_notebook = "ipykernel" in sys.modules
-    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
 
 
 class Monitor:
@@ -26,7 +21,7 @@ class Monitor:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {callback!r}")
         self.callback = callback
-        self.shows_bar = _someone_is_watching() if progress is None else progress
+        self.shows_bar = someone_is_watching() if progress is None else progress
         self.due = time.monotonic() + (0 if progress else QUIET_SECONDS)
         self.bar: Any = None
         self.centers: Array | None = None

@@ -1,5 +1,6 @@
 """Showing users' values: their text is made harmless for a terminal or a page."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -41,3 +42,8 @@ def html_table(heads: Sequence[object], rows: Iterable[str | Sequence[object]]) 
 def within_half_a_turn(degrees: Array, middle: float) -> Array:
     """Longitudes, numbered so that those near `middle` are not parted by the 180th meridian."""
     return np.asarray((degrees - middle + 180) % 360 + middle - 180)
+
+
+def someone_is_watching() -> bool:
+    """Whether standard error is a terminal or a notebook."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
 from truemeans.backends import cosine
-from truemeans.core.blocks import dense_rows
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import dense_rows
 from truemeans.io import inputs
 from truemeans.io.display import within_half_a_turn
 from truemeans.pictures.canvas import colours, label

@@ -7,9 +7,9 @@ import triton.language as tl
 
 from truemeans.backends.gpu.launching import launch
 from truemeans.backends.gpu.matrix import COLUMNS_AT_ONCE, DeviceMatrix, block_places, load_cells
+from truemeans.cpu.layout import LANES, round_up
 from truemeans.cpu.sums import limbs
 from truemeans.cpu.sums.means import Sums
-from truemeans.cpu.views import LANES, round_up
 
 ROUNDER = tl.constexpr(limbs.ROUNDER)
 SPLITTER = tl.constexpr(2**27)

@@ -46,7 +46,7 @@ def width_for(d: int) -> int:
 
 def frame_for(rows: DeviceMatrix) -> torch.Tensor:
     """The scale, and then the origin. Triton would round a Python float to float32."""
-    origin, scale = packing.frame_for(rows[:: len(rows) // packing.SAMPLED_ROWS + 1])
+    origin, scale, _ = packing.frame_for(rows[:: len(rows) // packing.SAMPLED_ROWS + 1])
     return rows.upload(np.append(scale, origin))
 
 

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from truemeans import cpu
-from truemeans.core import costs, limits, machine, paging, scratch
-from truemeans.core.blocks import measured, over_blocks
+from truemeans.core import cores, costs, limits, machine, paging, scratch
 from truemeans.core.resources import CELLS_THAT_SURELY_FIT, Resources
 from truemeans.core.scratch import Allocator
 from truemeans.core.types import Array, Dense, Matrix, SizeLimits, Sweep, is_dense
+from truemeans.cpu.blocks import over_blocks
 from truemeans.cpu.engine import CostTracker, Engine, Labeller, Nearest
 from truemeans.cpu.plain import PlainLabeller
 from truemeans.cpu.sums.integers import IntegerEngine
+from truemeans.cpu.tracking import MeasuredCosts
 
 if TYPE_CHECKING:
     from truemeans.cpu.magnitudes import Magnitudes
-    from truemeans.cpu.screen.engine import BoundsPolicy
     from truemeans.cpu.screen.labeller import ScreenLabeller
     from truemeans.cpu.sizes.engine import FlowLabeller
     from truemeans.cpu.sparse.engine import SparseLabeller
@@ -51,6 +51,7 @@ WIDEST_BAND = 64
 MOST_FEW_ROWS, FEWEST_CELLS_READ_IN_PLACE = 3, 2**13
 
 CELLS_LIFTED_AT_ONCE = 2**22
+SPARSE_FACTOR = 40  # Measuring a stored cell takes as long as scoring so many dense ones.
 
 _plain_nanoseconds_spent = 0.0
 
@@ -106,7 +107,7 @@ def _labeller_for(X: Matrix, k: int, resources: Resources) -> tuple[Labeller, fl
         from truemeans.cpu.sparse.engine import SparseLabeller
 
         # Preparing the centres can be much work, however few the rows.
-        thread_count = resources.threads or machine.usable_threads()
+        thread_count = resources.threads or cores.usable_threads()
         return SparseLabeller(X, k, thread_count), magnitudes_in(X, thread_count).largest
     if plain := _plain_labeller(X, k):
         return plain, _checked(X, limits.largest_magnitude(X))
@@ -218,16 +219,18 @@ def batch_labeller_for(
 def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) -> Array:
     """The squared distances from the rows to the centres in `labels`."""
     if not is_dense(X):
-        from truemeans.cpu.sparse.exact import measure_sparse, measured_centers, sparse_view_of
+        from truemeans.cpu.sparse.engine import sparse_squares
+        from truemeans.cpu.sparse.exact import measured_centers, sparse_view_of
 
-        squares = np.empty(len(labels))
-        measure_sparse(sparse_view_of(X), 0, measured_centers(centers), labels, squares)
-        return squares
+        known, thread_count = measured_centers(centers), resources.threads_for(X, SPARSE_FACTOR)
+        return sparse_squares(sparse_view_of(X), 0, known, labels, thread_count)
     if plain := _plain_labeller(X, 1):
         return plain.distances(centers, labels, 0)
     from truemeans.cpu.dense import DenseReader
 
-    return measured(DenseReader(X, 1).distances, X, centers, labels, resources.threads_for(X, 1))
+    return DenseReader(X, resources.threads_for(X, 1)).distances(
+        centers, np.asarray(labels, np.int32), 0
+    )
 
 
 def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources) -> Array:
@@ -256,9 +259,12 @@ def cost_tracker_for(
 ) -> CostTracker:
     thread_count = resources.threads_for(X, trials)
     if not is_dense(X):
-        from truemeans.cpu.sparse.engine import SparseCosts
+        first = np.zeros(X.shape[0], np.int32)
 
-        return SparseCosts(X, weights, thread_count)
+        def table_for(candidates: Array) -> Array:
+            return np.array([own_squares(X, each[None], first, resources) for each in candidates])
+
+        return MeasuredCosts(X.shape[0], weights, table_for)
     from truemeans.cpu.dense import DenseReader
     from truemeans.cpu.screen.labeller import bytes_per_packed_row
     from truemeans.cpu.search.plus_plus import ScreenedCosts
@@ -287,16 +293,14 @@ class FitPlan:
         self.budget, self.thread_count = resources.memory_for(X), resources.threads_for(X, k)
         self.plain: Engine | None = None
         self.compiled: Engine | None = None
-        self.bounds_policy: BoundsPolicy | None = None
         self.flow: FlowLabeller | None = None
 
     def engine_for(self, history: list[Sweep]) -> Engine:
-        if self.bounds_policy is not None:
-            self.bounds_policy.revise(history[-1], self.sweeps - len(history))
         if self.compiled is None:
             if (plain := self._plain()) is not None:
                 return plain
             self.plain = None  # Its memory is needed.
+            self.sweeps -= len(history)
             self.compiled = self._compiled()
         return self.compiled
 
@@ -357,7 +361,7 @@ class FitPlan:
         from truemeans.cpu.boxes.engine import BoxEngine, bytes_for_boxes
         from truemeans.cpu.dense import DenseReader
         from truemeans.cpu.exact.engine import ExactEngine
-        from truemeans.cpu.screen.engine import BoundsPolicy, ScreenEngine, bytes_for_bounds
+        from truemeans.cpu.screen.engine import ScreenEngine, bytes_for_bounds
         from truemeans.cpu.screen.labeller import bytes_per_packed_row
 
         (n, d), k, budget, allocator = X.shape, self.k, self.budget, None
@@ -384,10 +388,7 @@ class FitPlan:
         if band:
             budget -= bytes_for_bounds(n, k, band)
         resident = min(n, budget // bytes_per_packed_row(d)) if self.sweeps > 1 else 0
-        engine = ScreenEngine(dense, grid, k, resident)
-        if band:
-            self.bounds_policy = BoundsPolicy(engine, band)
-        return engine
+        return ScreenEngine(dense, grid, k, resident, band, self.sweeps)
 
 
 def _row_major_copy(X: Array, thread_count: int) -> Array:

@@ -11,10 +11,10 @@ from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.local import planner
 from truemeans.backends.resident import ResidentDataset
 from truemeans.core import limits, paging
-from truemeans.core.blocks import copy_rows, digest
 from truemeans.core.resources import Resources
 from truemeans.core.scratch import Allocator
 from truemeans.core.types import Array, Matrix, SizeLimits, Stored, is_dense
+from truemeans.cpu.blocks import copy_rows, digest
 from truemeans.cpu.engine import Batch, CostTracker, Nearest
 
 if TYPE_CHECKING:

@@ -13,19 +13,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, Dense, Span, Sweep
-from truemeans.cpu import sorting
-from truemeans.cpu.boxes.tree import TILE_BITS, BoxTree, build_tree, cut_tile
+from truemeans.cpu import sorting, team
+from truemeans.cpu.boxes.tree import (
+    TILE_BITS,
+    BoxTree,
+    TileSpace,
+    build_tree,
+    cut_tile,
+    fetch_tile,
+    tile_space,
+)
 from truemeans.cpu.boxes.z_order import z_order
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.engine import Nearest
 from truemeans.cpu.exact.distances import nearest_in_tile
-from truemeans.cpu.jit import as_index, inline, kernel
-from truemeans.cpu.shortlists import DistinctCenters
+from truemeans.cpu.jit import as_index, inline, own, task
+from truemeans.cpu.jit.signatures import I32, F64x2, I32x2, I64x2, I64x4
+from truemeans.cpu.layout import LANES, SCORED, TILE, each_thread, new_tally
+from truemeans.cpu.shortlists import Contenders, contenders_among, list_contenders
 from truemeans.cpu.simd import (
     bits,
-    cast,
     gather,
     lane_numbers,
     lane_sum,
@@ -37,9 +46,10 @@ from truemeans.cpu.simd import (
     store,
     where,
 )
-from truemeans.cpu.sums.limbs import DEPTH, NO_WEIGHTS, Grid
+from truemeans.cpu.sums.limbs import NO_WEIGHTS, Grid
 from truemeans.cpu.sums.means import Sums
-from truemeans.cpu.views import TILE, aligned
+from truemeans.cpu.sums.sweeps import DenseEngine
+from truemeans.cpu.team import Step
 
 MARGIN = 2.0**-44
 UNDERFLOW = 1e-300
@@ -52,11 +62,10 @@ NO_SUMS = Grid(np.empty(0), 1.0, NO_WEIGHTS, 1.0)
 class WalkSpace(NamedTuple):
     """One thread's way down the tree."""
 
-    nodes: Array  # (heights, 3)
-    shortlists: Array  # (heights, k)
-    claims: Array  # (heights, k): the bits of the children that each listed centre may win.
-    points: Array  # (d, TILE)
-    limbs: Array  # One tile's.
+    nodes: I64x2  # (heights, 3)
+    shortlists: I32x2  # (heights, k)
+    claims: I32x2  # (heights, k): the bits of the children that each listed centre may win.
+    tile: TileSpace
 
 
 @inline
@@ -67,14 +76,14 @@ def _claim_children(
     d = centers.shape[1]
     for at in range(0, d * TILE, TILE):
         low, high = load(boxes, at, TILE), load(boxes, d * TILE + at, TILE)
-        store(points, at, (cast(low, np.float64) + cast(high, np.float64)) * 0.5)
-    best = nearest_in_tile(points, 0, centers, shortlist)
+        store(points, at, (low + high) * 0.5)
+    best = nearest_in_tile(points, centers, shortlist)
     furthest = splat(0.0, TILE)
     for column in range(d):
         place = gather(centers, best, d, column)
         store(points, column * TILE, place)
-        low = cast(load(boxes, column * TILE, TILE), np.float64) - place
-        high = cast(load(boxes, (d + column) * TILE, TILE), np.float64) - place
+        low = load(boxes, column * TILE, TILE) - place
+        high = load(boxes, (d + column) * TILE, TILE) - place
         furthest += maximum(low * low, high * high)
     once = several = 0
     for i, center in enumerate(shortlist):
@@ -85,7 +94,7 @@ def _claim_children(
                 load(points, column * TILE, TILE),
             )
             low, high = load(boxes, column * TILE, TILE), load(boxes, (d + column) * TILE, TILE)
-            corner = cast(where(best_place < place, high, low), np.float64)
+            corner = where(best_place < place, high, low)
             to_center += (corner - place) * (corner - place)
             to_best += (corner - best_place) * (corner - best_place)
         claims[i] = bits(to_center - to_best <= (to_center + furthest) * MARGIN + UNDERFLOW)
@@ -112,45 +121,55 @@ def _label_children(chosen: int, first_tile: int, size: int, labels: Array, clus
             store(labels, at, splat(cluster, TILE))
 
 
-@kernel
+@task
+def _clear(_: int, span: Span, sums: I64x4) -> None:
+    for at in range(span[0] * sums[0].size, span[1] * sums[0].size, LANES):
+        store(sums, at, splat(0, LANES))
+
+
+@task
 def _walk(
-    tree: BoxTree,
+    worker: int,
     span: Span,
-    centers: Array,
-    contenders: Array,
+    tree: BoxTree,
+    centers: F64x2,
+    contenders: Contenders,
     grid: Grid,
-    path: WalkSpace,
-    sums: Array,
-    labels: Array,
-) -> int:
-    """Add a span of tiles to `sums`, or label them if `labels` has room. Counts the pairs met."""
+    paths: WalkSpace,
+    copies: I64x4,
+    labels: I32,
+    tally: F64x2,
+) -> None:
+    """Add a span of tiles to the sums, or label them if `labels` has room."""
+    path, sums = own(paths, worker), copies[worker]
     nodes, shortlists, claims = path.nodes, path.shortlists, path.claims
     root = height = len(tree.first_node) - 2
-    for i, center in enumerate(contenders):
-        shortlists[root, i] = center
-    index, count, measured = 0, len(contenders), 0
+    index, count, measured = 0, contenders.count[0], 0
+    for i in range(0, count, TILE):
+        store(shortlists[root], i, load(contenders.listed, i, TILE))
     while True:
         shortlist = shortlists[height, :count]
         if height == 0:
-            nearest = nearest_in_tile(tree.columns[index], 0, centers, shortlist)
+            fetch_tile(tree, index, path.tile.columns)
+            nearest = nearest_in_tile(path.tile.columns, centers, shortlist)
             measured += count
             if labels.size:
                 store(labels, index * TILE, nearest)
             else:
-                cut_tile(tree, index, grid, path.limbs)
+                cut_tile(tree, index, grid, path.tile)
                 for center in shortlist:
                     if bits(nearest == center):
-                        _add_children(path.limbs, bits(nearest == center), sums, center)
+                        _add_children(path.tile.limbs, bits(nearest == center), sums, center)
             height = 1
         else:
             node, size = tree.first_node[height] + index, 1 << TILE_BITS * (height - 1)
             starts = (lane_numbers(np.int64, TILE) + index * TILE) * size
             touched = bits((starts + size > span[0]) & (starts < span[1]))
             inside = bits(starts >= span[0]) & touched
-            if span[1] < len(tree.columns):
+            if span[1] * TILE < tree.n:
                 inside &= bits(starts + size <= span[1])
             whole = inside & ~_claim_children(
-                tree.boxes[node], centers, shortlist, claims[height], path.points
+                tree.boxes[node], centers, shortlist, claims[height], path.tile.columns
             )
             for i, center in enumerate(shortlist):
                 won = claims[height, i] & whole
@@ -162,7 +181,8 @@ def _walk(
             nodes[height, PENDING] = touched & ~whole
         while not nodes[height, PENDING]:
             if height == root:
-                return measured
+                tally[worker, SCORED] += measured
+                return
             height += 1
         child = lowest_bit(nodes[height, PENDING])
         nodes[height, PENDING] &= nodes[height, PENDING] - 1
@@ -176,58 +196,58 @@ def _walk(
 def bytes_for_boxes(X: Dense, grid: Grid) -> int:
     n, d = X.shape
     cell = 4 if np.can_cast(X.dtype, np.float32) else 8
-    tree = (2 * d * cell + 8 * len(grid.units) * (d + 1)) // (TILE - 1) + 1
+    tree = (2 * d * 8 + 8 * len(grid.units) * (d + 1)) // (TILE - 1) + 1
     order_key_and_label, weight = 3 * 4, 8 if grid.weights.size else 0
     return int(n * (d * cell + tree + order_key_and_label + weight))
 
 
-class BoxEngine:
+class BoxEngine(DenseEngine):
     """With the grid `NO_SUMS`, it only labels."""
 
     def __init__(self, dense: DenseReader, grid: Grid, k: int) -> None:
-        n, d = dense.X.shape
+        (n, d), thread_count = dense.X.shape, dense.thread_count
         self.dense, self.grid, self.distances = dense, grid, dense.distances
         self.order = z_order(dense, k)
-        self.tree = build_tree(dense, self.order, grid)
-        self.distinct, self.cost = DistinctCenters(k), costs.FIRST_WALK.of(n, d, k)
-        self.sums = Sums(grid, k, d, threads.worth(dense.thread_count, self.cost), private=True)
-        self.sums.limbs.headers[..., DEPTH] = len(grid.units)
+        self.tree, self.tiles = build_tree(dense, self.order, grid), len(self.order) // TILE
+        self.contenders, self.cost = contenders_among(k), costs.FIRST_WALK.of(n, d, k)
+        self.sums, self.tally = (
+            Sums(grid, k, d, thread_count, private=True),
+            new_tally(thread_count),
+        )
+        self.sums.limbs.depths[:] = len(grid.units)
         heights = len(self.tree.first_node) - 1
-        self.paths = [
-            WalkSpace(
-                np.empty((heights + 3, 3), np.int64),
-                np.empty((heights, k + TILE), np.int32),
-                np.empty((heights, k + TILE), np.int32),
-                aligned((d, TILE), np.float64),
-                aligned(self.tree.sums.shape[1:], np.int64),
-            )
-            for _ in range(self.sums.copies)
-        ]
+        self.paths = WalkSpace(
+            each_thread(thread_count, (heights, 3), np.int64),
+            each_thread(thread_count, (heights, k + TILE), np.int32),
+            each_thread(thread_count, (heights, k + TILE), np.int32),
+            tile_space(thread_count, self.tree),
+        )
 
     def nearest(self, centers: Array, measure: bool = False) -> Nearest:
-        self.centers, self.shortlist = centers, self.distinct.of(centers)
+        self.centers = centers
+        list_contenders(centers, self.contenders).run(0, (0, 1))
         labels = self.labels()
         return Nearest(labels, self.distances(centers, labels, 0) if measure else np.empty(0))
 
-    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
-        self.centers, self.shortlist = centers, self.distinct.of(centers)
-        self.sums.limbs.sums.fill(0)
-        measured = self._walk(NO_LABELS)
-        self.cost = costs.WALK.of(measured, centers.shape[1])
-        return self.sums, Sweep("boxes", measured / (len(self.tree.columns) * len(centers)))
+    def steps(self, centers: Array, before: Array) -> list[Step]:
+        sums = self.sums.limbs.sums
+        return [
+            Step([list_contenders(centers, self.contenders)]),
+            Step([_clear(sums)], len(sums), costs.COPY.of(1, sums.size)),
+            self._walking(centers, NO_LABELS),
+        ]
+
+    def record(self, scored: float, refereed: float) -> Sweep:
+        self.cost = costs.WALK.of(scored, self.dense.rows.d)
+        return Sweep("boxes", scored / (self.tiles * len(self.contenders.is_listed)))
 
     def labels(self) -> Array:
+        assert self.centers is not None
         labels = self.dense.allocate(self.order.shape, np.int32)
-        self._walk(labels)
+        team.perform([self._walking(self.centers, labels)], self.dense.thread_count)
         return sorting.in_row_order(labels, self.order, self.dense)
 
-    def _walk(self, labels: Array) -> int:
-        tree, sums = self.tree, self.sums.limbs.sums
-
-        def walk(worker: int, *span: int) -> int:
-            path = self.paths[worker]
-            return _walk(
-                tree, span, self.centers, self.shortlist, self.grid, path, sums[worker], labels
-            )
-
-        return sum(threads.run(walk, len(tree.columns), self.cost, len(self.paths), TILE))
+    def _walking(self, centers: Array, labels: Array) -> Step:
+        given = (self.tree, centers, self.contenders, self.grid, self.paths)
+        walk = _walk(*given, self.sums.limbs.sums, labels, self.tally)
+        return Step([walk], self.tiles, self.cost + costs.COPY.of(len(labels), 1), TILE)

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, Span
+from truemeans.cpu import team
 from truemeans.cpu.dense import DenseReader
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit import inline, own, task
+from truemeans.cpu.jit.signatures import F64, I64, U32, F32x3, F64x2, F64x3, F64x4, I64x3, I64x4
+from truemeans.cpu.layout import LANES, TILE, each_thread
 from truemeans.cpu.simd import (
     cast,
     gather,
@@ -19,40 +22,59 @@ from truemeans.cpu.simd import (
     lane_numbers,
     lane_sum,
     load,
-    prefetch,
     splat,
     store,
     where,
 )
 from truemeans.cpu.sums.limbs import Grid, exact_product, peel
-from truemeans.cpu.views import LANES, TILE, DenseView, aligned, gather_tile, row_at
+from truemeans.cpu.views import DenseView, gather_tile, prefetch_rows, rows_at
 
 TILE_BITS = 4
 PREFETCH_AHEAD = 3 * TILE
 
 
 class BoxTree(NamedTuple):
-    columns: Array  # (tiles, d, TILE): the rows, unrounded.
-    weights: Array  # For each position, scaled for the grid; or empty.
-    boxes: Array  # (nodes, 2, d, TILE): the lowest and highest corner of each child.
-    sums: Array  # (nodes, levels, d + 1, TILE): each child's limbs.
-    first_node: Array  # Of each height. The last entry is the number of nodes.
+    singles: F32x3  # (tiles, d, TILE): the rows, if float32 holds them. Otherwise it has no tiles,
+    doubles: F64x3  # and this has them.
+    weights: F64  # For each position, scaled for the grid; or empty.
+    boxes: F64x4  # (nodes, 2, d, TILE): the lowest and highest corner of each child.
+    sums: I64x4  # (nodes, levels, d + 1, TILE): each child's limbs.
+    first_node: I64  # Of each height. The last entry is the number of nodes.
     n: int
 
 
+class TileSpace(NamedTuple):
+    """One thread's working space."""
+
+    columns: F64x2  # (d, TILE)
+    limbs: I64x3
+
+
+def tile_space(thread_count: int, tree: BoxTree) -> TileSpace:
+    columns = each_thread(thread_count, tree.boxes.shape[2:], np.float64)
+    return TileSpace(columns, each_thread(thread_count, tree.sums.shape[1:], np.int64))
+
+
 @inline
-def cut_tile(tree: BoxTree, tile: int, grid: Grid, limbs: Array) -> None:
-    """Write a tile's rows to `limbs` as if they were the children of a node."""
-    levels, d = len(grid.units), tree.columns.shape[1]
+def fetch_tile(tree: BoxTree, tile: int, columns: F64x2) -> None:
+    for at in range(0, columns.size, TILE):
+        if tree.singles.size:
+            store(columns, at, cast(load(tree.singles, tile * columns.size + at, TILE), np.float64))
+        else:
+            store(columns, at, load(tree.doubles, tile * columns.size + at, TILE))
+
+
+@inline
+def cut_tile(tree: BoxTree, tile: int, grid: Grid, space: TileSpace) -> None:
+    """Write the rows in `space` to its limbs as if they were the children of a node."""
+    levels, d = len(grid.units), len(space.columns)
     for half in range(0, TILE, LANES):
         at = tile * TILE + half
         real = lane_numbers(np.int64, LANES) + at < tree.n
         for column in range(d + 1):
             values = splat(grid.one, LANES)
             if column < d:
-                values = cast(
-                    load(tree.columns, (tile * d + column) * TILE + half, LANES), np.float64
-                )
+                values = load(space.columns, column * TILE + half, LANES)
             values = errors = where(real, values, 0.0)
             if tree.weights.size:
                 values, errors = exact_product(values, load(tree.weights, at, LANES))
@@ -61,7 +83,7 @@ def cut_tile(tree: BoxTree, tile: int, grid: Grid, limbs: Array) -> None:
                 if tree.weights.size:
                     small_limb, errors = peel(errors, grid.units[level])
                     limb += small_limb
-                store(limbs, (level * (d + 1) + column) * TILE + half, limb)
+                store(space.limbs, (level * (d + 1) + column) * TILE + half, limb)
 
 
 @inline
@@ -69,7 +91,7 @@ def _record_child(
     tree: BoxTree, node: int, child: int, corners: tuple[Array, Array], limbs: Array
 ) -> None:
     """Summarise TILE boxes and their limbs as one child of `node`."""
-    for column in range(tree.columns.shape[1]):
+    for column in range(tree.boxes.shape[2]):
         tree.boxes[node, 0, column, child] = lane_min(load(corners[0], column * TILE, TILE))
         tree.boxes[node, 1, column, child] = lane_max(load(corners[1], column * TILE, TILE))
     for level in range(limbs.shape[0]):
@@ -82,33 +104,44 @@ def _record_child(
 def _fill_node(tree: BoxTree, node: int, children: int) -> None:
     """Spare lanes repeat the last box, with no weight."""
     for child in range(children, TILE):
-        for column in range(tree.columns.shape[1]):
+        for column in range(tree.boxes.shape[2]):
             for corner in range(2):
                 tree.boxes[node, corner, column, child] = tree.boxes[
                     node, corner, column, child - 1
                 ]
 
 
-@kernel
+@task
 def _build_leaves(
-    rows: DenseView, order: Array, span: Span, grid: Grid, tree: BoxTree, limbs: Array
+    worker: int,
+    span: Span,
+    rows: DenseView,
+    order: U32,
+    grid: Grid,
+    tree: BoxTree,
+    spaces: TileSpace,
 ) -> None:
+    space = own(spaces, worker)
+    columns = space.columns
     for tile in range(span[0], span[1]):
-        for position in range(tile * TILE + PREFETCH_AHEAD, (tile + 1) * TILE + PREFETCH_AHEAD):
-            prefetch(rows.cells, rows.first + row_at(order, position, rows.n) * rows.row_step)
-        gather_tile(rows, order, tile, tree.columns, tile * rows.d * TILE)
+        for position in range(tile * TILE, (tile + 1) * TILE, LANES):
+            prefetch_rows(rows, rows_at(order, position + PREFETCH_AHEAD, rows.n), 0)
+        gather_tile(rows, order, tile, columns)
+        for at in range(0, columns.size, TILE):
+            if tree.singles.size:
+                store(tree.singles, tile * columns.size + at, load(columns, at, TILE))
+            else:
+                store(tree.doubles, tile * columns.size + at, load(columns, at, TILE))
         if tree.weights.size:
             weights = gather(grid.weights, load(order, tile * TILE, TILE), 1, 0)
             store(tree.weights, tile * TILE, weights * grid.weight_scale)
-        cut_tile(tree, tile, grid, limbs)
-        _record_child(
-            tree, tile // TILE, tile % TILE, (tree.columns[tile], tree.columns[tile]), limbs
-        )
+        cut_tile(tree, tile, grid, space)
+        _record_child(tree, tile // TILE, tile % TILE, (columns, columns), space.limbs)
 
 
-@kernel
-def _build_branches(tree: BoxTree) -> None:
-    first_node, children = tree.first_node, len(tree.columns)
+@task
+def _build_branches(_: int, __: Span, tree: BoxTree) -> None:
+    first_node, children = tree.first_node, (tree.n + TILE - 1) // TILE
     for height in range(1, len(first_node) - 1):
         _fill_node(tree, first_node[height + 1] - 1, (children - 1) % TILE + 1)
         children = first_node[height + 1] - first_node[height]
@@ -125,20 +158,17 @@ def build_tree(dense: DenseReader, order: Array, grid: Grid) -> BoxTree:
     while count > 1 or len(first_node) == 2:
         count = -(-count // TILE)
         first_node.append(first_node[-1] + count)
-    dtype = np.float32 if np.can_cast(dense.X.dtype, np.float32) else np.float64
-    limb_shape = (len(grid.units), d + 1, TILE)
+    singles, nodes = tiles * np.can_cast(dense.X.dtype, np.float32), first_node[-1]
     tree = BoxTree(
-        dense.allocate((tiles, d, TILE), dtype),
+        dense.allocate((singles, d, TILE), np.float32),
+        dense.allocate((tiles - singles, d, TILE), np.float64),
         dense.allocate((len(order) if grid.weights.size else 0,), np.float64),
-        dense.allocate((first_node[-1], 2, d, TILE), dtype),
-        dense.allocate((first_node[-1], *limb_shape), np.int64, zeroed=True),
+        dense.allocate((nodes, 2, d, TILE), np.float64),
+        dense.allocate((nodes, len(grid.units), d + 1, TILE), np.int64, zeroed=True),
         np.array(first_node),
         n,
     )
-
-    def build(_: int, *span: int) -> None:
-        _build_leaves(dense.rows, order, span, grid, tree, aligned(limb_shape, np.int64))
-
-    threads.run(build, tiles, costs.BUILD_BOXES.of(n, d), dense.thread_count, TILE)
-    _build_branches(tree)
+    leaves = _build_leaves(dense.rows, order, grid, tree, tile_space(dense.thread_count, tree))
+    building = team.Step([leaves], tiles, costs.BUILD_BOXES.of(n, d), TILE)
+    team.perform([building, team.Step([_build_branches(tree)])], dense.thread_count)
     return tree

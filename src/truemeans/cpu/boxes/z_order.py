@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, Dense, Span
-from truemeans.cpu import sorting
+from truemeans.cpu import sorting, team
 from truemeans.cpu.dense import DenseReader
-from truemeans.cpu.jit import kernel
+from truemeans.cpu.jit import own, task
+from truemeans.cpu.jit.signatures import F64, I32, U32, F64x2, I32x2
+from truemeans.cpu.layout import TILE, each_thread, round_up
 from truemeans.cpu.simd import cast, load, maximum, minimum, splat, store, where
-from truemeans.cpu.views import TILE, DenseView, gather_tile, round_up
+from truemeans.cpu.views import GIVEN_ORDER, DenseView, gather_tile
 
 MOST_SAMPLED_ROWS = 2048
 MOST_BITS = 18
@@ -21,17 +23,27 @@ _QUANTILES = np.linspace(0.002, 0.998, SEGMENTS + 1)
 
 
 class Cells(NamedTuple):
-    knots: Array  # (d, SEGMENTS + 1): quantiles, so that outliers do not take all the cells.
-    slopes: Array  # (d, SEGMENTS): these stretch each segment to a length of 1.
-    key_bits: (
-        Array  # (d, MOST_BITS + 1): what each bit of the place, from the top, adds to the key.
-    )
+    knots: F64x2  # (d, SEGMENTS + 1): quantiles, so that outliers do not take all the cells.
+    slopes: F64x2  # (d, SEGMENTS): these stretch each segment to a length of 1.
+    # (d, MOST_BITS + 1): what each bit of the place, from the top, adds to the key.
+    key_bits: I32x2
 
 
-@kernel
-def _write_keys(rows: DenseView, span: Span, cells: Cells, space: Array, keys: Array) -> None:
+@task
+def _write_keys(
+    worker: int,
+    span: Span,
+    rows: DenseView,
+    order: U32,
+    first: int,
+    cells: Cells,
+    spaces: F64,
+    keys: I32,
+) -> None:
+    """For the rows from `first`."""
+    space = own(spaces, worker)
     for at in range(span[0], span[1], TILE):
-        gather_tile(rows, keys[:0], at // TILE, space, 0)
+        gather_tile(rows, order, (first + at) // TILE, space)
         key = splat(np.int32(0), TILE)
         for column in range(rows.d):
             values, rank = load(space, column * TILE, TILE), splat(0.0, TILE)
@@ -44,7 +56,7 @@ def _write_keys(rows: DenseView, span: Span, cells: Cells, space: Array, keys: A
                     break
                 bit >>= 1
                 key = where((place & bit) != 0, key | key_bit, key)
-        store(keys, at - span[0], key)
+        store(keys, at, key)
 
 
 def _cells_for(X: Dense, bits: int) -> Cells:
@@ -71,12 +83,12 @@ def z_order(dense: DenseReader, k: int) -> Array:
 
     def sort(start: int, stop: int, thread_count: int) -> None:
         keys = np.empty(round_up(stop - start, TILE), np.int32)
-
-        def write(_: int, first: int, last: int) -> None:
-            span = (start + first, start + last)
-            _write_keys(dense.rows, span, cells, np.empty(d * TILE), keys[first:])
-
-        threads.run(write, stop - start, costs.Z_KEYS.of(stop - start, d), thread_count, TILE)
+        space, cost = (
+            each_thread(thread_count, (d * TILE,), float),
+            costs.Z_KEYS.of(stop - start, d),
+        )
+        writing = _write_keys(dense.rows, GIVEN_ORDER, start, cells, space, keys)
+        team.run(writing, stop - start, cost, thread_count, TILE)
         sorting.sort_rows(keys[: stop - start], 2**bits, start, order, thread_count)
 
     # A run that gives each cell a few tiles prunes as well as a full sort, and stays in the cache.
@@ -84,7 +96,7 @@ def z_order(dense: DenseReader, k: int) -> Array:
     if n < 2 * run * dense.thread_count:
         sort(0, n, dense.thread_count)
     else:
-        threads.run(
+        team.map_spans(
             lambda _, start, stop: sort(start, stop, 1),
             n,
             costs.Z_SORT.of(n),

@@ -3,12 +3,17 @@
 Differences are taken before they are squared, so a large offset cancels exactly.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, CsrMatrix, Dense, Span
-from truemeans.cpu.jit import ACCUMULATORS, as_int, inline, kernel
-from truemeans.cpu.magnitudes import magnitudes_of, scan
+from truemeans.cpu import team
+from truemeans.cpu.jit import ACCUMULATORS, inline, kernel
+from truemeans.cpu.jit.signatures import F64, F32x2, F32x3, F64x2, F64x3
+from truemeans.cpu.layout import LANES, TILE, aligned, round_up
+from truemeans.cpu.magnitudes import magnitudes_of
 from truemeans.cpu.simd import (
     Vector,
     bank_min,
@@ -31,12 +36,12 @@ from truemeans.cpu.simd import (
 from truemeans.cpu.sparse.exact import (
     MeasuredCenters,
     SparseView,
+    column_at,
     literal_distance,
     measured_centers,
     sparse_view_of,
     value_at,
 )
-from truemeans.cpu.views import LANES, TILE, aligned, read_only, round_up, view_of
 
 ROWS_AT_ONCE = ACCUMULATORS
 # So many squares are added in the rows' own precision, and those sums in float64. In float32, a
@@ -72,7 +77,7 @@ def _squares(rows: Array, chosen: Vector, tiles: Array, tile: int) -> Vector:
     return cast(totals, rows.dtype.type)
 
 
-@kernel
+@inline
 def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> float:
     """Gives the least distance."""
     (n, k), lanes = table.shape, lane_numbers(np.int64, ROWS_AT_ONCE)
@@ -92,6 +97,25 @@ def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> float:
                     for j in range(min(TILE, k - tile * TILE)):
                         table[row + i, tile * TILE + j] = spare[i, j]
     return lane_min(least)  # type: ignore[no-any-return]
+
+
+@kernel
+def _fill_singles(rows: F32x2, tiles: F32x3, spare: F32x2, table: F32x2) -> float:
+    return _fill_dense(rows, tiles, spare, table)
+
+
+@kernel
+def _fill_doubles(rows: F64x2, tiles: F64x3, spare: F64x2, table: F64x2) -> float:
+    return _fill_dense(rows, tiles, spare, table)
+
+
+def _in_float64(fill: Callable[[Array], object], table: Array) -> None:
+    if table.dtype == np.float64:
+        fill(table)
+    else:
+        fill(wide := np.empty(table.shape))
+        with np.errstate(over="ignore"):
+            table[:] = wide
 
 
 def _center_tiles(centers: Array, dtype: type) -> Array:
@@ -114,26 +138,26 @@ def fill_dense(X: Dense, centers: Array, table: Array, thread_count: int) -> flo
     known = magnitudes_of(centers, thread_count)
     tiles: dict[type, Array] = {}
 
-    def fill(dtype: type, rows: Array, start: int) -> float:
+    def fill(dtype: type, rows: Array, part: Array) -> float:
         if dtype not in tiles:
             tiles[dtype] = _center_tiles(centers, dtype)
         spare: Array = np.empty((ROWS_AT_ONCE, TILE), dtype)
-        cells = read_only(np.ascontiguousarray(rows, dtype))
-        return _fill_dense(cells, tiles[dtype], spare, table[start : start + len(rows)])
+        filling = _fill_singles if dtype is np.float32 else _fill_doubles
+        return filling(np.ascontiguousarray(rows, dtype), tiles[dtype], spare, part)
 
     def fill_span(_: int, start: int, stop: int) -> float:
         rows = X[start:stop]
-        largest, finest = scan(view_of(rows), 0, len(rows))
+        largest, finest = magnitudes_of(rows, 1)
         if is_narrow and max(largest, known.largest) < FLOAT32_LARGEST:
-            least = fill(np.float32, rows, start)
+            least = fill(np.float32, rows, table[start:stop])
             # No difference is finer than the finest bit, so then a distance of 0 is truly 0.
             if least > FLOAT32_LEAST or not np.fmin(finest, known.finest) < FLOAT32_LEAST:
                 return largest
-        fill(np.float64, rows, start)
+        _in_float64(lambda part: fill(np.float64, rows, part), table[start:stop])
         return largest
 
-    cost, most = costs.ALL_PAIRS.of(n, d, k), CELLS_IN_A_TASK // d
-    return float(np.max(threads.run(fill_span, n, cost, thread_count, ROWS_AT_ONCE, most)))
+    cost, most = costs.ALL_PAIRS.of(n, d, k), CELLS_IN_A_TASK // max(d, k // 4)
+    return max(team.map_spans(fill_span, n, cost, thread_count, ROWS_AT_ONCE, most))
 
 
 @kernel
@@ -141,16 +165,18 @@ def _fill_sparse(
     rows: SparseView,
     span: Span,
     centers: MeasuredCenters,
-    columns: Array,
-    dots: Array,
-    table: Array,
+    columns: F64x2,
+    dots: F64,
+    table: F64x2,
 ) -> None:
+    """The table has just the span's rows."""
     k, width = table.shape[1], columns.shape[1]
     for row in range(span[0], span[1]):
         norm = 0.0
-        dots[:] = 0.0
+        for j in range(0, width, LANES):
+            store(dots, j, splat(0.0, LANES))
         for at in range(rows.starts[row], rows.starts[row + 1]):
-            value, first = value_at(rows, at), as_int(rows.columns[at]) * width
+            value, first = value_at(rows, at), column_at(rows, at) * width
             norm += value * value
             for j in range(0, width, LANES):
                 cells = load(columns, first + j, LANES)
@@ -160,26 +186,27 @@ def _fill_sparse(
             squares = norms - load(dots, j, LANES) * 2.0
             distances, doubtful = sqrt(squares), bits(squares < norms * CANCELLATION)
             for i in range(real):
-                table[row, j + i] = lane(distances, i)
+                table[row - span[0], j + i] = lane(distances, i)
             while doubtful:
                 center = j + lowest_bit(doubtful)
-                table[row, center] = np.sqrt(literal_distance(rows, row, centers, center))
+                table[row - span[0], center] = np.sqrt(literal_distance(rows, row, centers, center))
                 doubtful &= doubtful - 1
 
 
 def fill_sparse(X: CsrMatrix, centers: Array, table: Array, thread_count: int) -> None:
     (k, d), rows, known = centers.shape, sparse_view_of(X), measured_centers(centers)
     columns = aligned((d, round_up(k, LANES)), np.float64, np.zeros)
-    threads.run(
+    team.map_spans(
         lambda _, start, stop: np.copyto(columns[start:stop, :k], centers[:, start:stop].T),
         d,
         costs.TRANSPOSE.of(k, d),
         thread_count,
         most=max(1, CELLS_IN_CACHE // k),
     )
-    threads.run(
-        lambda _, *span: _fill_sparse(rows, span, known, columns, np.empty(len(columns[0])), table),
-        len(table),
-        costs.SPARSE.of(len(table), X.nnz / len(table), k / LANES),
-        thread_count,
-    )
+
+    def fill_span(_: int, start: int, stop: int) -> None:
+        given = (rows, (start, stop), known, columns, np.empty(columns.shape[1]))
+        _in_float64(lambda part: _fill_sparse(*given, part), table[start:stop])
+
+    cost = costs.SPARSE.of(len(table), X.nnz / len(table), k / LANES)
+    team.map_spans(fill_span, len(table), cost, thread_count, most=CELLS_IN_CACHE // k)

@@ -9,6 +9,8 @@ import numpy as np
 from truemeans.core.types import Array, CsrMatrix, Dense
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.jit import kernel
+from truemeans.cpu.jit.signatures import F64, I32, I64
+from truemeans.cpu.layout import LANES
 from truemeans.cpu.simd import bits, count_bits, lane_sum, multiply_add, splat
 from truemeans.cpu.sparse.exact import (
     MeasuredCenters,
@@ -18,7 +20,7 @@ from truemeans.cpu.sparse.exact import (
     sparse_view_of,
     unmeasured_centers,
 )
-from truemeans.cpu.views import LANES, cells_at, matrix_view, read_only
+from truemeans.cpu.views import cells_at
 
 
 def label_dense(X: Dense, centers: Array) -> tuple[Array, Array, float]:
@@ -31,13 +33,13 @@ def label_dense(X: Dense, centers: Array) -> tuple[Array, Array, float]:
 
 @kernel
 def _label_sparse(
-    rows: SparseView, centers: MeasuredCenters, rivals: Array, lows: Array, labels: Array
+    rows: SparseView, centers: MeasuredCenters, rivals: I64, lows: F64, labels: I32
 ) -> None:
-    (k, d), cells = centers.cells.shape, matrix_view(centers.cells)
+    k, d = centers.cells.n, centers.cells.d
     for center in range(k):
         norm, nonzeros = splat(0.0, LANES), 0
         for column in range(0, d, LANES):
-            values = cells_at(cells, center * d, column)
+            values = cells_at(centers.cells, center * d + column, 1, d - column)
             norm = multiply_add(values, values, norm)
             nonzeros += count_bits(bits(values != 0.0))
         centers.squared_norms[center], centers.nonzeros[center] = lane_sum(norm), nonzeros
@@ -49,8 +51,8 @@ def _label_sparse(
 
 def label_sparse(X: CsrMatrix, centers: Array) -> tuple[Array, Array, float]:
     k = len(centers)
-    rows, known = sparse_view_of(X), unmeasured_centers(read_only(np.ascontiguousarray(centers)))
+    rows, known = sparse_view_of(X), unmeasured_centers(centers)
     labels, squares = np.empty(X.shape[0], np.int32), np.empty(X.shape[0])
     _label_sparse(rows, known, np.empty(k, np.int64), np.empty(k), labels)
-    measure_sparse(rows, 0, known, labels, squares)
+    measure_sparse(rows, 0, known, labels, squares).run(0, (0, len(labels)))
     return labels, squares, known.squared_norms[:k].max()

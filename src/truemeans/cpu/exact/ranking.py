@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core.types import Array
 from truemeans.cpu.jit import inline
+from truemeans.cpu.jit.signatures import F64, I64
+from truemeans.cpu.layout import LANES, TILE, each_thread
 from truemeans.cpu.simd import bits, count_bits, load, splat, store
-from truemeans.cpu.views import LANES, TILE
 
 MOST_SORTED = 256  # Counting ranks takes the square of this. More candidates make one run.
 
@@ -19,18 +19,22 @@ MOST_SORTED = 256  # Counting ranks takes the square of this. More candidates ma
 class Candidates(NamedTuple):
     """One thread's working space. The first three come in ascending order of the centres."""
 
-    centers: Array
-    lows: Array
-    highs: Array
-    ranked: Array  # The centres again, by run.
-    reach: Array  # Their upper bounds; and later, their distances by rule 1.
-    floors: Array  # Their lower bounds.
-    asked: Array  # The places in `ranked` whose distances are needed.
+    centers: I64
+    lows: F64
+    highs: F64
+    ranked: I64  # The centres again, by run.
+    reach: F64  # Their upper bounds; and later, their distances by rule 1.
+    floors: F64  # Their lower bounds.
+    asked: I64  # The places in `ranked` whose distances are needed.
 
 
-def candidates_for(k: int) -> Candidates:
-    centers, ranked, asked = np.zeros((3, k + 2 * TILE), np.int64)
-    lows, highs, reach, floors = np.empty((4, k + 2 * TILE))
+def candidates_for(thread_count: int, k: int) -> Candidates:
+    centers, ranked, asked = (
+        each_thread(thread_count, (k + 2 * TILE,), np.int64, np.zeros) for _ in range(3)
+    )
+    lows, highs, reach, floors = (
+        each_thread(thread_count, (k + 2 * TILE,), np.float64) for _ in range(4)
+    )
     return Candidates(centers, lows, highs, ranked, reach, floors, asked)
 
 

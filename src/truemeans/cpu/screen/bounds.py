@@ -15,18 +15,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans.core.types import Array
-from truemeans.cpu.jit import as_index, inline
+from truemeans.core.types import Array, Span
+from truemeans.cpu.jit import as_index, inline, task
+from truemeans.cpu.jit.signatures import F32, F64, F32x2, F64x2
+from truemeans.cpu.layout import LANES, TILE, round_up
 from truemeans.cpu.screen.estimates import Margins, lower_bound
 from truemeans.cpu.screen.packing import FAR
-from truemeans.cpu.shortlists import append_set_bits
+from truemeans.cpu.shortlists import Contenders, append_lanes
 from truemeans.cpu.simd import (
     Vector,
     bits,
     gather,
     lane_max,
+    lane_sum,
     load,
     load_bank,
+    load_some,
     maximum,
     min_of_each,
     minimum,
@@ -34,7 +38,6 @@ from truemeans.cpu.simd import (
     splat,
     store,
 )
-from truemeans.cpu.views import TILE, round_up
 
 ROUNDING = 2.0**-20
 ENDLESS = 2.0**100
@@ -44,47 +47,63 @@ GAPS_AT_ONCE = 8
 class Bounds(NamedTuple):
     """Distances are float32, in the screen's frame."""
 
-    gaps: Array  # (bands, k)
-    reference: Array  # For each position.
-    upper: Array  # For each position.
-    drift: Array  # At least each centre's move since the last sweep.
-    least_travel: Array
-    most_travel: Array  # -inf for centres that cannot win, and for the padding.
+    gaps: F32x2  # (bands, k)
+    reference: F32  # For each position.
+    upper: F32  # For each position.
+    drift: F32  # At least each centre's move since the last sweep.
+    travel: F64  # The sum of those.
+    least_travel: F32
+    most_travel: F32  # -inf for centres that cannot win, and for the padding.
     band: int  # Tiles in a band, or 0 to do without bounds.
     fresh: bool  # Whether this sweep is to measure everything, and set the references.
 
 
+def new_bounds(tiles: int, k: int, band: int, allocate: Any) -> Bounds:
+    """Without a band, they only follow the centres' drift."""
+    width, kept = round_up(k, TILE), tiles if band else 0
+    drift, least_travel, most_travel = np.zeros((3, width), np.float32)
+    most_travel[k:] = -np.inf
+    return Bounds(
+        allocate((-(-kept // max(1, band)), width), np.float32),
+        allocate((kept * TILE,), np.float32),
+        allocate((kept * TILE,), np.float32),
+        drift,
+        np.zeros(k),
+        least_travel,
+        most_travel,
+        band=band,
+        fresh=True,
+    )
+
+
 _NONE = np.empty(0, np.float32)
-NO_BOUNDS = Bounds(_NONE.reshape(0, 0), _NONE, _NONE, _NONE, _NONE, _NONE, 0, fresh=True)
+NO_BOUNDS = Bounds(_NONE.reshape(0, 0), _NONE, _NONE, _NONE, np.empty(0), _NONE, _NONE, 0, True)
 
 
-class BoundKeeper:
-    def __init__(self, tiles: int, k: int, band: int, allocate: Any) -> None:
-        width = round_up(k, TILE)
-        self.travel = np.zeros(k)
-        drift, least_travel, most_travel = np.zeros((3, width), np.float32)
-        self.bounds = Bounds(
-            allocate((-(-tiles // band), width), np.float32),
-            allocate((tiles * TILE,), np.float32),
-            allocate((tiles * TILE,), np.float32),
-            drift,
-            least_travel,
-            most_travel,
-            band=band,
-            fresh=True,
+@task
+def follow_centers(
+    _: int,
+    span: Span,
+    before: F64x2,
+    after: F64x2,
+    scale: float,
+    contenders: Contenders,
+    bounds: Bounds,
+) -> None:
+    d = after.shape[1]
+    for center in range(span[0], span[1]):
+        squares = splat(0.0, LANES)
+        for at in range(center * d, (center + 1) * d, LANES):
+            left = (center + 1) * d - at
+            move = load_some(after, at, left, LANES) - load_some(before, at, left, LANES)
+            squares += move * move
+        drift = np.sqrt(lane_sum(squares)) * scale * (1 + ROUNDING) + 2.0**-60
+        travel = bounds.travel[center] = bounds.travel[center] + drift
+        bounds.drift[center] = drift
+        bounds.least_travel[center] = min(travel * (1 - ROUNDING), ENDLESS)
+        bounds.most_travel[center] = (
+            travel * (1 + ROUNDING) if contenders.is_listed[center] else -np.inf
         )
-
-    def advance(self, moves: Array, contenders: Array) -> None:
-        """Account for each centre's having moved this far."""
-        k, bounds = len(moves), self.bounds
-        drift = moves * (1 + ROUNDING) + 2.0**-60
-        self.travel += drift
-        with np.errstate(over="ignore"):
-            bounds.drift[:k] = drift
-            bounds.least_travel[:k] = np.minimum(self.travel * (1 - ROUNDING), ENDLESS)
-            bounds.most_travel[:] = -np.inf
-            bounds.most_travel[contenders] = self.travel[contenders] * (1 + ROUNDING)
-        self.bounds = bounds._replace(fresh=False)
 
 
 @inline
@@ -102,28 +121,25 @@ def list_survivors(bounds: Bounds, labels: Array, first: int, last: int, shortli
         prefetch(bounds.gaps, start + width + center)
         reach = load(bounds.most_travel, center, TILE) + need
         survivors = bits(load(bounds.gaps, start + center, TILE) <= reach)
-        count = append_set_bits(shortlist, count, survivors & 255, center)
-        count = append_set_bits(shortlist, count, survivors >> 8, center + 8)
+        count = append_lanes(shortlist, count, survivors, center)
     return count
 
 
 @inline
-def measure_gaps(
-    bounds: Bounds,
-    tile: int,
-    upper: Vector,
-    margins: Margins,
-    scores: Array,
-    count: int,
-    gaps: Array,
-) -> None:
-    """Lower `gaps`, which has a place for each shortlisted centre, to suit this tile too."""
+def keep_upper(bounds: Bounds, tile: int, upper: Vector) -> Vector:
+    """Gives the tile's references."""
     store(bounds.upper, tile * TILE, upper)
     if bounds.fresh:
         store(bounds.reference, tile * TILE, minimum(upper, FAR))
-    reference = load(bounds.reference, tile * TILE, TILE) * (1 + ROUNDING)
+    return load(bounds.reference, tile * TILE, TILE) * (1 + ROUNDING)
+
+
+@inline
+def measure_gaps(
+    reference: Vector, margins: Margins, scores: Array, count: int, gaps: Array, opens_band: bool
+) -> None:
+    """Lower `gaps`, which has a place for each scored centre, to suit this tile too."""
     shifted = Margins(margins.squared_norm, margins.absolute + reference, margins.relative)
-    opens_band = tile % bounds.band == 0
     for place in range(0, count, GAPS_AT_ONCE):
         found = load_bank(scores, place * TILE, TILE, TILE, GAPS_AT_ONCE)
         least = min_of_each(lower_bound(found, shifted))

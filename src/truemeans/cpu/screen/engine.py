@@ -2,21 +2,24 @@
 
 import numpy as np
 
-from truemeans.core import costs, threads
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu import sorting
-from truemeans.cpu.dense import CELLS_IN_CACHE, DenseReader
-from truemeans.cpu.screen.bounds import NO_BOUNDS, BoundKeeper
+from truemeans.cpu.dense import DenseReader
+from truemeans.cpu.layout import TILE, round_up
+from truemeans.cpu.screen.bounds import NO_BOUNDS, follow_centers, new_bounds
 from truemeans.cpu.screen.labeller import ScreenLabeller
 from truemeans.cpu.sums.limbs import Grid
 from truemeans.cpu.sums.means import Sums
 from truemeans.cpu.sums.running import RunningSums
-from truemeans.cpu.views import TILE, round_up
+from truemeans.cpu.sums.sweeps import DenseEngine
+from truemeans.cpu.team import Step
 
 # The rows of a file are sorted within runs, so that a sweep still goes through it from end to end.
 CELLS_IN_A_RUN = 2**25
 ROWS_FOR_A_CENTER = 256
-FIRST_SWEEP_FACTOR = 4  # It also packs and sums every row.
+# Before these, a first look is chosen afresh. The first means are unlike the rows they began as.
+SWEEPS_THAT_CHOOSE = (0, 1)
+ALLOWANCE = 1.0  # In mean moves of a centre: see `Sieve`.
 FEWEST_SWEEPS_FOR_BOUNDS = 5
 # Keeping a bound costs about as much as scoring this many more columns.
 COLUMNS_PER_BOUND = 24
@@ -29,88 +32,81 @@ def bytes_for_bounds(n: int, k: int, band: int) -> int:
     return 4 * round_up(k, TILE) * -(-n // (TILE * band)) + 24 * n
 
 
-class ScreenEngine(ScreenLabeller):
-    def __init__(self, dense: DenseReader, grid: Grid, k: int, resident: int) -> None:
-        super().__init__(dense, k, resident)
-        dearest_sweep = FIRST_SWEEP_FACTOR * costs.SCREEN.of(dense.rows.n, dense.rows.d, k)
-        self.sums = RunningSums(dense, grid, k, threads.worth(dense.thread_count, dearest_sweep))
-        self.keeper: BoundKeeper | None = None
-        self.share, self.mean_move, self.has_had_bounds = 1.0, 0.0, False
+class ScreenEngine(ScreenLabeller, DenseEngine):
+    """It keeps bounds while they pay. When they do not, it waits until the centres have slowed."""
 
-    def start_bounds(self, band: int) -> None:
+    def __init__(
+        self, dense: DenseReader, grid: Grid, k: int, resident: int, band: int, sweeps: int
+    ) -> None:
+        """There is room for bounds if the band is not 0."""
+        super().__init__(dense, k, resident, TILE * max(1, band))
+        self.sums: RunningSums = RunningSums(dense, grid, k)
+        self.band, self.bounds, self.sweeps_left, self.sweeps_made = band, NO_BOUNDS, sweeps, 0
+        self.break_even = dense.rows.d / (dense.rows.d + COLUMNS_PER_BOUND)
+        self.share, self.losses, self.slow_enough = 1.0, 0, np.inf
+
+    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
+        if self.losses >= SWEEPS_OF_GRACE:
+            self.slow_enough, self.losses, self.share = (
+                self._mean_move() / SLOWING_FOR_A_RETRY,
+                0,
+                1,
+            )
+            self.bounds = new_bounds(0, self.k, 0, self.dense.allocate)
+        elif self.sweeps_made and self._awaits_bounds() and self._mean_move() <= self.slow_enough:
+            self._start_bounds()
+        if self.sweeps_made in SWEEPS_THAT_CHOOSE:
+            self.choose_look(centers, self.dense.rows.n)
+        return super().sweep(centers)
+
+    def _awaits_bounds(self) -> bool:
+        return self.band > self.bounds.band and self.sweeps_left >= FEWEST_SWEEPS_FOR_BOUNDS
+
+    def _mean_move(self) -> float:
+        return float(self.bounds.drift.sum(dtype=float)) / self.k
+
+    def _start_bounds(self) -> None:
         """Sort the rows by cluster. The next sweep measures bounds, and later ones use them."""
-        labels = self.labels()
-        if self.resident_rows < len(labels):
-            self.resident_rows -= self.resident_rows % (TILE * band)
-        dense, n = self.dense, len(labels)
-        self.order = dense.allocate((len(self.found),), np.uint32)
+        dense, labels = self.dense, self.labels()
+        n, self.order = len(labels), dense.allocate((len(self.found),), np.uint32)
         run = n
         if dense.allocator is not None:
             run = round_up(max(CELLS_IN_A_RUN // dense.rows.d, ROWS_FOR_A_CENTER * self.k), TILE)
         for start in range(0, n, run):
             keys = labels[start : start + run]
             sorting.sort_rows(keys, self.k, start, self.order, dense.thread_count)
-        for start in range(0, len(self.order), CELLS_IN_CACHE):
-            places = slice(start, start + CELLS_IN_CACHE)
-            labels.take(self.order[places], out=self.sums.summed[places], mode="clip")
+        sorting.put_in_order(labels, self.order, self.sums.summed, dense.thread_count)
         self.tiles_are_packed = False
-        self.keeper = BoundKeeper(len(self.found) // TILE, self.k, band, dense.allocate)
-        self.bounds = self.keeper.bounds
-        self.workspaces.clear()
-        self.has_had_bounds = True
+        self.bounds = new_bounds(len(self.found) // TILE, self.k, self.band, dense.allocate)
 
-    def drop_bounds(self) -> None:
-        self.keeper, self.bounds, self.share = None, NO_BOUNDS, 1.0
+    def steady_sweeps(self) -> int:
+        if self.sweeps_made <= SWEEPS_THAT_CHOOSE[-1] and (self.may_look or self.band):
+            return 0
+        if self.bounds.band and self.share < self.break_even / 2:
+            return super().steady_sweeps()
+        is_undecided = self.bounds.band or self._awaits_bounds()
+        return SWEEPS_OF_GRACE - self.losses if is_undecided else super().steady_sweeps()
 
-    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
-        rows, sums = self.dense.rows, self.sums
-        before = self.centers if self.has_had_bounds and self.tiles_are_packed else None
-        self.set_centers(centers)
-        if before is not None:
-            squares = DenseReader(centers, 1).distances(
-                before, np.arange(self.k, dtype=np.int32), 0
-            )
-            self.mean_move = float((moves := np.sqrt(squares)).sum()) / self.k
-        if self.keeper and before is not None:
-            self.keeper.advance(moves * self.frame.scale, self.shortlist)
-            self.bounds = self.keeper.bounds
+    def steps(self, centers: Array, before: Array) -> list[Step]:
+        bounds, following, allowance = self.bounds, [], 0.0
+        if bounds is not NO_BOUNDS and not (bounds.band and bounds.fresh):
+            following = [follow_centers(before, centers, self.frame.scale, self.contenders, bounds)]
+            allowance = ALLOWANCE * min(self._mean_move(), self.dense.rows.d) if self.look else 0.0
+        labelling, multiple = self.labelling(centers, bounds, allowance), TILE * max(1, bounds.band)
+        step = self.scoring([labelling], self.dense.rows.n, self.share, multiple)
+        sweeping = self.sums.following(step, self.order, self.found)
+        return self.center_steps(centers, *following) + sweeping
 
-        def label_and_add(worker: int, *span: int) -> tuple[int, int]:
-            counts = self.label(worker, *span)
-            sums.follow(self.order, self.found, worker, span)
-            return counts
-
-        counts = threads.run(
-            label_and_add,
-            rows.n,
-            self.cost(self.share),
-            sums.thread_count,
-            TILE * max(1, self.bounds.band),
-            self.most_at_once if self.must_pack() else rows.n,
+    def record(self, scored: float, refereed: float) -> Sweep:
+        self.share, self.tiles_are_packed = scored * TILE / (len(self.found) * self.k), True
+        self.sweeps_made, self.sweeps_left = self.sweeps_made + 1, self.sweeps_left - 1
+        if self.bounds.band:
+            self.losses = self.losses + 1 if self.share > self.break_even else 0
+            if self.bounds.fresh:
+                self.bounds = self.bounds._replace(fresh=False)
+        return Sweep(
+            "bounds" if self.bounds.band else "screen", self.share, refereed / self.dense.rows.n
         )
-        self.tiles_are_packed = True
-        scored, refereed = counts[0] if len(counts) == 1 else map(sum, zip(*counts, strict=True))
-        self.share = scored * TILE / (len(self.found) * self.k)
-        return sums, Sweep("bounds" if self.keeper else "screen", self.share, refereed / rows.n)
 
     def labels(self) -> Array:
         return sorting.in_row_order(self.found, self.order, self.dense)
-
-
-class BoundsPolicy:
-    """Keeps bounds while they pay. When they do not, it waits until the centres have slowed."""
-
-    def __init__(self, engine: ScreenEngine, band: int) -> None:
-        d = engine.dense.rows.d
-        self.engine, self.band, self.break_even = engine, band, d / (d + COLUMNS_PER_BOUND)
-        self.losses, self.slow_enough = 0, np.inf
-
-    def revise(self, last: Sweep, sweeps_left: int) -> None:
-        engine = self.engine
-        if last.method == "bounds":
-            self.losses = self.losses + 1 if last.computed > self.break_even else 0
-            if self.losses >= SWEEPS_OF_GRACE:
-                engine.drop_bounds()
-                self.losses, self.slow_enough = 0, engine.mean_move / SLOWING_FOR_A_RETRY
-        elif sweeps_left >= FEWEST_SWEEPS_FOR_BOUNDS and engine.mean_move <= self.slow_enough:
-            engine.start_bounds(self.band)

@@ -30,6 +30,7 @@ import numpy as np
 
 from truemeans.core.types import Array
 from truemeans.cpu.jit import ACCUMULATORS, inline
+from truemeans.cpu.layout import TILE
 from truemeans.cpu.screen.packing import (
     ERROR,
     FAR,
@@ -56,7 +57,6 @@ from truemeans.cpu.simd import (
     store,
     where,
 )
-from truemeans.cpu.views import TILE
 
 CANCELLATION = 2.0**-20
 SPARE = 2.0**-18
@@ -88,7 +88,7 @@ def score_tile(
 
     The shortlist must be padded with copies of its last centre.
     """
-    pairs = tiles.words.shape[1]
+    pairs, width = tiles.words.shape[1], centers.words.shape[1]
     row_factors = load(tiles.terms, slot * TERMS + STEP, TILE) * -2.0
     lowest = splat(np.float32(np.inf), TILE)
     # The next tile is fetched over several passes, so that reading overlaps with arithmetic.
@@ -103,7 +103,7 @@ def score_tile(
                 prefetch(tiles.words, ahead)
                 ahead += stride
             row_words = load(tiles.words, (slot * pairs + pair) * TILE, TILE)
-            dots = dot_pairs(row_words, splat_each(centers.words, chosen, pairs, pair, TILE), dots)
+            dots = dot_pairs(row_words, splat_each(centers.words, chosen, width, pair, TILE), dots)
         found = scores_from(dots, row_factors, centers, chosen)
         store(scores, place * TILE, found)
         lowest = bank_min(lowest, found)

@@ -1,35 +1,41 @@
-"""Labels dense rows of any width: the screen, and then the referee."""
+"""Labels dense rows of any width: perhaps a first look, then the screen, and then the referee."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans.core import costs, limits, threads
-from truemeans.core.types import Array, Span
-from truemeans.cpu.dense import CELLS_IN_CACHE, DenseReader
+from truemeans.core import costs, limits
+from truemeans.core.types import Array
+from truemeans.cpu import team
+from truemeans.cpu.dense import NOTHING, DenseReader
 from truemeans.cpu.engine import Nearest
+from truemeans.cpu.jit import Task
+from truemeans.cpu.layout import TILE, largest_in, new_tally, round_up
+from truemeans.cpu.looks.choosing import choose_look, may_pay
+from truemeans.cpu.looks.sifting import sieve_space, sift
 from truemeans.cpu.magnitudes import scan
-from truemeans.cpu.screen.bounds import NO_BOUNDS
-from truemeans.cpu.screen.coarse import (
-    Coarse,
-    coarse_centers,
-    coarse_space,
-    may_pay,
-    pack_both_ways,
-)
+from truemeans.cpu.screen.bounds import NO_BOUNDS, Bounds
 from truemeans.cpu.screen.packing import (
-    Packed,
-    PackedCenters,
-    allocate_tiles,
+    FAR,
+    center_store,
     frame_for,
+    keep_centers,
     pack,
-    pack_centers,
     packing_space,
+    tile_store,
 )
-from truemeans.cpu.screen.referee import RefereeSpace, referee_space, settle
-from truemeans.cpu.screen.tile_loop import ScreenSpace, screen, screen_space
-from truemeans.cpu.shortlists import DistinctCenters
-from truemeans.cpu.views import GIVEN_ORDER, LANES, TILE, round_up
+from truemeans.cpu.screen.referee import doubts_for, referee_space, settle
+from truemeans.cpu.screen.spaces import NO_LOOK_SPACE, look_space, screen_space
+from truemeans.cpu.screen.tile_loop import Screen, label_tiles
+from truemeans.cpu.shortlists import contenders_among, list_contenders
+from truemeans.cpu.team import Step
+from truemeans.cpu.views import GIVEN_ORDER, view_of
+
+if TYPE_CHECKING:
+    from truemeans.cpu.looks.choosing import Look
+
+NO_TASK = Task(0)
+CENTERS_IN_A_SPAN = 4 * TILE
 
 
 def bytes_per_packed_row(d: int) -> int:
@@ -37,144 +43,132 @@ def bytes_per_packed_row(d: int) -> int:
     return 2 * round_up(d, 2) + 3 * 4
 
 
-class Workspace(NamedTuple):
-    packing: Array
-    tile: Packed
-    screen: ScreenSpace
-    referee: RefereeSpace
-    coarse: Coarse | None
+class Scorer:
+    """Scores tiles of rows. The first `resident` rows stay packed; others are packed each time."""
 
-
-class ScreenLabeller:
-    """Labels spans of rows. The first `resident` rows stay packed; others are packed each time."""
-
-    def __init__(self, dense: DenseReader, k: int, resident: int) -> None:
-        n, d = dense.X.shape
-        self.dense, self.k, self.most_at_once = dense, k, CELLS_IN_CACHE // (d + LANES)
-        self.frame, self.distances = frame_for(dense.X), dense.distances
-        self.order = GIVEN_ORDER
-        self.found = dense.allocate((round_up(n, TILE),), np.int32)
-        self.tiles = allocate_tiles(-(-resident // TILE), d, dense.allocate)
-        self.resident_rows = resident if resident == n else resident - resident % TILE
-        self.tiles_are_packed = False
-        self.bounds = NO_BOUNDS
-        self.distinct = DistinctCenters(k)
-        words = np.empty((k, (d + 1) // 2), np.int32)
-        self.packed_centers = PackedCenters(words, np.empty((k, 2), np.float32))
-        self.coarse_centers = coarse_centers(k, d) if may_pay(n, d, k) else None
-        self.workspaces: dict[int, Workspace] = {}
-        self.passing_tiles: dict[int, Packed] = {}
-
-    def workspace(self, worker: int) -> Workspace:
-        if worker not in self.workspaces:
-            d, most_listed = self.dense.rows.d, self.k * max(1, self.bounds.band)
-            space = Workspace(
-                packing_space(d),
-                allocate_tiles(1, d),
-                screen_space(self.k),
-                referee_space(most_listed, d),
-                self.coarse_centers and coarse_space(self.coarse_centers),
-            )
-            self.workspaces[worker] = space
-        return self.workspaces[worker]
-
-    def set_centers(self, centers: Array) -> None:
-        def prepare(worker: int, *span: int) -> tuple[float, float]:
-            space = self.workspace(worker)
-            given = (centers, span, self.frame, space.packing, space.tile, self.packed_centers)
-            return (
-                pack_both_ways(*given, space.coarse)
-                if space.coarse
-                else (pack_centers(*given), 0.0)
-            )
-
-        errors = threads.run(
-            prepare, len(centers), costs.PACK.of(*centers.shape), self.dense.thread_count, TILE
+    def __init__(self, dense: DenseReader, k: int, resident: int, multiple: int = TILE) -> None:
+        """Spans will start at multiples of `multiple`."""
+        (n, d), threads = dense.X.shape, dense.thread_count
+        self.dense, self.k, self.frame, self.order = dense, k, frame_for(dense.X), GIVEN_ORDER
+        self.most_at_once = min(max(multiple, dense.rows_in_cache), round_up(n, TILE))
+        kept, passing = (
+            (-(-n // TILE), 0) if resident == n else (resident // TILE, self.most_at_once // TILE)
         )
-        self.center_error, self.coarse_error = map(max, zip(*errors, strict=True))
-        self.centers = centers
-        self.shortlist = self.distinct.of(centers)
+        self.tiles = tile_store(kept, passing, threads, d, dense.allocate)
+        self.tiles_are_packed, self.may_look = False, may_pay(n, d, k)
+        self.center_tiles = tile_store(
+            0, min(CENTERS_IN_A_SPAN, round_up(k, TILE)) // TILE, threads, d
+        )
+        # Single pairs are scored in whole vectors of words.
+        self.packed_centers = center_store(k, round_up((d + 1) // 2, TILE if self.may_look else 1))
+        self.packing_space, self.space = packing_space(threads, d), screen_space(threads, k)
+        self.look: Look | None = None
+        self.look_space, self.tally = NO_LOOK_SPACE, new_tally(threads)
 
-    def coarse_for(self, worker: int) -> Coarse | None:
-        coarse = self.workspace(worker).coarse
-        return coarse and coarse._replace(error=self.coarse_error)
+    def choose_look(self, centers: Array, n: int, top: int = 1) -> None:
+        """For scoring n rows against these centres, or others like them."""
+        if self.may_look:
+            threads, words = self.dense.thread_count, self.packed_centers.words.shape[1]
+            self.look = choose_look(self.dense.X, n, centers, self.frame, top, threads)
+            if self.look and self.look_space is NO_LOOK_SPACE:
+                self.look_space = look_space(threads, self.k)
+                self.sieve_space = sieve_space(threads, self.k, words, top)
 
-    def cost(self, share: float = 1.0) -> float:
-        """Of a pass that scores this share of the centres."""
-        n, d = self.dense.rows.n, self.dense.rows.d
-        return costs.SCREEN.of(n, d, share * self.k) + costs.PACK.of(
-            n if self.must_pack() else 0, d
+    def preparing(self, centers: Array, *more: Task) -> Step:
+        """The step that packs the centres."""
+        tiles, (k, d) = self.center_tiles, centers.shape
+        packing = pack(
+            view_of(centers), GIVEN_ORDER, self.frame, self.packing_space, tiles, 0, NO_TASK
+        )
+        tasks, cost = (
+            [packing, keep_centers(tiles, self.packed_centers), *more],
+            costs.PACK.of(k, d),
+        )
+        if self.look:
+            tasks.append(self.look.method.preparing(tiles))
+            cost += costs.SCREEN.of(k, self.look.choice.preparing, 1)
+        return Step(tasks, k, cost, TILE, CENTERS_IN_A_SPAN)
+
+    def screen(self, allowance: float | None = None) -> Screen:
+        """An allowance is for a pass with bounds: see `Sieve`."""
+        sifting, spaces, packed = NO_TASK, (self.space, self.look_space), self.tiles.packed
+        if self.look:
+            sieve = self.look.sieve(
+                self.look.method.scoring(packed, *spaces), self.dense.rows.d, allowance
+            )
+            sifting = sift(packed, self.packed_centers, sieve, (*spaces, self.sieve_space))
+        return Screen(
+            self.tiles, self.packed_centers, sifting, spaces, self.tally, limits.LARGEST_VALUE
         )
 
-    def must_pack(self) -> bool:
-        return not self.tiles_are_packed or self.resident_rows < self.dense.rows.n
+    def scoring(
+        self,
+        tasks: list[Task],
+        n: int,
+        share: float = 1,
+        multiple: int = TILE,
+        checks: bool = False,
+    ) -> Step:
+        """The step that packs n positions as far as need be, and runs these tasks on them.
 
-    def packed_spans(self, worker: int, start: int, stop: int) -> list[tuple[Packed, int, Span]]:
-        """The parts of a span, each with its packed tiles and the number of the first of those."""
-        edge = min(max(start, self.resident_rows), stop)
-        parts: list[tuple[Packed, int, Span]] = []
-        if start < edge:
-            parts.append((self.tiles, 0, (start, edge)))
-        if edge < stop:
-            parts.append((self._passing_tiles(worker, stop - edge), edge // TILE, (edge, stop)))
-        for tiles, first_tile, span in parts:
-            if tiles is not self.tiles or not self.tiles_are_packed:
-                space = self.workspace(worker).packing
-                pack(self.dense.rows, self.order, span, self.frame, space, tiles, first_tile)
-        return parts
+        They score this share of the centres. With `checks`, the tally gets the largest magnitude,
+        or at least one that is within the limits if all are.
+        """
+        rows, tiles = self.dense.rows, self.tiles
+        cost = costs.SCREEN.of(n, rows.d, share * self.k * (self.look.share if self.look else 1))
+        if self.tiles_are_packed and not tiles.passing:
+            return Step(tasks, n, cost, multiple)
+        checking, first = scan(rows, self.tally) if checks else NO_TASK, []
+        if checks and not self._cube_is_within_limits():
+            checking, first = NO_TASK, [checking]
+        first_tile = tiles.resident if self.tiles_are_packed else 0
+        first.append(
+            pack(rows, self.order, self.frame, self.packing_space, tiles, first_tile, checking)
+        )
+        return Step(first + tasks, n, cost + costs.PACK.of(n, rows.d), multiple, self.most_at_once)
 
-    def label(self, worker: int, start: int, stop: int) -> tuple[int, int]:
-        """Returns the pairs of tile and centre that were scored, and the rows refereed."""
-        rows, space = self.dense.rows, self.workspace(worker)
-        scored = refereed = 0
-        for tiles, first_tile, span in self.packed_spans(worker, start, stop):
-            at, end = span
-            while at < end:
-                at, listed, newly_scored = screen(
-                    tiles,
-                    first_tile,
-                    (at, end),
-                    self.packed_centers,
-                    self.center_error,
-                    self.shortlist,
-                    self.bounds,
-                    space.screen,
-                    space.referee.undecided,
-                    self.found,
-                    self.coarse_for(worker),
-                )
-                scored += newly_scored
-                if listed:
-                    refereed += settle(
-                        rows, self.order, self.centers, space.referee, listed, self.found
-                    )
-        return scored, refereed
+    def _cube_is_within_limits(self) -> bool:
+        most = limits.LARGEST_VALUE / 2 - FAR / self.frame.scale
+        return limits.SMALLEST_SCALE < self.frame.largest_sampled < most
+
+    def largest(self) -> float:
+        """After a step that checks."""
+        return max(largest_in(self.tally), self.frame.largest_sampled)
+
+
+class ScreenLabeller(Scorer):
+    def __init__(self, dense: DenseReader, k: int, resident: int, multiple: int = TILE) -> None:
+        super().__init__(dense, k, resident, multiple)
+        self.distances, self.contenders = dense.distances, contenders_among(k)
+        self.found = dense.allocate((round_up(dense.rows.n, TILE),), np.int32)
+        self.doubts = doubts_for(dense.thread_count, k)
+        self.referee_space = referee_space(dense.thread_count, k, self.packing_space.doubles)
+
+    def center_steps(self, centers: Array, *more: Task) -> list[Step]:
+        return [Step([list_contenders(centers, self.contenders)]), self.preparing(centers, *more)]
+
+    def labelling(self, centers: Array, bounds: Bounds = NO_BOUNDS, allowance: float = 0) -> Task:
+        given = (self.dense.rows, self.order, centers, self.contenders)
+        settling = settle(*given, (self.doubts, self.referee_space), self.found, self.tally)
+        screen = self.screen(allowance if bounds.band else None)
+        return label_tiles(screen, self.contenders, bounds, self.doubts, settling, self.found)
 
     def nearest(self, centers: Array, measure: bool = False) -> Nearest:
-        rows = self.dense.rows
-        self.set_centers(centers)
-
-        def scan_and_label(worker: int, start: int, stop: int) -> float:
-            largest = scan(rows, start, stop)[0]
-            if largest <= limits.LARGEST_VALUE:
-                self.label(worker, start, stop)
-            return largest
-
-        return self.dense.label_all(scan_and_label, centers, self.found, measure, self.cost())
+        dense, n = self.dense, self.dense.rows.n
+        self.choose_look(centers, n)
+        step, squares = self.scoring([self.labelling(centers)], n, checks=True), NOTHING
+        if measure:
+            self.found[:], squares = 0, np.empty(n)  # Rows beyond the limits are left unlabelled.
+            step = step._replace(tasks=[*step.tasks, dense.measuring(centers, self.found, squares)])
+        team.perform([*self.center_steps(centers), step], dense.thread_count)
+        return Nearest(self.found[:n], squares, self.largest())
 
     def nearest_to(self, ids: Array, centers: Array) -> Array:
         """The labels of some rows, which are read where they lie."""
-        # Packing looks one tile ahead.
-        self.order = np.full(round_up(len(ids), TILE) + TILE, ids[-1], np.uint32)
+        if not self.order.size:
+            self.choose_look(centers, 0)
+        self.order = np.full(round_up(len(ids), TILE), ids[-1], np.uint32)
         self.order[: len(ids)] = ids
-        self.set_centers(centers)
-        cost = self.cost() * len(ids) / self.dense.rows.n
-        threads.run(self.label, len(ids), cost, self.dense.thread_count, TILE, self.most_at_once)
+        step = self.scoring([self.labelling(centers)], len(ids))
+        team.perform([*self.center_steps(centers), step], self.dense.thread_count)
         return self.found[: len(ids)]
-
-    def _passing_tiles(self, worker: int, rows: int) -> Packed:
-        """A place for rows that do not stay packed."""
-        count = -(-rows // TILE)
-        if worker not in self.passing_tiles or len(self.passing_tiles[worker].words) < count:
-            self.passing_tiles[worker] = allocate_tiles(count, self.dense.rows.d)
-        return self.passing_tiles[worker]

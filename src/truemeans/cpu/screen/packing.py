@@ -10,35 +10,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans.core.types import Array, Dense, Span
-from truemeans.cpu.jit import frequent, inline, kernel
+from truemeans.core.types import Dense, Span
+from truemeans.cpu.jit import FEATURES, Task, inline, invoke, own, task
+from truemeans.cpu.jit.signatures import F32, F64, U32, F32x2, I32x2, I32x3
+from truemeans.cpu.layout import CACHE_LINE, TILE, aligned, each_thread, round_up
 from truemeans.cpu.simd import (
     Vector,
+    bits,
     cast,
     dot_pairs,
     lane_max,
+    lane_numbers,
     load,
     load_bank,
     maximum,
     minimum,
     multiply_add,
-    prefetch,
     reinterpret,
     splat,
     sqrt,
     store,
+    store_apart,
     transpose,
 )
-from truemeans.cpu.views import (
-    LANES,
-    TILE,
-    DenseView,
-    aligned,
-    matrix_view,
-    round_up,
-    row_at,
-    row_cells,
-)
+from truemeans.cpu.simd.cells import SINGLE, read_singles
+from truemeans.cpu.views import DenseView, gather_tile, prefetch_rows
 
 # Coordinates fit int16, and products of two norms fit int32, with room for rounding.
 LARGEST_COORDINATE = 32_000
@@ -53,21 +49,39 @@ SAMPLED_ROWS = 31
 # What is kept of each packed point, beside its whole numbers.
 STEP, SQUARED_NORM, ERROR = (field * TILE for field in range(3))
 TERMS = 3 * TILE
+SQUARE = 16 if "avx512bw" in FEATURES else 8  # The side of a block that is transposed in registers.
 
 
 class Frame(NamedTuple):
-    origin: Array  # Padded with zeros to whole tiles.
+    origin: F64  # Padded with zeros to whole tiles.
     scale: float
+    largest_sampled: float  # A magnitude.
 
 
 class Packed(NamedTuple):
-    words: Array  # (tiles, pairs of columns, TILE) int32
-    terms: Array  # (tiles, TERMS) float32
+    words: I32x3  # (tiles, pairs of columns, TILE)
+    terms: F32x2  # (tiles, TERMS)
+
+
+class TileStore(NamedTuple):
+    """So many tiles stay packed. After them, each thread has room for so many in passing."""
+
+    packed: Packed
+    resident: int
+    passing: int
 
 
 class PackedCenters(NamedTuple):
-    words: Array  # (k, pairs of columns) int32
-    terms: Array  # (k, 2) float32: the step, and the squared norm.
+    words: I32x2  # (k, at least the pairs of columns)
+    terms: F32x2  # (k, 2): the step, and the squared norm.
+    errors: F32  # For each TILE centres the largest, relative to the norm.
+
+
+class PackingSpace(NamedTuple):
+    """One thread's tile, as a vector for each column."""
+
+    doubles: F64
+    singles: F32
 
 
 def frame_for(X: Dense) -> Frame:
@@ -79,50 +93,90 @@ def frame_for(X: Dense) -> Frame:
     quarter = len(sample) // 4
     with np.errstate(all="ignore"):  # The rows may not have been checked yet.
         width = (sample[-1 - quarter] - sample[quarter]).max() or (sample[-1] - sample[0]).max()
-    return Frame(origin, 2.0 ** min(400, -math.frexp(width)[1]))
+    largest = max(float(sample[-1].max()), -float(sample[0].min()))
+    return Frame(origin, 2.0 ** min(400, -math.frexp(width)[1]), largest)
 
 
-def allocate_tiles(tiles: int, d: int, allocate: Any = aligned) -> Packed:
+def tile_store(
+    resident: int, passing: int, thread_count: int, d: int, allocate: Any = aligned
+) -> TileStore:
+    tiles = resident + passing * thread_count
     words = allocate((tiles, (d + 1) // 2, TILE), np.int32)
-    return Packed(words, allocate((tiles, TERMS), np.float32))
+    return TileStore(Packed(words, allocate((tiles, TERMS), np.float32)), resident, passing)
 
 
-def packing_space(d: int) -> Array:
-    return aligned((2, TILE, round_up(d, TILE)), np.float32, np.zeros)
+def one_tile(thread_count: int, words: int) -> Packed:
+    """For each thread."""
+    terms = each_thread(thread_count, (1, TERMS), np.float32)
+    return Packed(each_thread(thread_count, (1, words, TILE), np.int32), terms)
+
+
+def center_store(k: int, words: int) -> PackedCenters:
+    terms, errors = np.empty((k, 2), np.float32), np.empty(-(-k // TILE), np.float32)
+    return PackedCenters(aligned((k, words), np.int32, np.zeros), terms, errors)
+
+
+def packing_space(thread_count: int, d: int) -> PackingSpace:
+    doubles = each_thread(thread_count, (d * TILE,), np.float64)
+    return PackingSpace(doubles, each_thread(thread_count, ((d + 1) * TILE,), np.float32))
 
 
 @inline
-def _frame_tile(rows: DenseView, order: Array, tile: int, frame: Frame, space: Array) -> None:
-    """Put the tile's rows, in the frame, in the first half of `space`."""
-    width = space.shape[2]
-    for i in range(TILE):
-        row = row_at(order, tile * TILE + i, rows.n)
-        ahead = rows.first + row_at(order, tile * TILE + i + TILE, rows.n) * rows.row_step
-        for column in range(0, rows.d, LANES):
-            prefetch(rows.cells, ahead + column)
-            shifted = row_cells(rows, row, column) - load(frame.origin, column, LANES)
-            store(space, i * width + column, shifted * frame.scale)
-        prefetch(rows.cells, ahead + rows.d - 1)
+def slot_of(tiles: TileStore, worker: int, span: Span, tile: int) -> int:
+    """Where a tile of a worker's span is packed."""
+    if tile < tiles.resident:
+        return tile
+    return tiles.resident + worker * tiles.passing + tile - span[0] // TILE
 
 
 @inline
-def _round_tile(space: Array, packed: Packed, slot: int) -> None:
-    pairs, width = packed.words.shape[1], space.shape[2]
-    columns = TILE * width
-    for column in range(0, width, TILE):
-        block = transpose(load_bank(space, column, width, TILE, TILE))
-        store(space, columns + column * TILE, maximum(minimum(block, FAR), -FAR))
-    norm = largest = zero = splat(np.float32(0), TILE)
-    for at in range(columns, columns + 2 * pairs * TILE, 2 * TILE):
-        even, odd = load(space, at, TILE), load(space, at + TILE, TILE)
+def _frame_singles(rows: DenseView, order: U32, tile: int, frame: Frame, columns: F32) -> None:
+    """As `_frame_tile`, for rows and a frame that float32 holds. It rounds no more than that."""
+    for part in range(0, TILE, SQUARE):
+        places = lane_numbers(np.int64, SQUARE) + (tile * TILE + part)
+        ids, upcoming = minimum(places, rows.n - 1), places + TILE
+        if order.size:
+            ids = cast(load(order, tile * TILE + part, SQUARE), np.int64)
+            ahead = min((tile + 1) * TILE + part, order.size - SQUARE)
+            upcoming = cast(load(order, ahead, SQUARE), np.int64)
+        for column in range(0, rows.d, SQUARE):
+            if column * rows.cell_bytes % CACHE_LINE == 0:
+                prefetch_rows(rows, upcoming, column)
+            first = min(column, rows.d - SQUARE)
+            block = read_singles(rows.cells, ids, rows.row_step, rows.first + first)
+            block = (block - cast(load(frame.origin, first, SQUARE), np.float32)) * frame.scale
+            store_apart(columns, first * TILE + part, TILE, transpose(block))
+        prefetch_rows(rows, upcoming, rows.d - 1)
+
+
+@inline
+def _frame_tile(rows: DenseView, order: U32, tile: int, frame: Frame, space: PackingSpace) -> None:
+    gather_tile(rows, order, tile, space.doubles)
+    for column in range(rows.d):
+        shifted = load(space.doubles, column * TILE, TILE) - frame.origin[column]
+        store(space.singles, column * TILE, shifted * frame.scale)
+
+
+@inline
+def extent_of(columns: F32, pairs: int) -> tuple[Vector, Vector]:
+    """The points' squared norms, and their largest coordinates."""
+    norm = largest = splat(np.float32(0), TILE)
+    for at in range(0, 2 * pairs * TILE, 2 * TILE):
+        even, odd = load(columns, at, TILE), load(columns, at + TILE, TILE)
         norm += multiply_add(even, even, odd * odd)
         largest = maximum(largest, maximum(abs(even), abs(odd)))
+    return norm, largest
+
+
+@inline
+def round_tile(columns: F32, extent: tuple[Vector, Vector], packed: Packed, slot: int) -> None:
+    pairs, (norm, largest) = packed.words.shape[1], extent
     step = maximum(sqrt(norm) * (1 / LARGEST_NORM), largest * (1 / LARGEST_COORDINATE))
     step = maximum(step, SMALLEST_STEP)
-    inverse, lost, whole_norm = 1.0 / step, zero, splat(np.int32(0), TILE)
+    inverse, lost, whole_norm = 1.0 / step, splat(np.float32(0), TILE), splat(np.int32(0), TILE)
     for pair in range(pairs):
-        even = load(space, columns + 2 * pair * TILE, TILE) * inverse
-        odd = load(space, columns + (2 * pair + 1) * TILE, TILE) * inverse
+        even = load(columns, 2 * pair * TILE, TILE) * inverse
+        odd = load(columns, (2 * pair + 1) * TILE, TILE) * inverse
         # Adding ROUNDER leaves the nearest whole number in the low bits.
         low, high = even + ROUNDER, odd + ROUNDER
         even, odd = even - (low - ROUNDER), odd - (high - ROUNDER)
@@ -150,50 +204,79 @@ def store_terms(packed: Packed, slot: int, step: Vector, whole_norm: Vector, err
     store(packed.terms, slot * TERMS + ERROR, error)
 
 
-@kernel
+@task
 def pack(
-    rows: DenseView,
-    order: Array,
+    worker: int,
     span: Span,
+    rows: DenseView,
+    order: U32,
     frame: Frame,
-    space: Array,
-    packed: Packed,
+    spaces: PackingSpace,
+    tiles: TileStore,
     first_tile: int,
+    checking: Task,
 ) -> None:
-    """Pack a span of positions. `packed` starts at the tile `first_tile`."""
-    for tile in range(span[0] // TILE, (span[1] + TILE - 1) // TILE):
-        _frame_tile(rows, order, tile, frame, space)
-        _round_tile(space, packed, tile - first_tile)
+    """Pack a span of positions, from `first_tile` on.
+
+    Any `checking` task is run on the tiles that leave the cube, as those with NaN do.
+    """
+    space, pairs = own(spaces, worker), tiles.packed.words.shape[1]
+    columns, is_plain = space.singles, rows.column_step == 1 and not rows.lengths.size
+    in_singles = is_plain and rows.kind == SINGLE and rows.d >= SQUARE
+    # At such a scale, a difference that overflows float32 is outside the cube anyway.
+    in_singles &= 1e-20 < frame.scale < 1e30
+    store(columns, rows.d * TILE, splat(np.float32(0), TILE))
+    for tile in range(max(first_tile, span[0] // TILE), (span[1] + TILE - 1) // TILE):
+        if in_singles:
+            _frame_singles(rows, order, tile, frame, columns)
+        else:
+            _frame_tile(rows, order, tile, frame, space)
+        extent = extent_of(columns, pairs)
+        if bits(extent[0] < FAR * FAR) != 2**TILE - 1:
+            for at in range(0, rows.d * TILE, TILE):
+                store(columns, at, maximum(minimum(load(columns, at, TILE), FAR), -FAR))
+            extent = extent_of(columns, pairs)
+            if checking:
+                invoke(checking, worker, (tile * TILE, min(rows.n, (tile + 1) * TILE)))
+        round_tile(columns, extent, tiles.packed, slot_of(tiles, worker, span, tile))
 
 
 @inline
-def keep_centers(tile: Packed, span: Span, packed: PackedCenters) -> float:
-    """Copy a tile's points to a span of centres. Gives the largest error, relative to the norm."""
-    for i in range(span[1] - span[0]):
-        packed.terms[span[0] + i, 0] = tile.terms[0, STEP + i]
-        packed.terms[span[0] + i, 1] = tile.terms[0, SQUARED_NORM + i]
-        for word in range(tile.words.shape[1]):
-            packed.words[span[0] + i, word] = tile.words[0, word, i]
-    norm = sqrt(load(tile.terms, SQUARED_NORM, TILE))
-    return lane_max(load(tile.terms, ERROR, TILE) / (norm + TINY_NORM))  # type: ignore[no-any-return]
+def rows_of_tile(tile: Packed, slot: int, count: int, rows: I32x2, first: int) -> None:
+    """Write the words of the tile's first points as rows of their own."""
+    words, width = tile.words.shape[1], rows.shape[1]
+    blocks = words // SQUARE * SQUARE if count == TILE else 0
+    for part in range(0, TILE, SQUARE):
+        for word in range(0, blocks, SQUARE):
+            block = load_bank(tile.words, (slot * words + word) * TILE + part, TILE, SQUARE, SQUARE)
+            store_apart(rows, (first + part) * width + word, width, transpose(block))
+    for i in range(count if blocks < words else 0):
+        for word in range(blocks, words):
+            rows[first + i, word] = tile.words[slot, word, i]
 
 
 @inline
-def pack_center_tile(
-    centers: Array, span: Span, frame: Frame, space: Array, tile: Packed, packed: PackedCenters
-) -> float:
-    _frame_tile(matrix_view(centers), packed.words[0, :0], span[0] // TILE, frame, space)
-    _round_tile(space, tile, 0)
-    return keep_centers(tile, span, packed)
+def keep_as_centers(tile: Packed, slot: int, first: int, kept: PackedCenters) -> None:
+    count = min(TILE, len(kept.terms) - first)
+    rows_of_tile(tile, slot, count, kept.words, first)
+    for i in range(count):
+        kept.terms[first + i, 0] = tile.terms[slot, STEP + i]
+        kept.terms[first + i, 1] = tile.terms[slot, SQUARED_NORM + i]
+    norm = sqrt(load(tile.terms, slot * TERMS + SQUARED_NORM, TILE))
+    errors = load(tile.terms, slot * TERMS + ERROR, TILE) / (norm + TINY_NORM)
+    kept.errors[first // TILE] = lane_max(errors)
 
 
-@frequent
-def pack_centers(
-    centers: Array, span: Span, frame: Frame, space: Array, tile: Packed, packed: PackedCenters
-) -> float:
-    """Pack a span of centres by way of one tile. Gives the largest error, relative to the norm."""
-    error = 0.0
+@task
+def keep_centers(worker: int, span: Span, tiles: TileStore, kept: PackedCenters) -> None:
+    """Those that `pack` has just packed."""
     for first in range(span[0], span[1], TILE):
-        own = (first, min(first + TILE, span[1]))
-        error = max(error, pack_center_tile(centers, own, frame, space, tile, packed))
-    return error
+        keep_as_centers(tiles.packed, slot_of(tiles, worker, span, first // TILE), first, kept)
+
+
+@inline
+def largest_error(centers: PackedCenters) -> float:
+    largest = np.float32(0)
+    for error in centers.errors:
+        largest = max(largest, error)
+    return np.float64(largest)

@@ -1,51 +1,59 @@
-"""One pass of the screen over tiles, with or without bounds."""
+"""One pass of the screen over tiles, with or without bounds and a first look."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from truemeans.core.types import Array, Span
-from truemeans.cpu.jit import frequent, inline
+from truemeans.cpu.jit import Task, as_index, inline, invoke, own, task
+from truemeans.cpu.jit.signatures import I32, F64x2
+from truemeans.cpu.layout import LARGEST, SCORED, TILE
 from truemeans.cpu.screen.bounds import (
     GAPS_AT_ONCE,
     Bounds,
     keep_gaps,
+    keep_upper,
     list_survivors,
     measure_gaps,
 )
-from truemeans.cpu.screen.coarse import (
-    FEWEST_CENTERS,
-    Coarse,
-    keep_in_reach,
-    score_coarsely,
-    tiles_to_skip,
-)
 from truemeans.cpu.screen.estimates import highest_rival_score, margins_of, score_tile, upper_bound
-from truemeans.cpu.screen.packing import Packed, PackedCenters
-from truemeans.cpu.screen.referee import CENTER_OF, LANES_OF, TILE_OF
-from truemeans.cpu.simd import Vector, bits, load, splat, store, where
-from truemeans.cpu.views import TILE, aligned, round_up
+from truemeans.cpu.screen.packing import PackedCenters, TileStore, largest_error, slot_of
+from truemeans.cpu.screen.referee import CENTER_OF, LANES_OF, TILE_OF, Doubts
+from truemeans.cpu.screen.spaces import KEPT, LookSpace, ScreenSpace, rough_margins
+from truemeans.cpu.shortlists import Contenders
+from truemeans.cpu.simd import Vector, bits, load, minimum, splat, store, where
 
 
-class ScreenSpace(NamedTuple):
-    """One thread's working space, with a place for each centre."""
+class Screen(NamedTuple):
+    """What every pass that scores tiles needs."""
 
-    shortlist: Array
-    scores: Array
-    gaps: Array
-
-
-def screen_space(k: int) -> ScreenSpace:
-    places = round_up(k, TILE) + TILE
-    scores = aligned((places, TILE), np.float32)
-    return ScreenSpace(np.empty(places, np.int32), scores, np.empty(places, np.float32))
+    tiles: TileStore
+    centers: PackedCenters
+    sifting: Task  # Or 0, for no first look.
+    spaces: tuple[ScreenSpace, LookSpace]
+    tally: F64x2
+    largest_allowed: float  # A thread that has met a larger magnitude leaves its rows unlabelled.
 
 
 @inline
-def shortlist_all(space: ScreenSpace, k: int) -> None:
-    """Padded with copies of the last centre, as `score_tile` needs."""
-    for place in range(k + TILE):
-        space.shortlist[place] = min(place, k - 1)
+def score_shortlist(
+    screen: Screen, worker: int, slot: int, count: int, space: ScreenSpace, look: LookSpace
+) -> tuple[bool, int, Vector]:
+    """Gives whether only a look's finalists were scored, their number, and each row's lowest."""
+    if screen.sifting:
+        invoke(screen.sifting, worker, (slot, count))
+        kept = look.counts[KEPT]
+        if kept:
+            lowest = splat(np.float32(np.inf), TILE)
+            for place in range(kept):
+                lowest = minimum(lowest, load(space.scores, place * TILE, TILE))
+            return True, kept, lowest
+    tiles = screen.tiles.packed
+    return (
+        False,
+        count,
+        score_tile(tiles, slot, screen.centers, space.shortlist, count, space.scores),
+    )
 
 
 @inline
@@ -59,31 +67,27 @@ def _decide(scores: Array, shortlist: Array, count: int, threshold: Vector) -> t
     return labels, bits(rivals > 1)
 
 
-@frequent
-def screen(
-    tiles: Packed,
-    first_tile: int,
+@task
+def label_tiles(
+    worker: int,
     span: Span,
-    centers: PackedCenters,
-    center_error: float,
-    contenders: Array,
+    screen: Screen,
+    contenders: Contenders,
     bounds: Bounds,
-    space: ScreenSpace,
-    undecided: Array,
-    labels: Array,
-    coarse: Coarse | None,
-) -> tuple[int, int, int]:
-    """Label a span of positions, but list the `undecided` rows, and stop if that list fills.
-
-    Returns the position reached, the entries listed, and the pairs of tile and centre scored.
-    """
-    shortlist, band = space.shortlist, max(1, bounds.band)
-    count = len(contenders)
-    for place in range(count + GAPS_AT_ONCE):
-        shortlist[place] = contenders[min(place, count - 1)]
-    first, end = span[0] // TILE, (span[1] + TILE - 1) // TILE
-    entries = scored = resting = 0
-    while first < end and entries + band * len(contenders) < undecided.shape[1]:
+    lists: Doubts,
+    settling: Task,
+    labels: I32,
+) -> None:
+    """Label a span of positions. What is left undecided is listed, for `settling`."""
+    if screen.tally[worker, LARGEST] > screen.largest_allowed:
+        return
+    (space, look), (undecided, far) = own(screen.spaces, worker), own(lists, worker)
+    shortlist, band, count = space.shortlist, max(1, bounds.band), contenders.count[0]
+    for place in range(0, count + GAPS_AT_ONCE if bounds.fresh else 0, GAPS_AT_ONCE):
+        store(shortlist, place, load(contenders.listed, place, GAPS_AT_ONCE))
+    center_error, end = largest_error(screen.centers), (span[1] + TILE - 1) // TILE
+    entries = far_entries = scored = 0
+    for first in range(span[0] // TILE, end, band):
         last = min(end, first + band)
         if not bounds.fresh:
             count = list_survivors(bounds, labels, first, last, shortlist)
@@ -91,27 +95,23 @@ def screen(
             if count == 1:
                 for tile in range(first, last):
                     store(labels, tile * TILE, splat(shortlist[0], TILE))
-                first = last
                 continue
         for tile in range(first, last):
-            slot, finalists, kept = tile - first_tile, shortlist, count
-            # Gaps are measured from the scores of the whole shortlist.
-            all_scores, scored_tiles, scored_slot, error = space.scores, tiles, slot, center_error
-            resting -= 1
-            if coarse is not None:  # noqa: SIM102 (Numba drops this branch only if it stands alone.)
-                if resting < 0 and count >= FEWEST_CENTERS:
-                    lowest, margins = score_coarsely(tiles, slot, coarse, shortlist, count)
-                    threshold = highest_rival_score(upper_bound(lowest, margins), margins)
-                    kept = keep_in_reach(coarse, shortlist, count, threshold)
-                    finalists, all_scores = coarse.survivors, coarse.scores
-                    scored_tiles, scored_slot, error = coarse.tile, 0, coarse.error
-                    resting = tiles_to_skip(count, kept)
-            lowest = score_tile(tiles, slot, centers, finalists, kept, space.scores)
-            margins = margins_of(tiles, slot, center_error)
+            if entries + count >= undecided.shape[1] or far_entries == far.shape[1]:
+                invoke(settling, worker, (entries, far_entries))
+                entries = far_entries = 0
+            slot = slot_of(screen.tiles, worker, span, tile)
+            has_looked, kept, lowest = score_shortlist(screen, worker, slot, count, space, look)
+            finalists = look.finalists if has_looked else shortlist
+            margins = margins_of(screen.tiles.packed, slot, center_error)
             upper = upper_bound(lowest, margins)
             threshold = highest_rival_score(upper, margins)
             found, unsure = _decide(space.scores, finalists, kept, threshold)
             store(labels, tile * TILE, found)
+            far_lanes = bits(upper == np.inf)
+            if far_lanes:
+                far[TILE_OF, far_entries], far[LANES_OF, far_entries] = tile, far_lanes
+                far_entries, unsure = far_entries + 1, unsure & ~far_lanes
             for place in range(kept if unsure else 0):
                 lanes = bits(load(space.scores, place * TILE, TILE) <= threshold) & unsure
                 if lanes:
@@ -119,10 +119,19 @@ def screen(
                     undecided[CENTER_OF, entries] = finalists[place]
                     entries += 1
             if bounds.band:
-                margins = margins_of(scored_tiles, scored_slot, error)
-                measure_gaps(bounds, tile, upper, margins, all_scores, count, space.gaps)
+                reference, opens = keep_upper(bounds, tile, upper), tile == first
+                gaps = look.gaps if has_looked else space.gaps
+                measure_gaps(reference, margins, space.scores, kept, gaps, opens or has_looked)
+                if has_looked:  # Each pair has one finite score: in int16, or else rough.
+                    measure_gaps(
+                        reference, rough_margins(look), look.scores, count, space.gaps, opens
+                    )
+                    for place in range(kept):
+                        at = as_index(look.places[place])
+                        space.gaps[at] = min(space.gaps[at], gaps[place])
         if bounds.band:
             keep_gaps(bounds, first, shortlist, count, space.gaps)
         scored += count * (last - first)
-        first = last
-    return first * TILE, entries, scored
+    if entries or far_entries:
+        invoke(settling, worker, (entries, far_entries))
+    screen.tally[worker, SCORED] += scored

@@ -4,19 +4,20 @@ This is not rule 3, and need not be exact. One thread takes each cluster's rows 
 order, so the bits do not depend on the thread count.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, Matrix, Span, is_dense
-from truemeans.cpu import sorting
+from truemeans.cpu import sorting, team
 from truemeans.cpu.engine import Batch
-from truemeans.cpu.jit import as_int, kernel
-from truemeans.cpu.simd import lane, lane_sum, prefetch, splat, store
-from truemeans.cpu.sparse.exact import SparseView, sparse_view_of, value_at
-from truemeans.cpu.views import LANES, TILE, DenseView, cells_at, matrix_view, row_cells, view_of
+from truemeans.cpu.jit import task
+from truemeans.cpu.jit.signatures import F64, I64, U32, F64x2
+from truemeans.cpu.layout import LANES, TILE
+from truemeans.cpu.simd import lane_sum, load_some, splat, store_some
+from truemeans.cpu.sparse.exact import SparseView, column_at, sparse_view_of, value_at
+from truemeans.cpu.views import DenseView, prefetch_row, row_cells, view_of
 
 CELLS_PREFETCHED = 256
 
@@ -24,47 +25,40 @@ CELLS_PREFETCHED = 256
 class Arrivals(NamedTuple):
     """Cluster c gets the rows at the places `order[starts[c] : starts[c + 1]]`."""
 
-    ids: Array
-    weights: Array
-    order: Array
-    starts: Array
+    ids: I64
+    weights: F64
+    order: U32
+    starts: I64
+    totals: F64x2  # For each cluster, the weight that has arrived and its cost.
 
 
-@kernel
-def _blend(
-    rows: DenseView, new: Arrivals, span: Span, means: Array, mass: Array, batch: Batch
-) -> None:
-    d, old = rows.d, matrix_view(means)
+@task
+def _blend(_: int, span: Span, rows: DenseView, new: Arrivals, means: F64x2, mass: F64) -> None:
+    d = rows.d
     for cluster in range(span[0], span[1]):
         # In registers, as other threads write to the same cache lines.
         held, arrived, cost = mass[cluster], 0.0, 0.0
         for i in range(new.starts[cluster], new.starts[cluster + 1]):
             row, weight = new.ids[new.order[i]], new.weights[new.order[i]]
             upcoming = new.order[min(i + 1 + CELLS_PREFETCHED // d, len(new.ids) - 1)]
-            ahead = rows.first + new.ids[upcoming] * rows.row_step
-            held, arrived = held + weight, arrived + weight
+            held, arrived, ahead = held + weight, arrived + weight, new.ids[upcoming]
             share, squares = weight / held if weight else 0.0, splat(0.0, LANES)
             for column in range(0, d, LANES):
-                prefetch(rows.cells, ahead + column)
-                mean = cells_at(old, cluster * d, column)
+                prefetch_row(rows, ahead, column)
+                mean = load_some(means, cluster * d + column, d - column, LANES)
                 offset = row_cells(rows, row, column) - mean
                 squares += offset * offset
-                mean += offset * share
-                if column + LANES <= d:
-                    store(means, cluster * d + column, mean)
-                else:
-                    for j in range(d - column):
-                        means[cluster, column + j] = lane(mean, j)
+                store_some(means, cluster * d + column, d - column, mean + offset * share)
             cost += weight * lane_sum(squares)
-        mass[cluster], batch.weights[cluster], batch.costs[cluster] = held, arrived, cost
+        mass[cluster], new.totals[0, cluster], new.totals[1, cluster] = held, arrived, cost
 
 
-@kernel
+@task
 def _blend_sparse(
-    rows: SparseView, new: Arrivals, span: Span, means: Array, mass: Array, batch: Batch
+    _: int, span: Span, rows: SparseView, new: Arrivals, means: F64x2, mass: F64
 ) -> None:
     """Each mean is shrunk once for all its rows, since that visits every column."""
-    d, old = means.shape[1], matrix_view(means)
+    d = means.shape[1]
     for cluster in range(span[0], span[1]):
         mean, first, last = means[cluster], new.starts[cluster], new.starts[cluster + 1]
         arrived = cost = 0.0
@@ -72,24 +66,21 @@ def _blend_sparse(
             arrived += new.weights[i]
             for at in range(rows.starts[new.ids[i]], rows.starts[new.ids[i] + 1]):
                 value = value_at(rows, at)
-                cost += new.weights[i] * value * (value - 2 * mean[as_int(rows.columns[at])])
+                cost += new.weights[i] * value * (value - 2 * mean[column_at(rows, at)])
         if not arrived:
             continue
         kept, squares = mass[cluster] / (mass[cluster] + arrived), splat(0.0, LANES)
         mass[cluster] += arrived
         for column in range(0, d, LANES):
-            cells = cells_at(old, cluster * d, column)
+            cells = load_some(mean, column, d - column, LANES)
             squares += cells * cells
-            if column + LANES <= d:
-                store(mean, column, cells * kept)
-        for column in range(d - d % LANES, d):
-            mean[column] *= kept
-        batch.weights[cluster] = arrived
-        batch.costs[cluster] = max(0.0, cost + arrived * lane_sum(squares))
+            store_some(mean, column, d - column, cells * kept)
+        new.totals[0, cluster] = arrived
+        new.totals[1, cluster] = max(0.0, cost + arrived * lane_sum(squares))
         for i in new.order[first:last]:
             share = new.weights[i] / mass[cluster]
             for at in range(rows.starts[new.ids[i]], rows.starts[new.ids[i] + 1]):
-                mean[as_int(rows.columns[at])] += share * value_at(rows, at)
+                mean[column_at(rows, at)] += share * value_at(rows, at)
 
 
 def blend(
@@ -103,14 +94,13 @@ def blend(
 ) -> Batch:
     """Move `means`, which stand for `mass`, towards the rows `ids`. Both change in place."""
     (k, d), count = means.shape, len(ids)
-    order = np.empty(count + TILE, np.uint32)
-    ends = sorting.sort_rows(labels, k, 0, order, 1)
-    new = Arrivals(ids, weights, order, np.append(0, ends))
-    batch = Batch(labels, np.zeros(k), np.zeros(k))
+    order, totals = np.empty(count + TILE, np.uint32), np.zeros((2, k))
+    steps, starts = sorting.sorting_steps(np.asarray(labels, np.int32), k, 0, order, thread_count)
+    new = Arrivals(np.asarray(ids, np.int64), weights, order, starts, totals)
     if is_dense(X):
-        blend_span, cost = partial(_blend, view_of(X)), costs.BLEND.of(count, d)
+        blending, cost = _blend(view_of(X), new, means, mass), costs.BLEND.of(count, d)
     else:
-        blend_span = partial(_blend_sparse, sparse_view_of(X))
+        blending = _blend_sparse(sparse_view_of(X), new, means, mass)
         cost = costs.BLEND_SPARSE_ROWS.of(count) + costs.SHRINK_MEANS.of(k, d)
-    threads.run(lambda _, *span: blend_span(new, span, means, mass, batch), k, cost, thread_count)
-    return batch
+    team.perform([*steps, team.Step([blending], k, cost)], thread_count)
+    return Batch(labels, totals[0], totals[1])

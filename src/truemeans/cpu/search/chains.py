@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from truemeans.core import threads
 from truemeans.core.types import Array
+from truemeans.cpu import team
 from truemeans.cpu.search.hartigan import IN_USE, INERTIA, Points, empty_partition, points_of
 from truemeans.cpu.search.swaps import scratch_for, search
 
@@ -72,7 +72,7 @@ def best_by_swaps(
         return next(going[chain], False)
 
     while going:
-        goes_on = threads.run(advance, len(going), budget.work, thread_count, most=1)
+        goes_on = team.map_spans(advance, len(going), budget.work, thread_count, most=1)
         going[:] = [steps for steps, goes in zip(going, goes_on, strict=True) if goes]
     ranked = sorted((chain.best for chain in chains), key=lambda best: best.tally[INERTIA])
     return [best.centers[: int(best.tally[IN_USE]), : X.shape[1]].copy() for best in ranked]

@@ -16,8 +16,9 @@ import numpy as np
 from truemeans.core.types import Array
 from truemeans.cpu.exact.distances import tile_distances
 from truemeans.cpu.jit import as_index, inline
+from truemeans.cpu.jit.signatures import F64, I32, F64x2, F64x3
+from truemeans.cpu.layout import LANES, TILE, aligned, round_up
 from truemeans.cpu.simd import Vector, gather, lane, lane_sum, load, minimum, splat, store, where
-from truemeans.cpu.views import LANES, TILE, aligned, round_up
 
 LEAST_GAIN = 1e-12
 # Searches are budgeted in work, so that a seed gives the same result on any machine. A unit is
@@ -30,24 +31,24 @@ COLUMNS_TO_COMPARE = 6
 class Points(NamedTuple):
     """Columns are padded with zeros to whole vectors, and rows to whole tiles."""
 
-    rows: Array
-    tiles: Array  # (tiles, d, TILE)
-    weights: Array
+    rows: F64x2
+    tiles: F64x3  # (tiles, d, TILE)
+    weights: F64
     n: int
 
 
 class Partition(NamedTuple):
-    block: Array  # The memory of all the others, so that one copy saves or restores them.
-    centers: Array
-    mass: Array
-    members: Array
-    travel: Array
-    tally: Array  # The inertia, and the number of clusters in use.
-    labels: Array
-    rivals: Array
-    leave: Array
-    join: Array
-    due: Array  # The travel of own and rival centres at which the row must be looked at again.
+    block: F64  # The memory of all the others, so that one copy saves or restores them.
+    centers: F64x2
+    mass: F64
+    members: F64
+    travel: F64
+    tally: F64  # The inertia, and the number of clusters in use.
+    labels: I32
+    rivals: I32
+    leave: F64
+    join: F64
+    due: F64  # The travel of own and rival centres at which the row must be looked at again.
 
 
 INERTIA, IN_USE = range(2)

@@ -15,6 +15,7 @@ import numpy as np
 
 from truemeans.core.types import Array
 from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu.jit.signatures import F64, I64
 
 VALUES_AT_ONCE = 2**20  # Between these, the caller's thread sees Ctrl-C.
 FEWEST_BLOCKS = 1024
@@ -26,18 +27,18 @@ ROUNDING_OF_COSTS = 1e-9
 class Prefixes(NamedTuple):
     """Entry i speaks of the values before the i-th."""
 
-    sums: Array  # Weighted, and measured from the first value of the stretch.
-    weights: Array
-    costs: Array  # Of their cheapest partition, the runs' prices included.
-    starts: Array  # Of that partition's last run.
+    sums: F64  # Weighted, and measured from the first value of the stretch.
+    weights: F64
+    costs: F64  # Of their cheapest partition, the runs' prices included.
+    starts: I64  # Of that partition's last run.
 
 
 class Queue(NamedTuple):
     """The starts that may yet be the best for the last run, each one later than the one before."""
 
-    starts: Array
-    takeovers: Array  # The first end for which a start beats the one before it.
-    inertias: Array  # Of the values from the start before.
+    starts: I64
+    takeovers: I64  # The first end for which a start beats the one before it.
+    inertias: F64  # Of the values from the start before.
 
 
 class Partition(NamedTuple):
@@ -92,8 +93,8 @@ def _sum_stretch(
 
 @kernel
 def _advance(
-    values: Array,
-    weights: Array,
+    values: F64,
+    weights: F64,
     price: float,
     prefixes: Prefixes,
     queue: Queue,

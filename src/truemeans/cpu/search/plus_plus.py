@@ -3,108 +3,109 @@
 The screen rules out the rows that a candidate cannot come closer to, and rule 1 measures the rest.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core import threads
 from truemeans.core.costs import FOLLOW_LABELS
 from truemeans.core.types import Array, Span
+from truemeans.cpu import team
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.exact.distances import pair_distances
-from truemeans.cpu.jit import kernel
+from truemeans.cpu.jit import Task, as_int, own, task
+from truemeans.cpu.jit.signatures import F64, I32, F64x2, U16x2
+from truemeans.cpu.layout import LANES, TILE, each_thread, round_up
 from truemeans.cpu.screen.estimates import SPARE, highest_rival_score, margins_of, score_tile
-from truemeans.cpu.screen.labeller import ScreenLabeller
-from truemeans.cpu.screen.packing import Packed, PackedCenters
-from truemeans.cpu.screen.tile_loop import ScreenSpace, shortlist_all
-from truemeans.cpu.shortlists import append_set_bits
+from truemeans.cpu.screen.labeller import Scorer
+from truemeans.cpu.screen.packing import largest_error, slot_of
+from truemeans.cpu.screen.spaces import shortlist_all
+from truemeans.cpu.screen.tile_loop import Screen
+from truemeans.cpu.shortlists import append_lanes
 from truemeans.cpu.simd import (
     bits,
     cast,
     gather,
-    lane,
     lane_numbers,
     lane_sum,
     load,
     minimum,
-    prefetch,
+    scatter,
     splat,
     sqrt,
     store,
     where,
 )
 from truemeans.cpu.sums.limbs import NO_WEIGHTS
-from truemeans.cpu.views import LANES, TILE, DenseView, read_only, round_up
+from truemeans.cpu.views import DenseView
 
 BLOCK = 1024  # Rows whose gains are added up together, whichever thread does it.
 
 
-@kernel
+class Tracked(NamedTuple):
+    costs: F64
+    weights: F64
+    marks: U16x2  # For each candidate and tile, the bits of the rows that it may come nearer to.
+    listed: I32  # Each thread's own.
+
+
+@task
 def _mark(
-    tiles: Packed,
-    first_tile: int,
-    span: Span,
-    candidates: PackedCenters,
-    center_error: float,
-    scale: float,
-    costs: Array,
-    space: ScreenSpace,
-    marks: Array,
+    worker: int, span: Span, screen: Screen, count: int, scale: float, tracked: Tracked
 ) -> None:
-    """For each candidate and tile, the bits of the rows that it may be nearer to than `costs`."""
-    count = len(marks)
-    shortlist_all(space, count)
+    tiles, space, costs, marks = (
+        screen.tiles.packed,
+        own(screen.spaces[0], worker),
+        tracked.costs,
+        tracked.marks,
+    )
+    center_error = largest_error(screen.centers)
+    shortlist_all(space.shortlist, count)
     for tile in range(span[0] // TILE, (span[1] + TILE - 1) // TILE):
-        score_tile(tiles, tile - first_tile, candidates, space.shortlist, count, space.scores)
+        slot = slot_of(screen.tiles, worker, span, tile)
+        score_tile(tiles, slot, screen.centers, space.shortlist, count, space.scores)
         squared = cast(load(costs, tile * TILE, TILE) * scale * scale, np.float32)
-        margins = margins_of(tiles, tile - first_tile, center_error)
+        margins = margins_of(tiles, slot, center_error)
         threshold = highest_rival_score(sqrt(squared) * (1 + SPARE), margins)
         real = bits(load(costs, tile * TILE, TILE) > 0.0)
         for place in range(count):
             marks[place, tile] = bits(load(space.scores, place * TILE, TILE) <= threshold) & real
 
 
-@kernel
+@task
 def _measure_marked(
-    rows: DenseView,
+    worker: int,
     span: Span,
-    candidates: Array,
+    rows: DenseView,
+    candidates: F64x2,
     chosen: Span,
-    marks: Array,
-    costs: Array,
-    weights: Array,
+    tracked: Tracked,
     commits: bool,
-    listed: Array,
-    totals: Array,
+    totals: F64x2,
 ) -> None:
     """For each block and chosen candidate, total the gains; or commit them, and total the costs."""
+    (costs, weights, marks, _), listed = tracked, own(tracked.listed, worker)
     lanes = lane_numbers(np.int64, LANES)
     for start in range(span[0], span[1], BLOCK):
         stop = min(start + BLOCK, span[1])
         for candidate in range(chosen[0], chosen[1]):
             count, total = 0, splat(0.0, LANES)
             for at in range(start, stop, TILE):
-                marked = marks[candidate, at // TILE]
-                count = append_set_bits(listed, count, marked & 255, at - start)
-                count = append_set_bits(listed, count, marked >> 8, at - start + 8)
+                count = append_lanes(
+                    listed, count, as_int(marks[candidate, at // TILE]), at - start
+                )
             store(listed, count, splat(listed[0], LANES))
             for at in range(0, count, LANES):
-                for i in range(at + LANES, min(count, at + 2 * LANES)):
-                    for column in range(0, min(rows.d, 128), LANES):
-                        prefetch(
-                            rows.cells, rows.first + (start + listed[i]) * rows.row_step + column
-                        )
                 ids = cast(load(listed, at, LANES), np.int64) + start
+                upcoming = cast(load(listed, at + LANES, LANES), np.int64) + start
+                squares = pair_distances(rows, ids, candidates, splat(candidate, LANES), upcoming)
                 before = gather(costs, ids, 1, 0)
-                after = minimum(
-                    pair_distances(rows, ids, candidates, splat(candidate, LANES)), before
-                )
+                after = minimum(squares, before)
                 gains = before - after
                 if weights.size:
                     gains *= gather(weights, ids, 1, 0)
                 total += where(lanes < count - at, gains, 0.0)
-                for i in range(LANES if commits else 0):
-                    costs[lane(ids, i)] = lane(after, i)
+                if commits:
+                    scatter(costs, ids, after)
             if commits:
                 total = splat(0.0, LANES)
                 for at in range(start, stop, LANES):
@@ -115,7 +116,7 @@ def _measure_marked(
             totals[candidate - chosen[0], start // BLOCK] = lane_sum(total)
 
 
-class ScreenedCosts(ScreenLabeller):
+class ScreenedCosts(Scorer):
     """Each dense row's squared distance to the nearest centre chosen so far."""
 
     block = BLOCK
@@ -123,63 +124,35 @@ class ScreenedCosts(ScreenLabeller):
     def __init__(
         self, dense: DenseReader, weights: Array | None, trials: int, resident: int
     ) -> None:
-        super().__init__(
-            dense, trials, resident if resident == dense.rows.n else resident // BLOCK * BLOCK
+        super().__init__(dense, trials, resident, BLOCK)
+        self.costs = np.zeros(round_up(dense.rows.n, TILE))
+        self.costs[: dense.rows.n] = np.inf
+        self.tracked = Tracked(
+            self.costs,
+            NO_WEIGHTS if weights is None else weights,
+            np.empty((trials, len(self.costs) // TILE), np.uint16),
+            each_thread(dense.thread_count, (BLOCK + 2 * TILE,), np.int32),
         )
-        n = dense.rows.n
-        self.weights = NO_WEIGHTS if weights is None else read_only(weights)
-        self.costs = np.zeros(round_up(n, TILE))
-        self.costs[:n] = np.inf
-        self.marks = np.empty((trials, len(self.costs) // TILE), np.uint16)
 
     def gains(self, candidates: Array) -> Array:
-        self.set_centers(candidates)
-        marks = self.marks[: len(candidates)]
-
-        def mark(worker: int, start: int, stop: int) -> None:
-            for tiles, first_tile, span in self.packed_spans(worker, start, stop):
-                space, packed = self.workspace(worker).screen, self.packed_centers
-                _mark(
-                    tiles,
-                    first_tile,
-                    span,
-                    packed,
-                    self.center_error,
-                    self.frame.scale,
-                    self.costs,
-                    space,
-                    marks,
-                )
-
-        totals = self._over_blocks((0, len(candidates)), mark, self.cost())
+        self.candidates, count = candidates, len(candidates)
+        marking = _mark(self.screen(), count, self.frame.scale, self.tracked)
+        measuring, totals = self._measuring((0, count), commits=False)
+        step = self.scoring([marking, measuring], self.dense.rows.n, multiple=BLOCK)
+        self.packed_centers.errors.fill(0)  # There may be fewer candidates than before.
+        team.perform([self.preparing(candidates), step], self.dense.thread_count)
         self.tiles_are_packed = True
         return np.asarray(totals.sum(axis=1))
 
     def commit(self, index: int) -> Array:
-        cost = FOLLOW_LABELS.of(self.dense.rows.n)
-        return self._over_blocks((index, index + 1), None, cost).ravel()
+        n, (measuring, totals) = (
+            self.dense.rows.n,
+            self._measuring((index, index + 1), commits=True),
+        )
+        team.run(measuring, n, FOLLOW_LABELS.of(n), self.dense.thread_count, BLOCK)
+        return totals.ravel()
 
-    def _over_blocks(self, chosen: Span, mark: Callable[..., None] | None, cost: float) -> Array:
+    def _measuring(self, chosen: Span, commits: bool) -> tuple[Task, Array]:
         rows = self.dense.rows
         totals = np.empty((chosen[1] - chosen[0], -(-rows.n // BLOCK)))
-
-        def work(worker: int, *span: int) -> None:
-            if mark is not None:
-                mark(worker, *span)
-            listed = np.empty(BLOCK + TILE, np.int32)
-            _measure_marked(
-                rows,
-                span,
-                self.centers,
-                chosen,
-                self.marks,
-                self.costs,
-                self.weights,
-                mark is None,
-                listed,
-                totals,
-            )
-
-        most = self.most_at_once if self.must_pack() else rows.n
-        threads.run(work, rows.n, cost, self.dense.thread_count, BLOCK, most)
-        return totals
+        return _measure_marked(rows, self.candidates, chosen, self.tracked, commits, totals), totals

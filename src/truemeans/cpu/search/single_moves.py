@@ -9,6 +9,8 @@ import numpy as np
 
 from truemeans.core.types import Array, Dense, Matrix, Span, is_dense
 from truemeans.cpu.jit import as_int, inline, kernel
+from truemeans.cpu.jit.signatures import F64, I32, F64x2
+from truemeans.cpu.layout import LANES, aligned, round_up
 from truemeans.cpu.search.hartigan import (
     INERTIA,
     LEAST_GAIN,
@@ -21,8 +23,7 @@ from truemeans.cpu.search.hartigan import (
 )
 from truemeans.cpu.search.rivals import estimate_rivals
 from truemeans.cpu.simd import load, store
-from truemeans.cpu.sparse.exact import SparseView, sparse_view_of, value_at
-from truemeans.cpu.views import LANES, aligned, round_up
+from truemeans.cpu.sparse.exact import SparseView, column_at, sparse_view_of, value_at
 
 NEAR_A_MOVE = 1.1  # The cost of joining, over the saving from leaving.
 CELLS_AT_ONCE = 2**20
@@ -50,7 +51,7 @@ def move_rows_singly(
 
 
 @kernel
-def _move_dense(points: Points, state: Partition, listed: Array) -> None:
+def _move_dense(points: Points, state: Partition, listed: I32) -> None:
     for _ in range(PASSES_IN_CACHE):
         if not improve(points, state, listed)[0]:
             break
@@ -88,7 +89,7 @@ def _products(rows: SparseView, row: int, sums: Array, dots: Array) -> float:
     """Fill `dots` with the row's product with each cluster's sum, and give its squared norm."""
     dots[:], norm = 0.0, 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
-        value, first = value_at(rows, at), as_int(rows.columns[at]) * len(dots)
+        value, first = value_at(rows, at), column_at(rows, at) * len(dots)
         norm += value * value
         for j in range(0, len(dots), LANES):
             store(dots, j, load(sums, first + j, LANES) * value + load(dots, j, LANES))
@@ -99,13 +100,13 @@ def _products(rows: SparseView, row: int, sums: Array, dots: Array) -> float:
 def _move_sparse(
     rows: SparseView,
     span: Span,
-    weights: Array,
-    labels: Array,
-    sums: Array,
-    norms: Array,
-    mass: Array,
-    members: Array,
-    dots: Array,
+    weights: F64,
+    labels: I32,
+    sums: F64x2,
+    norms: F64,
+    mass: F64,
+    members: F64,
+    dots: F64,
 ) -> float:
     """`sums` has a column for each cluster, and `norms` holds the means' squared lengths."""
     gain = 0.0
@@ -132,5 +133,5 @@ def _move_sparse(
             norms[cluster] *= (1 - step) * (1 - step)
             norms[cluster] += 2 * step * (1 - step) * dots[cluster] + step * step * norm
             for at in range(rows.starts[row], rows.starts[row + 1]):
-                sums[rows.columns[at], cluster] += sign * weight * value_at(rows, at)
+                sums[column_at(rows, at), cluster] += sign * weight * value_at(rows, at)
     return gain

@@ -10,6 +10,8 @@ import numpy as np
 
 from truemeans.core.types import Array
 from truemeans.cpu.jit import as_index, as_int, inline, kernel
+from truemeans.cpu.jit.signatures import F64, I32, I64, F64x3
+from truemeans.cpu.layout import LANES, TILE, aligned
 from truemeans.cpu.search.hartigan import (
     IN_USE,
     INERTIA,
@@ -24,7 +26,6 @@ from truemeans.cpu.search.hartigan import (
     recount,
 )
 from truemeans.cpu.simd import load, store
-from truemeans.cpu.views import LANES, TILE, aligned
 
 MOST_PASSES = 60
 PASSES_WHILE_GROWING = 3
@@ -38,11 +39,11 @@ TO_SURVEY, TO_MOVE, CELLS_COPIED = 4, 30, 4
 
 
 class Scratch(NamedTuple):
-    listed: Array
-    tile: Array
-    odds: Array  # Running totals of each row's cost.
-    uses: Array  # Roughly what dissolving each cluster would cost.
-    random: Array  # The state of the generator.
+    listed: I32
+    tile: F64x3
+    odds: F64  # Running totals of each row's cost.
+    uses: F64  # Roughly what dissolving each cluster would cost.
+    random: I64  # The state of the generator.
 
 
 def scratch_for(points: Points, k: int, seed: int) -> Scratch:
@@ -160,8 +161,8 @@ def _settle(
 def search(
     points: Points,
     state: Partition,
-    kept: Array,
-    best: Array,
+    kept: F64,
+    best: F64,
     scratch: Scratch,
     k: int,
     limits: tuple[int, int],

@@ -1,5 +1,6 @@
 """Operations that work lane by lane."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +10,8 @@ from numba.core import types
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
-from truemeans.cpu.jit import FEATURES
-from truemeans.cpu.simd.vector import I16, I32, Definition, Emitter, VectorType, operation
+from truemeans.cpu.jit import FEATURES, HAS_VNNI
+from truemeans.cpu.simd.vector import I16, Definition, Emitter, VectorType, operation
 
 # The LLVM instructions for floats and for integers.
 _INSTRUCTIONS = {
@@ -160,19 +161,37 @@ def dot_pairs(left: Any, right: Any, total: Any) -> Definition:
     return _lane_by_lane(compute, left, right, total)
 
 
-def _dot_pairs_x86(code: Emitter, kind: VectorType, left: Any, right: Any, total: Any) -> Any:
-    lanes = 16 if "avx512bw" in FEATURES else 8
-    words, halves = ir.VectorType(I32, lanes), ir.VectorType(I16, 2 * lanes)
-    parts = []
-    for start in range(0, kind.lanes, lanes):
-        a, b, sums = (code.shuffle(v, v, range(start, start + lanes)) for v in (left, right, total))
-        a, b = code.builder.bitcast(a, halves), code.builder.bitcast(b, halves)
-        if FEATURES & {"avx512vnni", "avxvnni"}:
-            parts.append(code.call(f"llvm.x86.avx512.vpdpwssd.{32 * lanes}", words, sums, a, b))
-        else:
-            name = "llvm.x86.avx512.pmaddw.d.512" if lanes == 16 else "llvm.x86.avx2.pmadd.wd"
-            parts.append(code.builder.add(sums, code.call(name, words, a, b)))
-    return code.shuffle(parts[0], parts[-1], range(kind.lanes))
+def _in_registers(code: Emitter, compute: Callable[..., Any], *vectors: Any) -> Any:
+    """x86's own instructions take one register at a time."""
+    lanes, count = 16 if "avx512bw" in FEATURES else 8, vectors[0].type.count
+    parts = [
+        compute(*(code.shuffle(vector, vector, range(start, start + lanes)) for vector in vectors))
+        for start in range(0, count, lanes)
+    ]
+    return code.shuffle(parts[0], parts[-1], range(count))
+
+
+def _split(code: Emitter, words: Any, bits: int) -> Any:
+    return code.builder.bitcast(
+        words, ir.VectorType(ir.IntType(bits), words.type.count * 32 // bits)
+    )
+
+
+def _vnni(code: Emitter, name: str, left: Any, right: Any, total: Any) -> Any:
+    """Every LLVM takes these operands as words, and later ones then split them themselves."""
+    name = f"llvm.x86.avx512.{name}.{32 * total.type.count}"
+    return code.call(name, total.type, total, left, right)
+
+
+def _dot_pairs_x86(code: Emitter, _: VectorType, *vectors: Any) -> Any:
+    def compute(left: Any, right: Any, total: Any) -> Any:
+        if HAS_VNNI:
+            return _vnni(code, "vpdpwssd", left, right, total)
+        name = "avx512.pmaddw.d.512" if total.type.count == 16 else "avx2.pmadd.wd"
+        pairs = _split(code, left, 16), _split(code, right, 16)
+        return code.builder.add(total, code.call(f"llvm.x86.{name}", total.type, *pairs))
+
+    return _in_registers(code, compute, *vectors)
 
 
 def _dot_pairs_portable(code: Emitter, kind: VectorType, left: Any, right: Any, total: Any) -> Any:
@@ -195,14 +214,30 @@ def dot_byte_pairs(unsigned: Any, signed: Any, total: Any) -> Definition:
     return _lane_by_lane(_dot_byte_pairs, unsigned, signed, total)
 
 
-def _dot_byte_pairs(code: Emitter, kind: VectorType, unsigned: Any, signed: Any, total: Any) -> Any:
-    build, lanes, parts = code.builder, 8, []
-    halves, quarters = ir.VectorType(I16, 2 * lanes), ir.VectorType(ir.IntType(8), 4 * lanes)
-    for start in range(0, kind.lanes, lanes):
-        a, b, sums = (
-            code.shuffle(v, v, range(start, start + lanes)) for v in (unsigned, signed, total)
+def _dot_byte_pairs(code: Emitter, _: VectorType, *vectors: Any) -> Any:
+    def compute(unsigned: Any, signed: Any, total: Any) -> Any:
+        name = "avx512.pmaddubs.w.512" if total.type.count == 16 else "avx2.pmadd.ub.sw"
+        sums, fours = _split(code, total, 16), (_split(code, unsigned, 8), _split(code, signed, 8))
+        sums = code.builder.add(sums, code.call(f"llvm.x86.{name}", sums.type, *fours))
+        return code.builder.bitcast(sums, total.type)
+
+    return _in_registers(code, compute, *vectors)
+
+
+@operation
+def dot_bytes(unsigned: Any, signed: Any, total: Any) -> Definition:
+    """To each of 16 int32 lanes, add four products of bytes. This is quick only with VNNI."""
+    return _lane_by_lane(_dot_bytes, unsigned, signed, total)
+
+
+def _dot_bytes(code: Emitter, kind: VectorType, unsigned: Any, signed: Any, total: Any) -> Any:
+    if HAS_VNNI:
+        return _in_registers(
+            code, functools.partial(_vnni, code, "vpdpbusd"), unsigned, signed, total
         )
-        a, b = build.bitcast(a, quarters), build.bitcast(b, quarters)
-        products = code.call("llvm.x86.avx2.pmadd.ub.sw", halves, a, b)
-        parts.append(build.bitcast(build.add(build.bitcast(sums, halves), products), sums.type))
-    return code.shuffle(parts[0], parts[-1], range(kind.lanes))
+    build = code.builder
+    for byte in range(4):
+        up, down = (total.type([shift] * kind.lanes) for shift in (24 - 8 * byte, 24))
+        pair = build.lshr(build.shl(unsigned, up), down), build.ashr(build.shl(signed, up), down)
+        total = build.add(total, build.mul(*pair))
+    return total

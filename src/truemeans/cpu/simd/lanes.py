@@ -175,17 +175,25 @@ def transpose(bank: Any) -> Definition:
     return bank, emit
 
 
-@operation
-def min_of_each(bank: Any) -> Definition:
-    """A vector whose lane i is the least value in vector i of the bank."""
-
+def _reduction_of_each(bank: Any, combine: Callable[..., Any]) -> Definition:
     def emit(code: Emitter, value: Any) -> Any:
-        smaller = functools.partial(code.pick, bank, "<")
+        both = functools.partial(combine, code, bank)
         vectors = code.vectors(value, bank)
-        while len(vectors) > 1:
-            vectors = [smaller(*pair) for pair in _exchange(code, vectors, len(vectors) // 2)]
         while vectors[0].type.count > bank.count:
-            vectors = [_halve(code, smaller, vectors[0])]
+            vectors = [_halve(code, both, vector) for vector in vectors]
+        while len(vectors) > 1:
+            vectors = [both(*pair) for pair in _exchange(code, vectors, len(vectors) // 2)]
         return code.bank(vectors)
 
     return VectorType(bank.dtype, bank.count), emit
+
+
+@operation
+def min_of_each(bank: Any) -> Definition:
+    """A vector whose lane i is the least value in vector i of the bank."""
+    return _reduction_of_each(bank, lambda code, kind, a, b: code.pick(kind, "<", a, b))
+
+
+@operation
+def sum_of_each(bank: Any) -> Definition:
+    return _reduction_of_each(bank, _add)

@@ -1,16 +1,16 @@
 """The vector type, and what is needed to define an operation on it."""
 
-import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from truemeans.cpu.jit import intrinsics
 
 Vector: TypeAlias = Any  # Vectors exist only in compiled code.
-Definition: TypeAlias = tuple[Any, Callable[..., Any]]
+Definition: TypeAlias = intrinsics.Definition
 
 I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
@@ -44,12 +44,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.ArrayType(vector.machine_type, vector.count))
 
 
-class Emitter:
-    """Writes the LLVM code of one operation."""
-
-    def __init__(self, context: Any, builder: Any) -> None:
-        self.context, self.builder = context, builder
-
+class Emitter(intrinsics.Writer):
     def vectors(self, value: Any, given: Any, wanted: VectorType | None = None) -> list[Any]:
         """The vectors of a bank, repeated to match `wanted`. A scalar fills every lane."""
         wanted = wanted or given
@@ -73,11 +68,6 @@ class Emitter:
         empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
         first = self.builder.insert_element(empty, scalar, I32(0))
         return self.shuffle(first, first, [0] * lanes)
-
-    def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
-        return self.builder.call(function, arguments)
 
     def math(self, name: str, *vectors: Any) -> Any:
         """One of LLVM's functions that exist for every vector type."""
@@ -113,23 +103,4 @@ class Emitter:
 
 
 def operation(define: Callable[..., Definition]) -> Callable[..., Any]:
-    """Turn `define(*argument_types) -> (result_type, emit)` into a function for kernels.
-
-    `emit(emitter, *values)` writes the code.
-    """
-
-    @functools.wraps(define)
-    def typer(_: Any, *argument_types: Any) -> Any:
-        result, emit = define(*argument_types)
-
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            value = emit(Emitter(context, builder), *values)
-            return context.get_dummy_value() if result == types.none else value
-
-        return result(*argument_types), generate
-
-    # Numba reads the parameters from the signature, and expects a typing context first.
-    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    parameters = inspect.signature(define).parameters.values()
-    typer.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
-    return intrinsic(prefer_literal=True)(typer)  # type: ignore[no-any-return]
+    return intrinsics.operation(define, Emitter)

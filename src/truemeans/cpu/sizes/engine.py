@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, SizeLimits, Sweep
-from truemeans.cpu import sorting
+from truemeans.cpu import sorting, team
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.engine import Nearest
+from truemeans.cpu.layout import TILE, each_thread, round_up
 from truemeans.cpu.sizes.flow import Quotas, balance, paths_for
 from truemeans.cpu.sizes.transfers import Assignment, survey, transfers_for
 from truemeans.cpu.sums.limbs import NO_CLUSTER, NO_WEIGHTS, Grid
 from truemeans.cpu.sums.means import Sums
 from truemeans.cpu.sums.running import RunningSums
-from truemeans.cpu.views import GIVEN_ORDER, TILE, aligned, read_only, round_up
+from truemeans.cpu.team import Step
+from truemeans.cpu.views import GIVEN_ORDER
 
 DEEPEST_LIST = 32
 MOST_LISTED = 2**25
@@ -32,7 +34,7 @@ class FlowLabeller:
         n, self.dense, self.k = dense.rows.n, dense, k
         # Under cosine, rows of zeros have lost their weight since the limits were checked.
         self.sizes = sizes.scaled(n, weights) if sizes.by_weight else sizes
-        self.weights = NO_WEIGHTS if weights is None else read_only(weights)
+        self.weights = NO_WEIGHTS if weights is None else weights
         # A row's weight multiplies either its cost, or else both that and what it counts for.
         self.factors, self.amounts = (
             (NO_WEIGHTS, self.weights) if sizes.by_weight else (self.weights, NO_WEIGHTS)
@@ -45,6 +47,10 @@ class FlowLabeller:
         self.found = np.full(round_up(n, TILE), NO_CLUSTER, np.int32)
         self.found[:n] = np.arange(n) * k // n
         self.order = np.zeros(n + 2 * TILE, np.uint32)
+        self.spaces = (
+            each_thread(dense.thread_count, (dense.rows.d * TILE,), np.float64),
+            each_thread(dense.thread_count, (k + TILE, TILE), np.float64),
+        )
         self.cost = costs.SURVEY_TRANSFERS.of(n, dense.rows.d, k)
         self.distances, self.is_priced = dense.distances, False
 
@@ -70,7 +76,9 @@ class FlowLabeller:
             np.append(counts - wanted, wanted.sum() - total),
             self.largest if by_weight else 0.5,
         )
-        quotas = Quotas(wanted, surplus, least, most, self.amounts, self.largest, tolerance)
+        quotas = Quotas(
+            wanted.astype(float), surplus, least, most, self.amounts, self.largest, tolerance
+        )
         while not balance(assignment, self.transfers, quotas, self.paths, moved):
             moved = moved[:0]
         prices -= self.prices[k] if (least < most).any() else np.median(prices)
@@ -95,32 +103,23 @@ class FlowLabeller:
     def _survey(self, assignment: Assignment) -> Array:
         """Gives the rows that moved."""
         before, k = self.labels().copy(), self.k
-        starts = np.append(0, sorting.sort_rows(before, k, 0, self.order, self.dense.thread_count))
+        steps, starts = sorting.sorting_steps(before, k, 0, self.order, self.dense.thread_count)
         # With no prices, rule 2 holds. With them, many rows tie, and moving those is only work.
         keeps_ties = bool(self.prices.any())
-
-        def survey_span(_: int, *span: int) -> None:
-            columns = aligned((self.dense.rows.d, TILE), np.float64)
-            table = aligned((k + TILE, TILE), np.float64)
-            survey(assignment, self.order, starts, span, keeps_ties, self.transfers, columns, table)
-
-        threads.run(survey_span, k, self.cost, self.dense.thread_count)
+        surveying = survey(assignment, self.order, starts, keeps_ties, self.transfers, self.spaces)
+        team.perform([*steps, Step([surveying], k, self.cost)], self.dense.thread_count)
         return np.flatnonzero(before != self.labels())
 
 
 class FlowEngine(FlowLabeller):
     def __init__(self, dense: DenseReader, grid: Grid, k: int, sizes: SizeLimits) -> None:
         super().__init__(dense, grid.weights, k, sizes)
-        self.sums = RunningSums(dense, grid, k, threads.worth(dense.thread_count, dense.rows.n))
+        self.sums = RunningSums(dense, grid, k)
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
         self.label(centers)
-        n, sums = self.dense.rows.n, self.sums
-        threads.run(
-            lambda worker, *span: sums.follow(GIVEN_ORDER, self.found, worker, span),
-            n,
-            costs.FOLLOW_LABELS.of(n),
-            sums.thread_count,
-            TILE,
-        )
-        return sums, Sweep("flow")
+        n = self.dense.rows.n
+        following = Step([], n, costs.FOLLOW_LABELS.of(n), TILE)
+        steps = self.sums.following(following, GIVEN_ORDER, self.found)
+        team.perform([step for step in steps if step.tasks], self.dense.thread_count)
+        return self.sums, Sweep("flow")

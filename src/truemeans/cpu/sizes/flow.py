@@ -17,6 +17,8 @@ import numpy as np
 
 from truemeans.core.types import Array
 from truemeans.cpu.jit import as_int, inline, kernel
+from truemeans.cpu.jit.signatures import F64, I32, I64
+from truemeans.cpu.layout import LANES, TILE
 from truemeans.cpu.simd import lane_min, lane_numbers, load, minimum, splat, store, where
 from truemeans.cpu.sizes.transfers import (
     MEMBERS_AT_ONCE,
@@ -25,7 +27,6 @@ from truemeans.cpu.sizes.transfers import (
     list_transfers,
     refresh,
 )
-from truemeans.cpu.views import LANES, TILE
 
 # Work is counted in rough processor cycles. After so many, the caller's thread sees Ctrl-C.
 WORK_AT_ONCE = 5 * 10**7
@@ -33,11 +34,11 @@ CYCLES_FOR_A_NODE = 40
 
 
 class Quotas(NamedTuple):
-    counts: Array  # For each cluster.
-    surplus: Array  # For each node.
-    least: Array
-    most: Array
-    amounts: Array  # What each row counts for. Empty if each counts 1.
+    counts: F64  # For each cluster.
+    surplus: F64  # For each node.
+    least: F64
+    most: F64
+    amounts: F64  # What each row counts for. Empty if each counts 1.
     largest: float  # Of the amounts.
     tolerance: float  # For a cluster's surplus, either way.
 
@@ -45,12 +46,12 @@ class Quotas(NamedTuple):
 class Paths(NamedTuple):
     """The state of Dijkstra's search, with a place for each node."""
 
-    open: Array  # The best length so far, or inf once settled.
-    entry: Array  # The price, or inf once settled.
-    lengths: Array  # Of the settled.
-    parents: Array
-    settled: Array  # In order.
-    members: Array
+    open: F64  # The best length so far, or inf once settled.
+    entry: F64  # The price, or inf once settled.
+    lengths: F64  # Of the settled.
+    parents: I64
+    settled: I64  # In order.
+    members: I32
 
 
 def paths_for(width: int) -> Paths:
@@ -171,13 +172,14 @@ def _pass_along(
 
 @kernel
 def balance(
-    assignment: Assignment, transfers: Transfers, quotas: Quotas, paths: Paths, unlisted: Array
+    assignment: Assignment, transfers: Transfers, quotas: Quotas, paths: Paths, unlisted: I64
 ) -> bool:
     """List the `unlisted` rows, and pass rows on for a while. Returns whether all is balanced."""
     sink, work = len(assignment.centers), 0
     for row in unlisted:
         list_transfers(assignment, transfers, row, paths.lengths)
-    transfers.least[sink, :] = np.inf
+    for node in range(transfers.least.shape[1]):
+        transfers.least[sink, node] = np.inf
     for cluster in range(sink):
         _open_the_sink(quotas, transfers.least, cluster)
     source, surplus = 0, quotas.surplus

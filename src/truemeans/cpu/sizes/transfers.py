@@ -11,8 +11,11 @@ import numpy as np
 
 from truemeans.core.types import Array, Span
 from truemeans.cpu.exact.distances import CENTERS_AT_ONCE, pair_distances, tile_distances
-from truemeans.cpu.jit import as_int, inline, kernel
-from truemeans.cpu.shortlists import append_set_bits
+from truemeans.cpu.jit import as_int, inline, task
+from truemeans.cpu.jit import own as own_space
+from truemeans.cpu.jit.signatures import F64, I32, I64, U32, F64x2, F64x3, U8x2, U32x3
+from truemeans.cpu.layout import LANES, TILE, aligned, round_up
+from truemeans.cpu.shortlists import append_lanes
 from truemeans.cpu.simd import (
     bits,
     cast,
@@ -26,13 +29,12 @@ from truemeans.cpu.simd import (
     lowest_bit,
     mask_of,
     minimum,
-    prefetch,
     splat,
     splat_each,
     store,
     where,
 )
-from truemeans.cpu.views import LANES, TILE, DenseView, aligned, gather_tile, round_up
+from truemeans.cpu.views import DenseView, gather_tile
 
 MEMBERS_AT_ONCE = 256
 # A pair lists nothing until it is asked to, if its first transfers cost so many times a row's own.
@@ -41,18 +43,18 @@ FAR = 8
 
 class Assignment(NamedTuple):
     rows: DenseView
-    weights: Array  # Empty if there are none.
-    centers: Array
-    labels: Array  # Padded to whole tiles, with no cluster's number.
-    prices: Array  # A row prefers the least sum of cost and price.
+    weights: F64  # Empty if there are none.
+    centers: F64x2
+    labels: I32  # Padded to whole tiles, with no cluster's number.
+    prices: F64  # A row prefers the least sum of cost and price.
 
 
 class Transfers(NamedTuple):
-    costs: Array  # (k, k, depth), the cheapest last.
-    rows: Array  # (k, k, depth)
-    counts: Array  # (k, k)
-    floors: Array  # (k, width)
-    least: Array  # (k + 1, width): no transfer costs less. Place k belongs to the flow's sink.
+    costs: F64x3  # (k, k, depth), the cheapest last.
+    rows: U32x3  # (k, k, depth)
+    counts: U8x2  # (k, k)
+    floors: F64x2  # (k, width)
+    least: F64x2  # (k + 1, width): no transfer costs less. Place k belongs to the flow's sink.
 
 
 def transfers_for(k: int, depth: int) -> Transfers:
@@ -89,32 +91,32 @@ def _offer(transfers: Transfers, own: int, other: int, cost: float, row: int) ->
     transfers.least[own, other] = min(cost, transfers.least[own, other])
 
 
-@kernel
+@task
 def survey(
-    assignment: Assignment,
-    order: Array,
-    starts: Array,
+    worker: int,
     span: Span,
+    assignment: Assignment,
+    order: U32,
+    starts: I64,
     keeps_ties: bool,
     transfers: Transfers,
-    columns: Array,
-    costs: Array,
+    spaces: tuple[F64, F64x2],
 ) -> None:
     """Relabel the rows of a span of clusters at today's prices, and list those that stay.
 
     `order` holds the rows of cluster c from `starts[c]`, and is padded by two tiles.
     """
-    rows, (k, d) = assignment.rows, assignment.centers.shape
+    rows, (k, d), (columns, costs) = (
+        assignment.rows,
+        assignment.centers.shape,
+        own_space(spaces, worker),
+    )
     for own in range(span[0], span[1]):
-        transfers.counts[own, :] = 0
-        transfers.floors[own, :], transfers.least[own, :] = -np.inf, np.inf
-        transfers.floors[own, :k] = np.inf
-        transfers.floors[own, own] = -np.inf
+        for other in range(transfers.least.shape[1]):
+            transfers.counts[own, min(other, k - 1)], transfers.least[own, other] = 0, np.inf
+            transfers.floors[own, other] = np.inf if other < k and other != own else -np.inf
         for at in range(starts[own], starts[own + 1], TILE):
-            for ahead in order[at + TILE : at + 2 * TILE]:
-                for column in range(0, min(d + LANES - 1, 64), LANES):
-                    prefetch(rows.cells, rows.first + as_int(ahead) * rows.row_step + column)
-            gather_tile(rows, order[at:], 0, columns, 0)
+            gather_tile(rows, order[at:], as_int(0), columns)
             weights = splat(1.0, TILE)
             if assignment.weights.size:
                 weights = gather(assignment.weights, cast(load(order, at, TILE), np.int64), 1, 0)
@@ -171,7 +173,8 @@ def list_transfers(
     weight = assignment.weights[row] if assignment.weights.size else 1.0
     for at in range(0, k, LANES):
         others = minimum(lanes + at, k - 1)
-        found = pair_distances(assignment.rows, splat(row, LANES), assignment.centers, others)
+        ids = splat(row, LANES)
+        found = pair_distances(assignment.rows, ids, assignment.centers, others, ids)
         store(distances, at, found * weight)
     for at in range(0, k, LANES):
         extra = load(distances, at, LANES) - distances[own]
@@ -194,13 +197,10 @@ def _refill(
     while at < rows.n and transfers.floors[own, other] > floor:
         count, first = 0, at
         while at < rows.n and count < MEMBERS_AT_ONCE:
-            found = bits(load(assignment.labels, at, TILE) == own)
-            count = append_set_bits(members, count, found & 255, at - first)
-            count = append_set_bits(members, count, found >> 8, at - first + 8)
+            inside = bits(load(assignment.labels, at, TILE) == own)
+            count = append_lanes(members, count, inside, at - first)
             at += TILE
         store(members, count, splat(members[0], LANES))
-        for i in range(count):
-            prefetch(rows.cells, rows.first + (first + members[i]) * rows.row_step)
         for place in range(0, count, LANES):
             ids = cast(load(members, place, LANES), np.int64) + first
             weights = (
@@ -208,8 +208,15 @@ def _refill(
                 if assignment.weights.size
                 else splat(1.0, LANES)
             )
-            extra = pair_distances(rows, ids, assignment.centers, splat(other, LANES)) * weights
-            extra -= pair_distances(rows, ids, assignment.centers, splat(own, LANES)) * weights
+            upcoming, extra = (
+                cast(load(members, place + LANES, LANES), np.int64) + first,
+                splat(0.0, LANES),
+            )
+            for cluster in (own, other):
+                found = pair_distances(
+                    rows, ids, assignment.centers, splat(cluster, LANES), upcoming
+                )
+                extra = found * weights - extra
             cheap = (
                 bits(extra < transfers.floors[own, other]) & (1 << min(LANES, count - place)) - 1
             )

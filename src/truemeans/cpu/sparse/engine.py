@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from truemeans.core import costs, machine, threads
-from truemeans.core.blocks import measured
+from truemeans.core import costs, machine
 from truemeans.core.types import Array, CsrMatrix, Sweep
+from truemeans.cpu import team
 from truemeans.cpu.engine import Nearest
-from truemeans.cpu.shortlists import DistinctCenters
+from truemeans.cpu.layout import TILE, aligned, each_thread, new_tally, round_up
+from truemeans.cpu.shortlists import contenders_among, list_contenders
 from truemeans.cpu.sparse.exact import (
+    MeasuredCenters,
+    SparseView,
     measure_sparse,
     measured_centers,
     move_sparse_rows,
@@ -20,17 +23,22 @@ from truemeans.cpu.sparse.screen import (
     BLOCK_WIDTH,
     GROUP,
     GROUPS_AT_ONCE,
+    PIECE_WIDTH,
     CenterColumns,
     SparseBounds,
     SparseSpace,
+    add_pieces,
     label_sparse,
     tabulate,
 )
-from truemeans.cpu.sums.limbs import NO_CLUSTER, Grid
+from truemeans.cpu.sums.limbs import Grid
 from truemeans.cpu.sums.means import Sums
-from truemeans.cpu.views import aligned, round_up
+from truemeans.cpu.sums.running import FollowingSums
+from truemeans.cpu.sums.sweeps import CompiledEngine
+from truemeans.cpu.team import Step
 
 SAMPLED_CELLS = 31
+SCATTERING = 8  # Moving a stored cell takes as long as moving so many dense ones.
 
 
 def bytes_for_bounds(n: int, k: int) -> int:
@@ -47,131 +55,104 @@ def _scale_for(values: Array) -> float:
     return 2.0 ** min(120, -math.frexp(np.median(sample) if sample.size else 1)[1])
 
 
+def sparse_squares(
+    rows: SparseView, start: int, centers: MeasuredCenters, labels: Array, thread_count: int
+) -> Array:
+    squares, width = np.empty(count := len(labels)), rows.values.d / len(rows.starts)
+    measuring = measure_sparse(
+        rows, start, centers, np.ascontiguousarray(labels, np.int32), squares
+    )
+    team.run(measuring, count, costs.SPARSE.of(count, width, 1), thread_count)
+    return squares
+
+
 class SparseLabeller:
     def __init__(self, X: CsrMatrix, k: int, thread_count: int, keeps_bounds: bool = False) -> None:
-        self.X, self.thread_count = X, thread_count
+        self.X, self.thread_count, self.rows = X, thread_count, sparse_view_of(X)
         (n, d), groups = X.shape, -(-k // GROUP)
         machine.check_room(4 * groups * GROUP * d, f"labelling by {k:,} centres of {d:,} columns")
-        self.rows = sparse_view_of(X)
         self.table = CenterColumns(
             aligned((round_up(d, GROUP), groups, GROUP), np.float32, np.zeros),
-            _scale_for(self.rows.values.cells),
+            _scale_for(X.data[: X.nnz]),
+            np.empty((-(-round_up(d, GROUP) // PIECE_WIDTH), 4, groups * GROUP)),
             np.zeros(groups * GROUP),
-            np.empty(groups * GROUP, np.bool_),
+            np.zeros(groups),
         )
-        self.distinct = DistinctCenters(k)
-        self.found = np.empty(n, np.int32)
-        kept = n if keeps_bounds else 0
-        self.bounds = SparseBounds(
-            np.empty(kept), np.empty((kept, groups)), np.empty(0), fresh=True
+        self.contenders, self.tally = contenders_among(k), new_tally(thread_count)
+        self.found, self.n = np.empty(round_up(n, TILE), np.int32), n
+        kept, room = n if keeps_bounds else 0, (groups + GROUPS_AT_ONCE) * GROUP
+        self.bounds = SparseBounds(np.empty(kept), np.empty((kept, groups)), fresh=True)
+        self.blocks = each_thread(thread_count, (GROUP * BLOCK_WIDTH,), np.float32)
+        self.space = SparseSpace(
+            each_thread(thread_count, (room // GROUP,), np.int64),
+            each_thread(thread_count, (room,), np.float32),
+            each_thread(thread_count, (2 * room,), np.float64),
+            each_thread(thread_count, (room,), np.int64),
         )
-        self.centers = unmeasured_centers(np.empty((0, d)))
+        self.measured: list[tuple[Array, MeasuredCenters]] = []  # The latest few.
         self.cost = _cost(X, k)
 
-    def set_centers(self, centers: Array) -> None:
-        table, self.centers = self.table, unmeasured_centers(centers)
-        shape = (GROUP, BLOCK_WIDTH)
-        threads.run(
-            lambda _, *span: tabulate(
-                self.centers, span, table, aligned(shape, np.float32, np.zeros)
-            ),
-            table.cells.shape[1],
-            costs.TABULATE.of(*centers.shape),
-            self.thread_count,
-        )
-        table.contends[:] = False
-        table.contends[self.distinct.of(centers)] = True
-        self.bounds = self.bounds._replace(group_drift=table.drift.reshape(-1, GROUP).max(axis=1))
+    def _keep(self, centers: Array, known: MeasuredCenters) -> MeasuredCenters:
+        self.measured = [(centers, known), *self.measured[:2]]
+        return known
 
-    def new_space(self) -> SparseSpace:
-        groups = self.table.cells.shape[1] + GROUPS_AT_ONCE
-        return SparseSpace(
-            np.empty(groups, np.int64),
-            np.empty(groups * GROUP, np.float32),
-            np.empty(2 * groups * GROUP),
-            np.empty(groups * GROUP, np.int64),
-        )
+    def center_steps(self, centers: Array) -> tuple[MeasuredCenters, list[Step]]:
+        known, table = self._keep(centers, unmeasured_centers(centers)), self.table
+        tabulating = tabulate(known, table, self.blocks, self.bounds.lower.size > 0)
+        return known, [
+            Step([tabulating], len(table.pieces), costs.TABULATE.of(*centers.shape)),
+            Step([add_pieces(known, table), list_contenders(centers, self.contenders)]),
+        ]
 
-    def label(self, *span: int) -> tuple[int, int]:
-        space = self.new_space()
-        return label_sparse(
-            self.rows, span, self.centers, self.table, self.bounds, space, self.found
-        )
+    def labelling(self, centers: Array) -> list[Step]:
+        known, steps = self.center_steps(centers)
+        given = (self.rows, self.contenders, known, self.table, self.bounds)
+        labelling = label_sparse(*given, self.space, self.found, self.tally)
+        return [*steps, Step([labelling], self.n, self.cost, TILE)]
 
     def nearest(self, centers: Array, measure: bool = False) -> Nearest:
-        self.set_centers(centers)
-        threads.run(
-            lambda _, *span: self.label(*span), len(self.found), self.cost, self.thread_count
-        )
-        if not measure:
-            return Nearest(self.found, np.empty(0))
-        return Nearest(
-            self.found, measured(self.distances, self.X, centers, self.found, self.thread_count)
-        )
+        self.measured = []
+        team.perform(self.labelling(centers), self.thread_count)
+        labels = self.found[: self.n]
+        return Nearest(labels, self.distances(centers, labels, 0) if measure else np.empty(0))
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        known = self.centers if centers is self.centers.cells else measured_centers(centers)
-        distances = np.empty(len(labels))
-        measure_sparse(self.rows, start, known, labels, distances)
-        return distances
+        known = next((known for cells, known in self.measured if cells is centers), None)
+        known = known or self._keep(centers, measured_centers(centers))
+        thread_count = self.thread_count if len(labels) == self.n else 1
+        return sparse_squares(self.rows, start, known, labels, thread_count)
 
     def nearest_to(self, ids: Array, centers: Array) -> Array:
         """The labels of some rows. From then on, this labeller is good for nothing else."""
-        batch = self.X[ids]
+        batch, self.n = self.X[ids], len(ids)
         self.rows, self.found = sparse_view_of(batch), np.empty(len(ids), np.int32)
         self.cost = _cost(batch, len(centers))
         return self.nearest(centers).labels
 
 
-class SparseEngine(SparseLabeller):
+class SparseEngine(SparseLabeller, CompiledEngine):
     def __init__(
         self, X: CsrMatrix, grid: Grid, k: int, thread_count: int, keeps_bounds: bool
     ) -> None:
         super().__init__(X, k, thread_count, keeps_bounds)
-        self.sums = Sums(grid, k, X.shape[1], thread_count)
-        self.summed = np.full(X.shape[0], NO_CLUSTER, np.int32)
+        self.sums: FollowingSums = FollowingSums(
+            grid, self.n, X.shape[1], k, thread_count, np.empty
+        )
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
-        (n, d), sums = self.X.shape, self.sums
-        self.set_centers(centers)
+        self.measured = []  # They are large.
+        return super().sweep(centers)
 
-        def label_and_add(worker: int, *span: int) -> tuple[int, int]:
-            counts = self.label(*span)
-            copy = worker % sums.copies
-            move_sparse_rows(
-                self.rows, d, self.found, self.summed, span, sums.grid, sums.limbs, copy
-            )
-            return counts
+    def steps(self, centers: Array, before: Array) -> list[Step]:
+        (*steps, labelling), sums = self.labelling(centers), self.sums
+        moving = move_sparse_rows(
+            self.rows, sums.d, self.found, sums.summed, sums.grid, sums.limbs, sums.moves
+        )
+        return steps + sums.after(labelling, moving, self.found, SCATTERING * self.X.nnz / self.n)
 
-        counts = threads.run(label_and_add, n, self.cost, self.thread_count)
+    def record(self, scored: float, refereed: float) -> Sweep:
         self.bounds = self.bounds._replace(fresh=not self.bounds.lower.size)
-        scored, refereed = map(sum, zip(*counts, strict=True))
-        return sums, Sweep("sparse", scored / (n * self.table.cells.shape[1]), refereed / n)
+        return Sweep("sparse", scored / (self.n * len(self.table.group_drift)), refereed / self.n)
 
     def labels(self) -> Array:
-        return self.found
-
-
-class SparseCosts(SparseLabeller):
-    """Each sparse row's squared distance to the nearest centre chosen so far."""
-
-    block = 1024
-
-    def __init__(self, X: CsrMatrix, weights: Array | None, thread_count: int) -> None:
-        super().__init__(X, 1, thread_count)
-        self.weights = np.ones(X.shape[0]) if weights is None else weights
-        self.costs = np.full(X.shape[0], np.inf)
-        self.first = np.zeros(X.shape[0], np.int32)
-
-    def gains(self, candidates: Array) -> Array:
-        def measure(_: int, i: int, __: int) -> Array:
-            found = self.distances(candidates[i : i + 1], self.first, 0)
-            return np.asarray(np.minimum(self.costs, found))
-
-        cost = len(candidates) * self.cost
-        self.trials = threads.run(measure, len(candidates), cost, self.thread_count, most=1)
-        return -np.array([(costs * self.weights).sum() for costs in self.trials])
-
-    def commit(self, index: int) -> Array:
-        self.costs, starts = self.trials[index], np.arange(0, len(self.costs), self.block)
-        return np.asarray(np.add.reduceat(self.costs * self.weights, starts))
+        return self.found[: self.n]

@@ -5,59 +5,48 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.core.types import Array, CsrMatrix, Span
-from truemeans.cpu.jit import as_index, as_int, inline, kernel
+from truemeans.cpu.jit import as_index, as_int, inline, own, task
+from truemeans.cpu.jit.signatures import F64, I32, I64, I32x2
+from truemeans.cpu.layout import LANES, TILE, round_up
 from truemeans.cpu.shortlists import append_set_bits
-from truemeans.cpu.simd import (
-    Vector,
-    bits,
-    lane,
-    lane_numbers,
-    lock,
-    prefetch,
-    splat,
-    unlock,
-    where,
-)
+from truemeans.cpu.simd import Vector, bits, lane, lane_numbers, load, prefetch, splat, store, where
+from truemeans.cpu.simd.atomics import exchange
 from truemeans.cpu.sums.limbs import (
-    NO_CLUSTER,
     Grid,
     Limbs,
-    begin_move,
-    end_move,
     exact_product,
+    list_moves,
+    note_depth,
     peel,
+    place_of,
+    share_of,
 )
-from truemeans.cpu.views import (
-    LANES,
-    NO_LENGTHS,
-    TILE,
-    DenseView,
-    cells_at,
-    matrix_view,
-    read_only,
-    round_up,
-    view_of,
-)
+from truemeans.cpu.views import DenseView, cell_at, cells_at, view_of
 
 
 class SparseView(NamedTuple):
     values: DenseView  # All stored cells, as one row.
-    columns: Array
-    starts: Array
+    columns: I32
+    column_shift: int  # 1 if the columns are stored in 64 bits, of which the lower half is read.
+    starts: I64
 
 
 class MeasuredCenters(NamedTuple):
-    cells: Array  # (k, d)
-    squared_norms: Array  # Padded with inf to whole groups.
-    nonzeros: Array
-    support: Array  # (k, d + LANES): each centre's nonzero columns, listed when first needed.
-    is_listed: Array
-    locks: Array
+    cells: DenseView  # Contiguous.
+    squared_norms: F64  # Padded with inf to whole groups.
+    nonzeros: I64
+    support: I32x2  # (k, d + LANES): each centre's nonzero columns, listed when first needed.
+    is_listed: I64
+    locks: I64
 
 
 def sparse_view_of(X: CsrMatrix) -> SparseView:
-    values = view_of(np.ascontiguousarray(X.data[None, : X.nnz]))
-    return SparseView(values, read_only(X.indices), read_only(X.indptr))
+    values, columns = (
+        view_of(np.ascontiguousarray(X.data[None, : X.nnz])),
+        np.ascontiguousarray(X.indices),
+    )
+    starts = np.ascontiguousarray(X.indptr, np.int64)
+    return SparseView(values, columns.view(np.int32), columns.itemsize // 8, starts)
 
 
 def unmeasured_centers(cells: Array) -> MeasuredCenters:
@@ -65,8 +54,10 @@ def unmeasured_centers(cells: Array) -> MeasuredCenters:
     support = np.empty((k, d + LANES), np.int32)
     norms = np.zeros(round_up(k, TILE))
     norms[k:] = np.inf
-    nonzeros, locks = np.zeros((2, k), np.int64)
-    return MeasuredCenters(cells, norms, nonzeros, support, np.zeros(k, np.bool_), locks)
+    nonzeros, is_listed, locks = np.zeros((3, k), np.int64)
+    return MeasuredCenters(
+        view_of(np.ascontiguousarray(cells)), norms, nonzeros, support, is_listed, locks
+    )
 
 
 def measured_centers(cells: Array) -> MeasuredCenters:
@@ -78,37 +69,43 @@ def measured_centers(cells: Array) -> MeasuredCenters:
 
 @inline
 def value_at(rows: SparseView, at: int) -> float:
-    return np.float64(rows.values.cells[np.uint64(at)])
+    return cell_at(rows.values, at)
+
+
+@inline
+def column_at(rows: SparseView, at: int) -> int:
+    return as_int(as_index(rows.columns[np.uint64(at << rows.column_shift)]))
 
 
 @inline
 def _list_support(centers: MeasuredCenters, center: int) -> None:
-    d = centers.cells.shape[1]
-    lock(centers.locks, as_int(center))
+    d = centers.cells.d
+    while exchange(centers.locks, center, 1):
+        pass
     if not centers.is_listed[center]:
-        size, whole = 0, matrix_view(centers.cells)
+        size = 0
         for column in range(0, d, LANES):
-            nonzero = bits(cells_at(whole, center * d, column) != 0.0)
+            nonzero = bits(cells_at(centers.cells, center * d + column, 1, d - column) != 0.0)
             size = append_set_bits(centers.support[center], size, nonzero, column)
         centers.is_listed[center] = True
-    unlock(centers.locks, as_int(center))
+    exchange(centers.locks, center, 0)
 
 
 @inline
 def literal_distance(rows: SparseView, row: int, centers: MeasuredCenters, center: int) -> float:
     """Rule 1, leaving out the columns where both are zero."""
-    _list_support(centers, center)
-    cells, support = centers.cells[center], centers.support[center, : centers.nonzeros[center]]
+    _list_support(centers, as_int(center))
+    d, support = centers.cells.d, centers.support[center, : centers.nonzeros[center]]
     at, end = as_int(rows.starts[row]), rows.starts[row + 1]
     total = 0.0
     for i in range(len(support) + 1):
-        column = support[i] if i < len(support) else len(cells)
-        while at < end and rows.columns[at] < column:
-            total += value_at(rows, at) * value_at(rows, at)
-            at += 1
+        column = support[i] if i < len(support) else d
+        while at < end and column_at(rows, at) < column:
+            value = value_at(rows, at)
+            total, at = total + value * value, at + 1
         if i < len(support):
-            difference = np.float64(cells[column])
-            if at < end and rows.columns[at] == column:
+            difference = cell_at(centers.cells, center * d + column)
+            if at < end and column_at(rows, at) == column:
                 difference -= value_at(rows, at)
                 at += 1
             total += difference * difference
@@ -124,11 +121,12 @@ def quick_distance(
     A sum of m nonzero terms errs by at most (m + 2) 2^-53 of their total. There are three sums
     here and one in rule 1, and none exceeds `stored + norm`.
     """
-    cells, norm = centers.cells[center], centers.squared_norms[center]
+    first, norm = center * centers.cells.d, centers.squared_norms[center]
     stored = covered = 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
-        cell = np.float64(cells[np.uint64(rows.columns[at])])
-        stored += (value_at(rows, at) - cell) * (value_at(rows, at) - cell)
+        cell = cell_at(centers.cells, first + column_at(rows, at))
+        difference = value_at(rows, at) - cell
+        stored += difference * difference
         covered += cell * cell
     terms = centers.nonzeros[center] + rows.starts[row + 1] - rows.starts[row]
     return stored + (norm - covered), (terms + 8) * 2.0**-51 * (stored + norm) + 1e-300
@@ -154,69 +152,84 @@ def referee(
     return label  # type: ignore[no-any-return]
 
 
-@kernel
+@task
 def measure_sparse(
-    rows: SparseView, start: int, centers: MeasuredCenters, labels: Array, distances: Array
+    _: int,
+    span: Span,
+    rows: SparseView,
+    start: int,
+    centers: MeasuredCenters,
+    labels: I32,
+    squares: F64,
 ) -> None:
-    """Squared distances, to within 5e-10 of rule 1's."""
-    for i, label in enumerate(labels):
-        distances[i], error = quick_distance(rows, start + i, centers, label)
-        if error > 5e-10 * distances[i]:
-            distances[i] = literal_distance(rows, start + i, centers, label)
+    """For the rows from `start`, to within 5e-10 of rule 1."""
+    for i in range(span[0], span[1]):
+        squares[i], error = quick_distance(rows, start + i, centers, as_int(labels[i]))
+        if error > 5e-10 * squares[i]:
+            squares[i] = literal_distance(rows, start + i, centers, as_int(labels[i]))
 
 
 @inline
 def _move_cells(
-    sums: Array, source: int, target: int, units: Array, values: Vector, columns: Array, d: int
+    limbs: Limbs, places: Span, units: F64, values: Vector, rows: SparseView, cells: Span, d: int
 ) -> int:
-    """The lane after those of `columns` belongs to the extra column, d."""
-    level = 0
+    """The lane after those of the span of stored `cells` belongs to the extra column, d."""
+    (source, target), sums, level = places, limbs.sums, 0
     while bits(values != 0.0):
         limb, values = peel(values, units[level])
-        for i in range(min(LANES, len(columns) + 1)):
-            column = np.uint64(columns[i] if i < len(columns) else d)
-            sums[level, as_index(target), column] += lane(limb, i)
-            if source != NO_CLUSTER:
-                sums[level, as_index(source), column] -= lane(limb, i)
+        for i in range(min(LANES, cells[1] - cells[0] + 1)):
+            at = column_at(rows, cells[0] + i) if cells[0] + i < cells[1] else d
+            at, amount = at + level * sums.shape[2] * sums.shape[3], lane(limb, i)
+            if target >= 0:
+                store(sums, target + at, load(sums, target + at, 1) + amount)
+            if source >= 0:
+                store(sums, source + at, load(sums, source + at, 1) - amount)
         level += 1
     return level
 
 
-@kernel
+@task
 def move_sparse_rows(
+    worker: int,
+    span: Span,
     rows: SparseView,
     d: int,
-    labels: Array,
-    summed: Array,
-    span: Span,
+    labels: I32,
+    summed: I32,
     grid: Grid,
     limbs: Limbs,
-    copy: int,
+    spaces: I32,
 ) -> None:
-    sums, width = limbs.sums[copy], limbs.sums.shape[3]
-    for row in range(span[0], span[1]):
-        source, target = summed[row], labels[row]
-        if source == target:
-            continue
-        start, end = as_int(rows.starts[row]), as_int(rows.starts[row + 1])
-        for column in rows.columns[start:end]:
-            prefetch(sums, target * width + column)
-            prefetch(sums, max(source, 0) * width + column)
-        cells = DenseView(
-            rows.values.cells, start, start, as_int(1), as_int(1), end - start, NO_LENGTHS
-        )
-        weight = splat(grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0, LANES)
-        depth = 0
-        begin_move(limbs, copy, source, target)
-        for first in range(0, cells.d + 1, LANES):
-            values = cells_at(cells, start, first) if first < cells.d else splat(0.0, LANES)
-            values = where(lane_numbers(np.int64, LANES) == cells.d - first, grid.one, values)
-            columns = rows.columns[start + first : end]
-            if grid.weights.size:
-                values, errors = exact_product(values, weight)
-                depth = max(
-                    depth, _move_cells(sums, source, target, grid.units, errors, columns, d)
-                )
-            depth = max(depth, _move_cells(sums, source, target, grid.units, values, columns, d))
-        end_move(limbs, copy, source, target, depth)
-        summed[row] = target
+    moves, (copy, (done, stop), clusters) = (
+        own(spaces, worker),
+        share_of(limbs, worker, span, len(rows.starts) - 1),
+    )
+    while done < stop:
+        first = done
+        count, done = list_moves(labels, summed, (first, min(stop, first + 2**30)), clusters, moves)
+        for i in range(count):
+            row = first + moves[i]
+            source = place_of(limbs, copy, clusters, summed[row])
+            target = place_of(limbs, copy, clusters, labels[row])
+            start, end, depth = rows.starts[row], rows.starts[row + 1], 0
+            for at in range(start, end):
+                prefetch(limbs.sums, max(target, 0) + column_at(rows, at))
+                prefetch(limbs.sums, max(source, 0) + column_at(rows, at))
+            weight = splat(
+                grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0, LANES
+            )
+            for at in range(start, end + 1, LANES):
+                values = cells_at(rows.values, at, 1, end - at) if at < end else splat(0.0, LANES)
+                values = errors = where(lane_numbers(np.int64, LANES) == end - at, grid.one, values)
+                if grid.weights.size:
+                    values, errors = exact_product(values, weight)
+                for part in range(2 if grid.weights.size else 1):
+                    terms = errors if part else values
+                    used = _move_cells(
+                        limbs, (source, target), grid.units, terms, rows, (at, end), d
+                    )
+                    depth = max(depth, used)
+            if target >= 0:
+                note_depth(limbs, copy, labels[row], depth)
+            if not limbs.is_shared:
+                summed[row] = labels[row]

@@ -18,14 +18,16 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.core.types import Array, Span
-from truemeans.cpu.jit import ACCUMULATORS, inline, kernel
+from truemeans.cpu.jit import ACCUMULATORS, inline, own, task
+from truemeans.cpu.jit.signatures import F32, F64, I32, I64, F32x3, F64x2, F64x3
+from truemeans.cpu.layout import LANES, REFEREED, SCORED
+from truemeans.cpu.shortlists import Contenders
 from truemeans.cpu.simd import (
     Vector,
     bank_sum,
     bits,
     cast,
     count_bits,
-    lane,
     lane_min,
     lane_numbers,
     lane_sum,
@@ -44,8 +46,8 @@ from truemeans.cpu.simd import (
     transpose,
     where,
 )
-from truemeans.cpu.sparse.exact import MeasuredCenters, SparseView, referee, value_at
-from truemeans.cpu.views import LANES, cells_at, matrix_view
+from truemeans.cpu.sparse.exact import MeasuredCenters, SparseView, column_at, referee, value_at
+from truemeans.cpu.views import cells_at
 
 GROUP = 16
 FEW_GROUPS, GROUPS_AT_ONCE = 2, ACCUMULATORS
@@ -55,64 +57,105 @@ UNDERFLOW = 2.0**-100
 FARTHEST_ROW = 2.0**40
 FARTHEST_CENTER = 2.0**70
 SPARE = 2.0**-18  # Keeps the bounds clear of their own rounding, and of rule 1's.
+# Centres are tabulated in pieces that depend on their width alone, so that their norms have the
+# same bits on any thread count.
+PIECE_WIDTH = 8 * BLOCK_WIDTH
+NORMS, NONZEROS, MOVES, NORMS_BEFORE = range(4)
 
 
 class CenterColumns(NamedTuple):
-    cells: Array  # (d, groups, GROUP) float32: the centres, scaled and transposed.
+    cells: F32x3  # (d, groups, GROUP): the centres, scaled and transposed.
     scale: float
-    drift: Array  # At least each centre's last move, scaled.
-    contends: Array  # False for a later copy of another centre.
+    pieces: F64x3  # (pieces, 4, centres): sums over each piece's columns.
+    drift: F64  # At least each centre's last move, scaled.
+    group_drift: F64
 
 
 class SparseBounds(NamedTuple):
-    upper: Array
-    lower: Array  # (n, groups), or no rows to do without bounds.
-    group_drift: Array
+    upper: F64
+    lower: F64x2  # (n, groups), or no rows to do without bounds.
     fresh: bool
 
 
 class SparseSpace(NamedTuple):
-    due: Array  # The groups to score.
-    dots: Array  # For each centre of those groups,
-    lows: Array  # as is this: a lower bound on its scaled squared distance.
-    rivals: Array
+    due: I64  # The groups to score.
+    dots: F32  # For each centre of those groups,
+    lows: F64  # as is this: a lower bound on its scaled squared distance.
+    rivals: I64
 
 
-@kernel
-def tabulate(centers: MeasuredCenters, span: Span, table: CenterColumns, block: Array) -> None:
-    """Rewrite a span of groups, and note each centre's size and how far it has moved."""
-    k, d = centers.cells.shape
-    rows, width = matrix_view(centers.cells), len(table.cells)
-    step = table.cells.shape[1] * GROUP
-    for group in range(span[0], span[1]):
-        members = min(GROUP, k - group * GROUP)
-        moves = before = splat(0.0, GROUP)
-        for first in range(0, width, BLOCK_WIDTH):
-            last = min(width, first + BLOCK_WIDTH)
-            for center in range(group * GROUP, group * GROUP + members):
-                norm, nonzeros, at = splat(0.0, LANES), 0, center % GROUP * BLOCK_WIDTH - first
+@task
+def tabulate(
+    worker: int,
+    span: Span,
+    centers: MeasuredCenters,
+    table: CenterColumns,
+    spaces: F32,
+    drifts: bool,
+) -> None:
+    """Rewrite a span of pieces. Their moves are summed only if the `drifts` are wanted."""
+    k, d, block, step = centers.cells.n, centers.cells.d, own(spaces, worker), len(table.drift)
+    for piece in range(span[0], span[1]):
+        sums, end = table.pieces[piece], min(len(table.cells), (piece + 1) * PIECE_WIDTH)
+        for at in range(0, sums.size, GROUP):
+            store(sums, at, splat(0.0, GROUP))
+        for first in range(piece * PIECE_WIDTH, end, BLOCK_WIDTH):
+            last = min(end, first + BLOCK_WIDTH)
+            for group in range(0, k, GROUP):
+                for center in range(group, min(k, group + GROUP)):
+                    norm, nonzeros, at = splat(0.0, LANES), 0, center % GROUP * BLOCK_WIDTH - first
+                    for column in range(first, last, LANES):
+                        prefetch(centers.cells.cells, ((center + 1) * d + column) * 8)
+                        cells = cells_at(
+                            centers.cells, center * d + min(column, d - 1), 1, d - column
+                        )
+                        norm = multiply_add(cells, cells, norm)
+                        nonzeros += count_bits(bits(cells != 0.0))
+                        scaled = minimum(cells * table.scale, FARTHEST_CENTER)
+                        store(block, at + column, maximum(scaled, -FARTHEST_CENTER))
+                    sums[NORMS, center] += lane_sum(norm)
+                    sums[NONZEROS, center] += nonzeros
+                for at in range((k - group) * BLOCK_WIDTH, GROUP * BLOCK_WIDTH, GROUP):
+                    store(block, at, splat(np.float32(0), GROUP))
                 for column in range(first, last, LANES):
-                    prefetch(centers.cells, center * d + column + BLOCK_WIDTH)
-                    cells = cells_at(rows, center * d, column) if column < d else splat(0.0, LANES)
-                    norm = multiply_add(cells, cells, norm)
-                    nonzeros += count_bits(bits(cells != 0.0))
-                    scaled = minimum(cells * table.scale, FARTHEST_CENTER)
-                    store(block, at + column, maximum(scaled, -FARTHEST_CENTER))
-                centers.squared_norms[center] += lane_sum(norm)
-                centers.nonzeros[center] += nonzeros
-            for column in range(first, last, GROUP):
-                at = column * step + group * GROUP
-                new = transpose(load_bank(block, column - first, BLOCK_WIDTH, GROUP, GROUP))
-                old = cast(load_bank(table.cells, at, step, GROUP, GROUP), np.float64)
-                store_apart(table.cells, at, step, new)
-                move = cast(new, np.float64) - old
-                moves, before = bank_sum(moves, move * move), bank_sum(before, old * old)
-        for i in range(members):
-            # Both places were rounded to float32; a clamped one may be anywhere.
-            size = np.sqrt(centers.squared_norms[group * GROUP + i]) * table.scale
-            sizes = size + np.sqrt(lane(before, i))
-            drift = np.sqrt(lane(moves, i)) * (1 + SPARE) + sizes * ROUNDING + UNDERFLOW
-            table.drift[group * GROUP + i] = drift if sizes < FARTHEST_CENTER / 2 else np.inf
+                    for half in range(group, group + GROUP, LANES):
+                        at, start = (
+                            column * step + half,
+                            (half - group) * BLOCK_WIDTH + column - first,
+                        )
+                        new = transpose(load_bank(block, start, BLOCK_WIDTH, LANES, LANES))
+                        if drifts:
+                            old = cast(load_bank(table.cells, at, step, LANES, LANES), np.float64)
+                            move = cast(new, np.float64) - old
+                            store(
+                                sums[MOVES],
+                                half,
+                                bank_sum(load(sums[MOVES], half, LANES), move * move),
+                            )
+                            before = load(sums[NORMS_BEFORE], half, LANES)
+                            store(sums[NORMS_BEFORE], half, bank_sum(before, old * old))
+                        store_apart(table.cells, at, step, new)
+
+
+@task
+def add_pieces(_: int, __: Span, centers: MeasuredCenters, table: CenterColumns) -> None:
+    """Note each centre's size, and how far it has moved."""
+    sums = table.pieces[0]
+    for piece in range(1, len(table.pieces)):
+        for at in range(0, sums.size, LANES):
+            store(sums, at, load(sums, at, LANES) + load(table.pieces[piece], at, LANES))
+    for center in range(centers.cells.n):
+        centers.squared_norms[center], centers.nonzeros[center] = (
+            sums[NORMS, center],
+            sums[NONZEROS, center],
+        )
+        centers.is_listed[center] = False
+        # Both places were rounded to float32; a clamped one may be anywhere.
+        sizes = np.sqrt(sums[NORMS, center]) * table.scale + np.sqrt(sums[NORMS_BEFORE, center])
+        drift = np.sqrt(sums[MOVES, center]) * (1 + SPARE) + sizes * ROUNDING + UNDERFLOW
+        drift = table.drift[center] = drift if sizes < FARTHEST_CENTER / 2 else np.inf
+        group = center // GROUP
+        table.group_drift[group] = max(drift, table.group_drift[group]) if center % GROUP else drift
 
 
 @inline
@@ -121,7 +164,7 @@ def _list_due(bounds: SparseBounds, row: int, table: CenterColumns, label: int, 
     lower, own, count = bounds.lower[row], label // GROUP, 0
     upper = bounds.upper[row] = (bounds.upper[row] + table.drift[label]) * (1 + SPARE)
     for group in range(len(lower)):
-        lower[group] = (lower[group] - bounds.group_drift[group]) * (1 - SPARE)
+        lower[group] = (lower[group] - table.group_drift[group]) * (1 - SPARE)
         due[count] = group
         count += (group == own) | (lower[group] <= upper)
     return 0 if count == 1 and lower[own] > upper else count
@@ -134,7 +177,7 @@ def _keep_dots(
     """Add the row's products with some groups to `dots`, and give its squared norm."""
     step, norm = table.cells.shape[1] * GROUP, 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
-        value, column = value_at(rows, at) * table.scale, rows.columns[np.uint64(at)]
+        value, column = value_at(rows, at) * table.scale, column_at(rows, at)
         norm += value * value
         cells = load_each(table.cells, groups, GROUP, column * step, GROUP)
         dots = multiply_add(cells, value, dots)
@@ -162,7 +205,7 @@ def score_groups(
         else:
             more, sums = load(space.due, place, GROUPS_AT_ONCE), repeat(zero, GROUPS_AT_ONCE)
             norm = _keep_dots(rows, row, table, more, sums, space.dots[place * GROUP :])
-    relative = (end - start + 4) * ROUNDING + centers.cells.shape[1] * 2.0**-50
+    relative = (end - start + 4) * ROUNDING + centers.cells.d * 2.0**-50
     is_usable, threshold = norm < FARTHEST_ROW**2 and relative < 0.5, np.inf
     for i in range(count):
         norms = load(centers.squared_norms, space.due[i] * GROUP, GROUP) * table.scale**2 + norm
@@ -175,18 +218,21 @@ def score_groups(
     return threshold
 
 
-@kernel
+@task
 def label_sparse(
-    rows: SparseView,
+    worker: int,
     span: Span,
+    rows: SparseView,
+    contenders: Contenders,
     centers: MeasuredCenters,
     table: CenterColumns,
     bounds: SparseBounds,
-    space: SparseSpace,
-    labels: Array,
-) -> tuple[int, int]:
-    """Returns the pairs of row and group that were scored, and the rows refereed."""
-    count, places = table.cells.shape[1], len(table.drift)
+    spaces: SparseSpace,
+    labels: I32,
+    tally: F64x2,
+) -> None:
+    """The tally counts pairs of a row and a group."""
+    space, count, places = own(spaces, worker), table.cells.shape[1], len(table.drift)
     for group in range(count):
         space.due[group] = group
     scored = refereed = 0
@@ -200,7 +246,7 @@ def label_sparse(
             in_reach = bits(load(space.lows, i * GROUP, GROUP) <= threshold)
             while in_reach:
                 space.rivals[rivals] = center = space.due[i] * GROUP + lowest_bit(in_reach)
-                rivals += table.contends[center]
+                rivals += contenders.is_listed[center]
                 in_reach &= in_reach - 1
         labels[row] = space.rivals[0]
         if rivals > 1:
@@ -213,4 +259,5 @@ def label_sparse(
                 nearest = lane_min(where(others, load(space.lows, i * GROUP, GROUP), np.inf))
                 lower = np.sqrt(min(max(nearest, 0.0), 1e300)) * (1 - SPARE)
                 bounds.lower[row, space.due[i]] = lower
-    return scored, refereed
+    tally[worker, SCORED] += scored
+    tally[worker, REFEREED] += refereed

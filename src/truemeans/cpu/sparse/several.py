@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, CsrMatrix, Span
+from truemeans.cpu import team
 from truemeans.cpu.exact.ranking import Candidates, candidates_for, list_doubts, sort_doubts
-from truemeans.cpu.jit import kernel
+from truemeans.cpu.jit import own, task
+from truemeans.cpu.jit.signatures import I32x2
 from truemeans.cpu.sparse.engine import SparseLabeller
 from truemeans.cpu.sparse.exact import MeasuredCenters, SparseView, literal_distance, quick_distance
 from truemeans.cpu.sparse.screen import (
@@ -16,23 +18,25 @@ from truemeans.cpu.sparse.screen import (
 )
 
 
-@kernel
+@task
 def _rank(
-    rows: SparseView,
+    worker: int,
     span: Span,
+    rows: SparseView,
     centers: MeasuredCenters,
     table: CenterColumns,
-    space: SparseSpace,
-    found: Candidates,
-    labels: Array,
+    spaces: tuple[SparseSpace, Candidates],
+    labels: I32x2,
 ) -> None:
-    k, top, groups = len(centers.cells), labels.shape[1], table.cells.shape[1]
+    space, found = own(spaces, worker)
+    k, top, groups = centers.cells.n, labels.shape[1], table.cells.shape[1]
     for group in range(groups):
         space.due[group] = group
     for row in range(span[0], span[1]):
         score_groups(rows, row, centers, table, space, groups)
         # Any m centres bound the m-th distance. Those that seem nearest give the closest bound.
-        found.reach[: top + 1] = np.inf
+        for place in range(top + 1):
+            found.reach[place] = np.inf
         for center in range(k):
             place = min(center, top)
             while place and space.lows[center] < found.reach[place - 1]:
@@ -64,16 +68,11 @@ def rank_sparse(
     X: CsrMatrix, centers: Array, labels: Array, squares: Array, thread_count: int
 ) -> None:
     """Fill the (n, m) `labels`, and `squares` unless it is empty."""
-    screen = SparseLabeller(X, len(centers), thread_count)
-    screen.set_centers(centers)
-
-    def rank(_: int, start: int, stop: int) -> None:
-        spaces = (screen.new_space(), candidates_for(len(centers)))
-        _rank(screen.rows, (start, stop), screen.centers, screen.table, *spaces, labels)
-        for place in range(labels.shape[1] if squares.size else 0):
-            squares[start:stop, place] = screen.distances(
-                centers, labels[start:stop, place].copy(), start
-            )
-
-    n, top = labels.shape
-    threads.run(rank, n, screen.cost + costs.RANK.of(n, X.nnz / n, top), thread_count)
+    (n, top), screen = labels.shape, SparseLabeller(X, len(centers), thread_count)
+    known, steps = screen.center_steps(centers)
+    spaces = (screen.space, candidates_for(thread_count, len(centers)))
+    ranking = _rank(screen.rows, known, screen.table, spaces, labels)
+    cost = screen.cost + costs.RANK.of(n, X.nnz / n, top)
+    team.perform([*steps, team.Step([ranking], n, cost)], thread_count)
+    for place in range(top if squares.size else 0):
+        squares[:, place] = screen.distances(centers, labels[:, place], 0)

@@ -10,40 +10,37 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.core.types import Array, Span
-from truemeans.cpu.jit import as_index, frequent, inline
+from truemeans.cpu.jit import as_index, as_int, inline, own, task
+from truemeans.cpu.jit.signatures import F64, I32, U32, I64x2, I64x4
+from truemeans.cpu.layout import LANES, TILE
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes_of
-from truemeans.cpu.shortlists import append_set_bits
+from truemeans.cpu.shortlists import append_lanes
 from truemeans.cpu.simd import (
     Vector,
     bits,
     fused_multiply_add,
     lane_numbers,
     load,
-    lock,
-    prefetch,
     reinterpret,
     splat,
     store,
-    unlock,
     where,
 )
-from truemeans.cpu.views import LANES, TILE, DenseView, read_only, row_at, row_cells
+from truemeans.cpu.views import DenseView, prefetch_row, row_at, row_cells
 
 LOWEST_EXPONENT = -1074
 HIGHEST_EXPONENT = 900
 ROUNDER = 1.5 * 2**52
-NO_WEIGHTS = read_only(np.empty(0))
+NO_WEIGHTS = np.empty(0)
 NO_CLUSTER = -1
-# The fields of a cluster's header, which fills a cache line.
-LOCK, DEPTH, HEADER = 0, 1, 8
 MOVES_AT_ONCE = 1024
-PREFETCH_AHEAD = 12
+PREFETCH_AHEAD, CELLS_PREFETCHED = 12, 1024  # In rows, and in cells.
 
 
 class Grid(NamedTuple):
-    units: Array  # What 1 is worth at each level, from the coarsest down.
+    units: F64  # What 1 is worth at each level, from the coarsest down.
     one: float  # Each row ends in this extra cell, whose sum gives the cluster's weight.
-    weights: Array  # Empty if there are none.
+    weights: F64  # Empty if there are none.
     weight_scale: float  # A power of two that keeps weighted values clear of underflow.
 
 
@@ -56,9 +53,10 @@ class DataRange(NamedTuple):
 
 
 class Limbs(NamedTuple):
-    sums: Array  # (copies, levels, k, width) int64. A cell's sum is over copies and levels.
-    headers: Array  # (copies, k, HEADER) int64
-    locked: bool  # Whether threads share a copy.
+    sums: I64x4  # (copies, levels, k, width) int64. A cell's sum is over copies and levels.
+    depths: I64x2  # (copies, k): the levels that are in use.
+    # Whether threads share one copy. Each then takes a span of clusters, and not of rows.
+    is_shared: bool
 
 
 def _exponents(found: Magnitudes) -> tuple[int, int]:
@@ -90,7 +88,7 @@ def grid_for(data: DataRange, weights: Array | None) -> Grid | None:
     width = min(50, 61 - data.n.bit_length())
     exponents = range(top - width, bottom - width, -width)
     units = np.array([2.0 ** max(exponent, LOWEST_EXPONENT) for exponent in exponents])
-    return Grid(units, one, NO_WEIGHTS if weights is None else read_only(weights), 2.0**shift)
+    return Grid(units, one, NO_WEIGHTS if weights is None else weights, 2.0**shift)
 
 
 @inline
@@ -109,25 +107,41 @@ def exact_product(values: Vector, weights: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def begin_move(limbs: Limbs, copy: int, source: int, target: int) -> None:
-    """Take the locks of both clusters, lowest first."""
-    if limbs.locked:
-        first = copy * limbs.sums.shape[2]
-        if source != NO_CLUSTER:
-            lock(limbs.headers, (first + min(source, target)) * HEADER + LOCK)
-        lock(limbs.headers, (first + max(source, target)) * HEADER + LOCK)
+def share_of(limbs: Limbs, worker: int, span: Span, n: int) -> tuple[int, Span, Span]:
+    """A worker's copy of the sums, its rows and its clusters."""
+    if limbs.is_shared:
+        return as_int(0), (as_int(0), n), span
+    return worker, span, (as_int(0), limbs.sums.shape[2])
 
 
 @inline
-def end_move(limbs: Limbs, copy: int, source: int, target: int, depth: int) -> None:
-    """`depth` is the number of levels that the row reached."""
-    header = limbs.headers[copy, as_index(target)]
-    header[DEPTH] = max(header[DEPTH], depth)
-    if limbs.locked:
-        first = copy * limbs.sums.shape[2]
-        if source != NO_CLUSTER:
-            unlock(limbs.headers, (first + source) * HEADER + LOCK)
-        unlock(limbs.headers, (first + target) * HEADER + LOCK)
+def list_moves(labels: I32, summed: I32, span: Span, clusters: Span, moves: I32) -> tuple[int, int]:
+    """List positions that enter or leave the clusters. Gives their number, and how far it got."""
+    start, count = span[0], 0
+    while start < span[1] and count < MOVES_AT_ONCE:
+        new, old = load(labels, start, TILE), load(summed, start, TILE)
+        moved = bits(new != old) & (1 << min(TILE, span[1] - start)) - 1
+        if moved:
+            enter = (new >= clusters[0]) & (new < clusters[1])
+            moved &= bits(enter | ((old >= clusters[0]) & (old < clusters[1])))
+            count = append_lanes(moves, count, moved, start - span[0])
+        start += TILE
+    return count, start
+
+
+@inline
+def place_of(limbs: Limbs, copy: int, clusters: Span, cluster: int) -> int:
+    """Where a cluster's sums start; or far below zero, if it is not among these clusters."""
+    _, levels, k, width = limbs.sums.shape
+    return (
+        (copy * levels * k + cluster) * width if clusters[0] <= cluster < clusters[1] else -(2**62)
+    )
+
+
+@inline
+def note_depth(limbs: Limbs, copy: int, cluster: int, depth: int) -> None:
+    if depth > limbs.depths[copy, as_index(cluster)]:
+        limbs.depths[copy, as_index(cluster)] = depth
 
 
 @inline
@@ -136,7 +150,8 @@ def _move_cells(sums: Array, source: int, target: int, units: Array, values: Vec
     level = at = 0
     while True:
         limb, values = peel(values, units[as_index(level)])
-        store(sums, at + target, load(sums, at + target, LANES) + limb)
+        if target >= 0:
+            store(sums, at + target, load(sums, at + target, LANES) + limb)
         if source >= 0:
             store(sums, at + source, load(sums, at + source, LANES) - limb)
         level += 1
@@ -149,15 +164,14 @@ def _move_cells(sums: Array, source: int, target: int, units: Array, values: Vec
 def _move_row(
     rows: DenseView, row: int, upcoming: int, grid: Grid, sums: Array, source: int, target: int
 ) -> int:
-    """`source` and `target` are positions in `sums`; a negative source is none."""
-    ahead = rows.first + upcoming * rows.row_step
     weight = splat(grid.weights[row] * grid.weight_scale if grid.weights.size else 1.0, LANES)
     depth = 0
-    prefetch(rows.cells, ahead + rows.d - 1)
+    prefetch_row(rows, upcoming, rows.d - 1)
     for column in range(0, rows.d + 1, LANES):
-        prefetch(rows.cells, ahead + column)
-        is_extra = lane_numbers(np.int64, LANES) == rows.d - column
-        values = where(is_extra, grid.one, row_cells(rows, row, column))
+        prefetch_row(rows, upcoming, column)
+        values = row_cells(rows, row, column)
+        if column + LANES > rows.d:
+            values = where(lane_numbers(np.int64, LANES) == rows.d - column, grid.one, values)
         if grid.weights.size:
             values, errors = exact_product(values, weight)
             depth = max(
@@ -167,41 +181,45 @@ def _move_row(
     return depth
 
 
-@frequent
+@task
 def move_rows(
-    rows: DenseView,
-    order: Array,
-    labels: Array,
-    summed: Array,
+    worker: int,
     span: Span,
+    rows: DenseView,
+    order: U32,
+    labels: I32,
+    summed: I32,
     grid: Grid,
     limbs: Limbs,
-    copy: int,
-    moves: Array,
+    spaces: I32,
 ) -> None:
-    """Move the rows in a span of positions from the clusters in `summed` to those in `labels`."""
-    _, levels, k, width = limbs.sums.shape
-    start, stop = span
+    """Move rows from the clusters in `summed` to those in `labels`."""
+    moves, (copy, (start, stop), clusters) = (
+        own(spaces, worker),
+        share_of(limbs, worker, span, rows.n),
+    )
+    ahead = min(PREFETCH_AHEAD, 1 + CELLS_PREFETCHED // rows.d)
     while start < stop:
-        count, first = 0, start
-        while start < stop and count < MOVES_AT_ONCE:
-            moved = bits(load(labels, start, TILE) != load(summed, start, TILE))
-            moved &= (1 << min(TILE, stop - start)) - 1
-            count = append_set_bits(moves, count, moved & 255, start - first)
-            count = append_set_bits(moves, count, moved >> 8, start - first + 8)
-            start += TILE
-        for i in range(min(count, PREFETCH_AHEAD)):
-            early = rows.first + row_at(order, first + moves[i], rows.n) * rows.row_step
-            prefetch(rows.cells, early)
-            prefetch(rows.cells, early + rows.d - 1)
+        first = start
+        count, start = list_moves(
+            labels, summed, (first, min(stop, first + 2**30)), clusters, moves
+        )
+        for i in range(min(count, ahead)):
+            prefetch_row(rows, row_at(order, first + moves[i], rows.n), 0)
         for i in range(count):
             position = first + moves[i]
             row = row_at(order, position, rows.n)
-            upcoming = row_at(order, first + moves[min(i + PREFETCH_AHEAD, count - 1)], rows.n)
-            source, target = summed[position], labels[position]
-            source_at = -width if source == NO_CLUSTER else (copy * levels * k + source) * width
-            target_at = (copy * levels * k + target) * width
-            begin_move(limbs, copy, source, target)
-            depth = _move_row(rows, row, upcoming, grid, limbs.sums, source_at, target_at)
-            end_move(limbs, copy, source, target, depth)
-            summed[position] = target
+            upcoming = row_at(order, first + moves[min(i + ahead, count - 1)], rows.n)
+            source = place_of(limbs, copy, clusters, summed[position])
+            target = place_of(limbs, copy, clusters, labels[position])
+            depth = _move_row(rows, row, upcoming, grid, limbs.sums, source, target)
+            if target >= 0:
+                note_depth(limbs, copy, labels[position], depth)
+            if not limbs.is_shared:
+                summed[position] = labels[position]
+
+
+@task
+def copy_labels(_: int, span: Span, labels: I32, summed: I32) -> None:
+    for at in range(span[0], span[1], TILE):
+        store(summed, at, load(labels, at, TILE))

@@ -1,34 +1,48 @@
 """Rule 3: the quotient of two exact sums, rounded once."""
 
-import functools
 import math
-import operator
 from fractions import Fraction
 
 import numpy as np
 
-from truemeans.core import costs, threads
+from truemeans.core import costs
 from truemeans.core.types import Array, Span
-from truemeans.cpu.jit import inline, kernel
+from truemeans.cpu import team
+from truemeans.cpu.jit import inline, task
+from truemeans.cpu.jit.signatures import F64x2
+from truemeans.cpu.layout import (
+    EMPTY,
+    LANES,
+    MOVED,
+    SHIFT,
+    UNSURE,
+    aligned,
+    new_tally,
+    round_up,
+    total_of,
+)
 from truemeans.cpu.simd import (
     Vector,
     bits,
     cast,
     fused_multiply_add,
     lane,
+    lane_numbers,
+    lane_sum,
     load,
+    load_some,
     splat,
-    store,
+    store_some,
     where,
 )
-from truemeans.cpu.sums.limbs import DEPTH, HEADER, Grid, Limbs
-from truemeans.cpu.views import LANES, aligned, cells_at, matrix_view, round_up
+from truemeans.cpu.sums.limbs import Grid, Limbs
 
 # Above this, the remainders of the divisions below are exact.
 CLEAR_OF_UNDERFLOW = 2.0**-800
 LOW_BITS = 2**31 - 1
 MOST_BYTES_IN_COPIES = 2**23
-SOME_MOVED, SOME_UNSURE, SOME_EMPTY = 1, 2, 4
+FEWEST_CLUSTERS_FOR_A_THREAD = 2  # With fewer, threads cannot share the sums by cluster.
+COLUMNS_IN_A_PIECE = 4096
 NONE = np.empty(0, np.intp)
 
 
@@ -83,45 +97,44 @@ def _quotient(total: tuple[Vector, Vector, Vector], weight: tuple[float, float, 
     return where((high == 0.0) & (total[2] == 0.0), 0.0, mean)
 
 
-@kernel
+@task
 def _divide(
-    sums: Array,
-    headers: Array,
-    units: Array,
-    one: float,
-    old: Array,
-    new: Array,
+    worker: int,
     span: Span,
-) -> int:
-    d = old.shape[1]
-    old_rows = matrix_view(old)
-    found = 0
-    for cluster in range(span[0], span[1]):
-        depth = 0
-        for copy in range(len(headers)):
-            depth = max(depth, headers[copy, cluster, DEPTH])
-        last = d % LANES
+    limbs: Limbs,
+    grid: Grid,
+    old: F64x2,
+    new: F64x2,
+    tally: F64x2,
+    wants_shift: bool,
+) -> None:
+    """The span is of pieces of the centres."""
+    d, sums, units, counts = old.shape[1], limbs.sums, grid.units, tally[worker]
+    pieces, shift = (d + COLUMNS_IN_A_PIECE - 1) // COLUMNS_IN_A_PIECE, splat(0.0, LANES)
+    for piece in range(span[0], span[1]):
+        cluster, first, depth = piece // pieces, piece % pieces * COLUMNS_IN_A_PIECE, 0
+        for copy in range(len(limbs.depths)):
+            depth = max(depth, limbs.depths[copy, cluster])
+        last, one = d % LANES, grid.one
         high, low, doubt = _read_sums(sums, units, cluster, d - last, depth)
         weight = (lane(high, last) / one, lane(low, last) / one, lane(doubt, last) / one)
-        for column in range(0, d, LANES):
+        counts[EMPTY] += weight[0] <= 0
+        for column in range(first, min(d, first + COLUMNS_IN_A_PIECE), LANES):
+            at, left = cluster * d + column, d - column
             if weight[0] > 0:
                 total = _read_sums(sums, units, cluster, column, depth)
-                mean, real = total[0], (1 << min(LANES, d - column)) - 1
+                mean = total[0]
                 if bits((mean != 0.0) | (total[2] != 0.0)):
                     mean = _quotient(total, weight)
-                    found |= SOME_UNSURE if bits(mean != mean) & real else 0
-                if not found & SOME_MOVED:
-                    before = cells_at(old_rows, cluster * d, column)
-                    found |= SOME_MOVED if bits(mean != before) & real else 0
+                    mean = where(lane_numbers(np.int64, LANES) < left, mean, 0.0)
+                    counts[UNSURE] += bits(mean != mean)
+                if wants_shift or not counts[MOVED]:
+                    move = mean - load_some(old, at, left, LANES)
+                    counts[MOVED], shift = counts[MOVED] + bits(move != 0.0), shift + move * move
             else:
-                mean = cells_at(old_rows, cluster * d, column)
-                found |= SOME_EMPTY
-            if column + LANES <= d:
-                store(new, cluster * d + column, mean)
-            else:
-                for i in range(d - column):
-                    new[cluster, column + i] = lane(mean, i)
-    return found
+                mean = load_some(old, at, left, LANES)
+            store_some(new, at, left, mean)
+    counts[SHIFT] += lane_sum(shift)
 
 
 class Sums:
@@ -132,30 +145,37 @@ class Sums:
     ) -> None:
         """Threads get a copy each while that is cheap, or if `private`; beyond that they share."""
         shape = (len(grid.units), k, round_up(d + 1, LANES))
-        affordable = max(1, MOST_BYTES_IN_COPIES // max(1, 8 * math.prod(shape)))
-        self.copies = thread_count if private else min(thread_count, affordable)
-        self.grid, self.d, self.thread_count = grid, d, thread_count
-        self.limbs = Limbs(
-            aligned((self.copies, *shape), np.int64, np.zeros),
-            aligned((self.copies, k, HEADER), np.int64, np.zeros),
-            self.copies < thread_count,
-        )
+        size = 8 * math.prod(shape) * min(1, k / FEWEST_CLUSTERS_FOR_A_THREAD / thread_count) ** 2
+        is_shared = not private and thread_count > 1 and size * thread_count > MOST_BYTES_IN_COPIES
+        copies, self.grid, self.d = 1 if is_shared else thread_count, grid, d
+        self.thread_count, self.some_are_empty = thread_count, True
+        sums = aligned((copies, *shape), np.int64, np.zeros)
+        self.limbs = Limbs(sums, np.zeros((copies, k), np.int64), is_shared)
 
     def exported(self) -> Array:
         """(levels in use, k, width): limbs that add to those of other sums on the same grid."""
-        sums = self.limbs.sums[:, : max(1, self.limbs.headers[..., DEPTH].max())]
-        return np.asarray(sums.sum(axis=0))
+        return np.asarray(self.limbs.sums[:, : max(1, self.limbs.depths.max())].sum(axis=0))
 
     @classmethod
     def imported(cls, limbs: Array, grid: Grid, d: int) -> "Sums":
         sums = cls(grid._replace(units=grid.units[: len(limbs)]), limbs.shape[1], d, 1)
-        sums.limbs.sums[0], sums.limbs.headers[..., DEPTH] = limbs, len(limbs)
+        sums.limbs.sums[0], sums.limbs.depths[:] = limbs, len(limbs)
         return sums
 
+    def dividing(
+        self, old: Array, new: Array, tally: Array, wants_shift: bool, limbs: Limbs | None = None
+    ) -> team.Step:
+        """It leaves NaN for the means that it cannot round for sure."""
+        (k, d), limbs = old.shape, limbs or self.limbs
+        divide = _divide(limbs, self.grid, old, new, tally, wants_shift)
+        cost = costs.MEANS.of(k, d) + costs.COPY.of(len(limbs.sums) * k, d)
+        return team.Step([divide], k * -(-d // COLUMNS_IN_A_PIECE), cost)
+
     def means(self, centers: Array) -> tuple[Array, bool]:
-        means, found = self._means(self.limbs.sums, self.limbs.headers, centers)
-        self.some_are_empty = found & SOME_EMPTY
-        return means, bool((means != centers).any() if found & SOME_UNSURE else found & SOME_MOVED)
+        means, tally = self._means(self.limbs, centers)
+        self.some_are_empty = total_of(tally, EMPTY) > 0
+        moved = (means != centers).any() if total_of(tally, UNSURE) else total_of(tally, MOVED)
+        return means, bool(moved)
 
     def empty_clusters(self) -> Array:
         return np.flatnonzero(self.weights() == 0) if self.some_are_empty else NONE
@@ -166,23 +186,17 @@ class Sums:
 
     def overall_mean(self) -> Array:
         sums = self.limbs.sums.sum(axis=(0, 2), keepdims=True)
-        headers = self.limbs.headers.max(axis=(0, 1), keepdims=True)
-        return self._means(sums, headers, np.zeros((1, self.d)))[0]
+        limbs = Limbs(sums, self.limbs.depths.max(keepdims=True), False)
+        return self._means(limbs, np.zeros((1, self.d)))[0]
 
-    def _means(self, sums: Array, headers: Array, centers: Array) -> tuple[Array, int]:
-        units, one = self.grid.units, self.grid.one
-        means = np.empty(centers.shape)
-        parts = threads.run(
-            lambda _, *span: _divide(sums, headers, units, one, centers, means, span),
-            len(centers),
-            costs.MEANS.of(*centers.shape),
-            self.thread_count,
-        )
-        found = functools.reduce(operator.or_, parts)
-        if not found & SOME_UNSURE:
-            return means, found
+    def _means(self, all_limbs: Limbs, centers: Array) -> tuple[Array, Array]:
+        units, one, sums = self.grid.units, self.grid.one, all_limbs.sums
+        means, tally = np.empty(centers.shape), new_tally(self.thread_count)
+        team.perform([self.dividing(centers, means, tally, False, all_limbs)], self.thread_count)
+        if not total_of(tally, UNSURE):
+            return means, tally
         for cluster, column in zip(*np.nonzero(np.isnan(means)), strict=True):
             limbs = sums[:, :, cluster, [column, self.d]].sum(axis=0).astype(object)
             total, weight = np.array([Fraction(unit) for unit in units]) @ limbs
             means[cluster, column] = total * Fraction(one) / weight
-        return means, found
+        return means, tally

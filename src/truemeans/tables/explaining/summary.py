@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from truemeans.backends.local.rows import LocalRows
-from truemeans.core.blocks import dense_rows, over_blocks
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import dense_rows, over_blocks
 from truemeans.io.display import printable
 from truemeans.tables.explaining.typesetting import as_dates, narrower_way, rounded
 from truemeans.tables.preparing.features import Features

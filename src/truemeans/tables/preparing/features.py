@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from truemeans.core import limits
-from truemeans.core.blocks import over_blocks
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import over_blocks
 from truemeans.io.formats import frames
 from truemeans.tables.preparing import judging, kinds, remarks, totals
 from truemeans.tables.preparing.columns import (

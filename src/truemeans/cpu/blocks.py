@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from truemeans.core import costs, paging, threads
+from truemeans.core import costs, paging
 from truemeans.core.types import Array, Matrix, Sliceable, UnitMatrix, is_dense
+from truemeans.cpu import team
 
 T = TypeVar("T")
 
@@ -17,17 +18,21 @@ MOST_ROWS_IN_A_BLOCK = 2**15
 BYTES_IN_A_VAST_FILE, BYTES_MAPPED_AT_ONCE = 2**30, 2**26
 
 
+def rows_in_a_block(X: Sliceable) -> int:
+    cells = CELLS_IN_A_BLOCK * X.shape[0] // max(1, X.size)
+    return min(MOST_ROWS_IN_A_BLOCK, max(16, cells // 16 * 16))
+
+
 def over_blocks(work: Callable[[int, int], T], X: Sliceable, thread_count: int) -> list[T]:
     """`work(start, stop)` for each block of the rows, in order."""
-    n = X.shape[0]
-    size = min(MOST_ROWS_IN_A_BLOCK, max(16, CELLS_IN_A_BLOCK * n // max(1, X.size)))
+    n, size = X.shape[0], rows_in_a_block(X)
     if n <= size:
         return [work(0, n)]
 
     def blocks(_: int, start: int, stop: int) -> list[T]:
         return [work(at, min(at + size, n)) for at in range(start, stop, size)]
 
-    parts = threads.run(blocks, n, costs.NUMPY_PASS.of(n, X.size / n), thread_count, size)
+    parts = team.map_spans(blocks, n, costs.NUMPY_PASS.of(n, X.size / n), thread_count, size)
     return [result for part in parts for result in part]
 
 
@@ -55,7 +60,7 @@ def copy_rows(X: Matrix, ids: Array, thread_count: int, allocate: Any = np.empty
             paging.drop_pages(X)
 
     most = len(ids) // max(1, parts) + 1
-    threads.run(take, len(ids), costs.COPY.of(*copy.shape), thread_count, most=most)
+    team.map_spans(take, len(ids), costs.COPY.of(*copy.shape), thread_count, most=most)
     return copy
 
 
@@ -73,20 +78,3 @@ def digest(X: Matrix, weights: Array | None, thread_count: int) -> str:
 
     form = f"{X.shape[0]} {X.shape[1]} {X.dtype.str}".encode()
     return hashlib.sha256(b"".join([form, *over_blocks(of_block, X, thread_count)])).hexdigest()
-
-
-def measured(
-    distances: Callable[[Array, Array, int], Array],
-    X: Matrix,
-    centers: Array,
-    labels: Array,
-    thread_count: int,
-) -> Array:
-    """A labeller's `distances`, for all the rows."""
-    squares = np.empty(len(labels))
-
-    def measure(start: int, stop: int) -> None:
-        squares[start:stop] = distances(centers, labels[start:stop], start)
-
-    over_blocks(measure, X, thread_count)
-    return squares
