@@ -23,8 +23,6 @@ from benchmarks.contenders import CONTENDERS, INEXACT
 from benchmarks.measure import measure
 from benchmarks.workloads import USUAL, WORKLOADS
 
-ASSIGN_TARGET = 1.5
-
 
 def compare(job, name, peers):
     """Print each contender's figures, and give our ratio to each exact peer."""
@@ -47,7 +45,7 @@ def compare(job, name, peers):
     if not ratios:
         return None
     fastest = min(ratios, key=ratios.get)
-    target = WORKLOADS[name].target if job == "lloyd" else ASSIGN_TARGET
+    target = WORKLOADS[name].target if job == "lloyd" else WORKLOADS[name].assign_target
     verdict = "met" if ratios[fastest] >= target else "MISSED"
     print(f"  {ratios[fastest]:.2f}x the fastest exact peer, {fastest}; target {target}x {verdict}")
     return ratios

@@ -127,6 +127,18 @@ def patches():
     return np.concatenate(squares).astype(np.float32)
 
 
+def codebook():
+    """Every patch of 6 x 6 pixels in the photographs, less its mean and over its contrast."""
+    import skimage.data
+    from skimage.util import view_as_windows
+
+    photographs = (getattr(skimage.data, name)() for name in COLOUR_PHOTOGRAPHS)
+    squares = [view_as_windows(each, (6, 6, 3)).reshape(-1, 108) for each in photographs]
+    X = np.concatenate(squares).astype(np.float32)
+    X -= X.mean(axis=1, keepdims=True)
+    return X / np.sqrt(X.var(axis=1, keepdims=True) + 100)
+
+
 def definitions():
     """TF-IDF of WordNet's glosses: sparse rows of about seven words."""
     from sklearn.feature_extraction.text import TfidfVectorizer

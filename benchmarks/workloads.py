@@ -65,6 +65,13 @@ def huge():
     return blobs(2_000_000, 128, 1000, spread=0.7).astype(np.float32)
 
 
+def index():
+    """Like descriptors, these have a few strong directions and many weak ones."""
+    random = np.random.default_rng(8)
+    mixing = random.normal(size=(128, 128)) / np.arange(1, 129)[:, None] ** 0.8
+    return (blobs(2_000_000, 128, 5000, spread=1, seed=8) @ mixing).astype(np.float32)
+
+
 def survey():
     random = np.random.default_rng(3)
     return np.exp(0.3 * blobs(2500, 6, 4, spread=2, seed=3) @ random.normal(size=(6, 6)) / 2)
@@ -106,6 +113,7 @@ class Workload:
     k: int
     target: float
     iterations: int = 25
+    assign_target: float = 1.5
 
     def load(self):
         """The rows, and the starting centres: distinct rows picked at random."""
@@ -119,27 +127,32 @@ def starting_rows(X, k):
 
 
 WORKLOADS = {
-    "contest": Workload(contest, 9, target=2, iterations=20),
-    "small": Workload(small, 8, target=3, iterations=20),
-    "line": Workload(line, 16, target=20),
-    "plane": Workload(plane, 100, target=15),
-    "pixels": Workload(public_data.pixels, 64, target=10),
-    "table": Workload(table, 8, target=4),
-    "pq": Workload(pq, 256, target=3),
-    "noise": Workload(noise, 256, target=2.5),
-    "fashion10": Workload(public_data.fashion, 10, target=3),
-    "fashion": Workload(public_data.fashion, 256, target=8),
-    "sift": Workload(public_data.sift, 1024, target=6),
-    "glosses": Workload(public_data.glosses, 1024, target=6),
-    "news": Workload(public_data.news, 100, target=5),
+    "contest": Workload(contest, 9, target=3, iterations=20),
+    "small": Workload(small, 8, target=4, iterations=20),
+    "line": Workload(line, 16, target=22),
+    "plane": Workload(plane, 100, target=35),
+    "pixels": Workload(public_data.pixels, 64, target=25),
+    "table": Workload(table, 8, target=7),
+    "pq": Workload(pq, 256, target=6),
+    "noise": Workload(noise, 256, target=5.5),
+    "fashion10": Workload(public_data.fashion, 10, target=6),
+    "fashion": Workload(public_data.fashion, 256, target=15, assign_target=5),
+    "sift": Workload(public_data.sift, 1024, target=22, assign_target=5),
+    "glosses": Workload(public_data.glosses, 1024, target=14, assign_target=5),
+    "news": Workload(public_data.news, 100, target=9),
 }
 USUAL = list(WORKLOADS)
 # No threshold or schedule was chosen on these.
 UNTUNED = {
-    "survey": Workload(survey, 5, target=2),
-    "customers": Workload(customers, 20, target=2),
-    "embeddings": Workload(embeddings, 400, target=2),
-    "hashed": Workload(hashed, 30, target=2),
-    "tenfold": Workload(tenfold, 12, target=2),
+    "survey": Workload(survey, 5, target=3),
+    "customers": Workload(customers, 20, target=3),
+    "embeddings": Workload(embeddings, 400, target=3),
+    "hashed": Workload(hashed, 30, target=3),
+    "tenfold": Workload(tenfold, 12, target=3),
 }
-WORKLOADS |= {**UNTUNED, "huge": Workload(huge, 4096, target=6)}
+WORKLOADS |= UNTUNED | {
+    "huge": Workload(huge, 4096, target=6),
+    "words": Workload(public_data.words, 512, target=3),
+    "codebook": Workload(public_data.codebook, 16_384, target=3),
+    "index": Workload(index, 65_536, target=3),
+}

@@ -3,6 +3,9 @@ import pytest
 from helpers import EAGER_PLANNING
 
 from truemeans.backends.local import planner
+from truemeans.cpu.jit import kernels
+
+kernels.checks_arguments = True
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -14,6 +14,7 @@ import truemeans
 from truemeans.backends.local import planner
 from truemeans.core import costs, resources
 from truemeans.cpu import team
+from truemeans.cpu.team import members
 
 # Filters, threads and bounds then serve inputs that would be too small for them.
 EAGER_PLANNING = [
@@ -28,6 +29,7 @@ EAGER_PLANNING = [
     (costs, "WORTH_A_THREAD", 100),
     (resources, "LEAST_WORK_FOR_THREADS", 100),
     (team, "SHORTEST_SPAN", 100),
+    (members, "most_threads", lambda: 8),
 ]
 
 

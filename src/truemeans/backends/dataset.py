@@ -89,6 +89,9 @@ class Dataset(abc.ABC):
         limit = rules.tol * self.variance_range()[1] if rules.tol else rules.small_shift
         return (limit + UNDERFLOW) * (1 + 4 * DISTANCE_ERROR) if rules.tol or limit else 0.0
 
+    def expect(self, labels: Array | None) -> None:  # noqa: B027
+        """A hint before any sweep: the centres will be nearly settled, with about these labels."""
+
     def means(self) -> Array:
         """Even under cosine, the plain means. An empty cluster has its centre."""
         return self.totals.means(self.swept_centers)[0]

@@ -35,11 +35,18 @@ class ResidentDataset(Dataset):
         self.X, self.weights, self.zero_rows = rows.X, rows.weights, zero_rows
         self.thread_count, self.engine_for, self.prices_of = thread_count, engine_for, prices_of
         self.inertia: float | None = None
+        self.hint: tuple[Array | None, ...] = ()
         self.scatter_about, self.known_scatter = NO_CENTERS, 0.0
 
     def _sweep(self, centers: Array) -> tuple[Totals, Sweep]:
         self.engine, self.inertia = self.engine_for(self.history), None
+        if self.hint and hasattr(self.engine, "expect"):
+            self.engine.expect(*self.hint)
+        self.hint = ()
         return self.engine.sweep(centers)
+
+    def expect(self, labels: Array | None) -> None:
+        self.hint = (labels,)
 
     def _run_on(self, most: int, watch: Watch) -> int:
         if not hasattr(self.engine, "run_on"):

@@ -45,6 +45,7 @@ LABEL_BY_BOXES = Cost(row=20, cell=5, call=300_000)  # With the sorting and the 
 SPARSE = Cost(row=10, cell=1, pair=10, product=1)
 TABULATE = Cost(cell=1)
 
+VISIT = Cost(row=20, pair=3, product=0.02)  # Here k is the number of candidates.
 BLEND = Cost(row=3, cell=0.25)
 BLEND_SPARSE_ROWS, SHRINK_MEANS = Cost(row=100), Cost(cell=0.5)
 SURVEY_TRANSFERS = Cost(row=10, pair=0.2, product=0.04)

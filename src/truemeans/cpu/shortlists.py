@@ -9,6 +9,7 @@ from truemeans.cpu.jit import inline, task
 from truemeans.cpu.jit.signatures import I32, I64, U8, F64x2
 from truemeans.cpu.layout import LANES, TILE
 from truemeans.cpu.simd import (
+    Vector,
     count_bits,
     lane_numbers,
     lane_sum,
@@ -26,9 +27,15 @@ _MIXER = 0x2545F4914F6CDD1D
 
 
 @inline
+def set_bits(byte: int) -> Vector:
+    """Eight lanes, which start with the positions of the bits that are set."""
+    return load(_SET_BITS, byte * 8, 8)
+
+
+@inline
 def append_set_bits(items: Array, count: int, byte: int, first: int) -> int:
     """Append `first + i` for each bit i of `byte`, without a branch. Writes up to 8 cells."""
-    store(items, count, load(_SET_BITS, byte * 8, 8) + first)
+    store(items, count, set_bits(byte) + first)
     return count + count_bits(byte)  # type: ignore[no-any-return]
 
 

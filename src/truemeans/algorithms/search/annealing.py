@@ -4,12 +4,14 @@ A short memory keeps the centres loose, so that they can slide past each other; 
 moved into costly clusters meanwhile. Both ideas are from e-means (Bessa et al., 2026).
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from truemeans.algorithms.search.neighbourhoods import Neighbourhoods, suits_neighbourhoods
 from truemeans.backends.base import ResidentRows
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.types import Array, Report
@@ -20,6 +22,7 @@ SMALLEST_BATCH, AMPLE_BATCH = 256, 4096
 REVIVALS_END = 0.65
 IDLE = 0.27  # Of the median centre's use.
 NUDGE = 0.03
+SHORTEST_MEMORY = 12  # In rows for each centre.
 # Comparing a score costs as much as this many more columns, and preparing a centre as so many rows.
 COLUMNS_FOR_A_ROW, ROWS_FOR_A_CENTER = 16, 200
 
@@ -33,6 +36,16 @@ class Schedule(NamedTuple):
     rows_per_center: int  # In a batch.
     revival_interval: int  # In steps.
     cooling: float  # The higher, the sooner the memory lengthens.
+    # Where rows are scored only against nearby centres: the fewest passes, and those of Hartigan's
+    # method that follow.
+    nearby_passes: float
+    single_move_passes: int
+
+
+class Annealed(NamedTuple):
+    centers: Array
+    row_cost: float  # A typical row's squared distance to its own centre.
+    labels: Array | None  # Roughly. If they are given, rows have been moved singly too.
 
 
 def anneal(
@@ -41,22 +54,39 @@ def anneal(
     schedule: Schedule,
     random: np.random.Generator,
     report: Report,
-) -> tuple[Array, float]:
-    """Better centres, and a typical row's squared distance to its own."""
+) -> Annealed:
     k, centers = len(centers), centers.copy()
     batches, steps = _batches_and_steps(rows, k, schedule)
-    mass = np.zeros(k)
     # At first, a centre remembers about as many rows as the root of its cluster's size.
-    forgetting = min(1.0, math.sqrt(rows.n / k) / batches)
-    for step, ids in zip(range(steps), _batches(rows.n, batches, random), strict=False):
+    forgetting, near = min(1.0, math.sqrt(rows.n / k) / batches), None
+    if isinstance(rows, LocalRows) and suits_neighbourhoods(rows, k, schedule.passes):
+        nearby_steps = max(steps, round(schedule.nearby_passes * batches))
+        if (near := Neighbourhoods(rows, centers, batches, nearby_steps)).is_fine_enough(centers):
+            steps, forgetting = (
+                nearby_steps,
+                min(forgetting, rows.n / batches / k / SHORTEST_MEMORY),
+            )
+        else:
+            near = None
+    mass, coming = np.zeros(k), _batches(rows.n, batches, random)
+    for step, ids in zip(range(steps), coming, strict=False):
         mass *= 1 - forgetting * math.cos(math.pi / 2 * step / steps) ** schedule.cooling
-        batch = rows.absorb(ids, centers, mass)
+        batch = rows.absorb(ids, centers, mass) if near is None else near.absorb(ids, mass)
         if step < REVIVALS_END * steps and (step + 1) % schedule.revival_interval == 0:
-            _revive(rows, centers, mass, batch, ids, random)
+            centers = centers if near is None else near.means()
+            revived = _revive(rows, centers, mass, batch, ids, random)
+            if near is not None:
+                near.moved(centers, revived)
         report(step + 1, steps, centers)
     filled = batch.weights > 0
     typical = np.median(batch.costs[filled] / batch.weights[filled]) if filled.any() else 0
-    return centers, float(typical)
+    if near is None:
+        return Annealed(centers, float(typical), None)
+    near.settle(mass)
+    for ids in itertools.islice(coming, schedule.single_move_passes * batches):
+        near.move_rows_singly(ids, mass)
+        report(steps, steps, centers)
+    return Annealed(near.means(), float(typical), near.labels)
 
 
 def _batches_and_steps(rows: ResidentRows, k: int, schedule: Schedule) -> tuple[int, int]:
@@ -103,8 +133,8 @@ def _revive(
     batch: Batch,
     ids: Array,
     random: np.random.Generator,
-) -> None:
-    """Use centres that a neighbour could stand in for to split the costliest clusters."""
+) -> Array:
+    """Use centres that a neighbour could stand in for to split the costliest. Lists both."""
     free, uses = _uses_of_a_half(rows, centers, mass, random)
     bar = IDLE * np.median(uses)
     count = max(1, int(np.count_nonzero(uses <= bar)))
@@ -123,3 +153,4 @@ def _revive(
     centers[idle] = centers[donors] + nudge
     centers[donors] -= nudge
     mass[idle] = mass[donors] = mass[donors] / 2
+    return np.append(idle, donors)

@@ -24,9 +24,12 @@ class Effort(NamedTuple):
         rows_per_center=6,
         revival_interval=4,
         cooling=1.3,
+        nearby_passes=0,
+        single_move_passes=2,
     )
     # After annealing, Lloyd may stop once centres move by this share of a row's distance.
     settled: float = 1e-3
+    settled_after_moves: float = 1e-2  # The same, where annealing has ended in single moves.
     lloyd_work: int = UNLIMITED  # As `strategy.SWEEP` counts it.
     most_rows: int = UNLIMITED  # That are condensed,
     most_cells: int = 2**23  # and the cells in those.
@@ -65,6 +68,8 @@ EFFORTS = {
             rows_per_center=6,
             revival_interval=3,
             cooling=2,
+            nearby_passes=2,
+            single_move_passes=0,
         ),
         settled=1e-2,
         lloyd_work=2**24,
@@ -100,8 +105,11 @@ EFFORTS = {
             rows_per_center=6,
             revival_interval=4,
             cooling=1.3,
+            nearby_passes=0,
+            single_move_passes=6,
         ),
         settled=0,
+        settled_after_moves=0,
         most_cells=2**26,
         least_points=4096,
         points_per_center=64,

@@ -58,6 +58,7 @@ class Start(NamedTuple):
     is_optimal: bool = False
     needs_swaps: bool = False
     moved_rows_singly: bool = False  # Whether Hartigan's method has had all the rows.
+    labels: Array | None = None  # Roughly, for the rows that were searched.
 
 
 class Search(NamedTuple):
@@ -121,7 +122,7 @@ class Search(NamedTuple):
         effort, random, report = self
         if k == 1:
             return Start(random_rows(rows, 1, random), is_optimal=True)
-        rows, candidates = _mostly_weighted(rows), []
+        all_rows, rows, candidates = rows, _mostly_weighted(rows), []
         if rows.d == 1 and effort.solves_one_column:
             values, weights = _distinct_values(rows)
             candidates.append(filled_to(optimal_centers(values, weights, k)[:, None], k))
@@ -130,9 +131,18 @@ class Search(NamedTuple):
                 return Start(candidates[0], is_optimal=is_exact)
         if not _suits_swaps(rows, k):
             centers = random_rows(rows, k, random)
-            centers, row_cost = anneal(rows, centers, effort.schedule, random, report)
+            centers, row_cost, labels = anneal(rows, centers, effort.schedule, random, report)
             needs_swaps = effort.refining_share > 0 and _may_be_dense(rows)
-            return Start(centers, k * row_cost * effort.settled**2, needs_swaps=needs_swaps)
+            settled = effort.settled if labels is None else effort.settled_after_moves
+            small_shift, has_moved = k * row_cost * settled**2, labels is not None
+            labels = labels if rows is all_rows else None
+            return Start(
+                centers,
+                small_shift,
+                needs_swaps=needs_swaps,
+                moved_rows_singly=has_moved,
+                labels=labels,
+            )
         size = max(effort.least_points, effort.points_per_center * k)
         for table in range(effort.tables):
             found = self._by_swaps(rows, k, size)
@@ -185,6 +195,7 @@ class Search(NamedTuple):
         affordable = int(effort.lloyd_work // SWEEP.of(rows.n, rows.d, k))
         most_updates = min(most_updates, start.most_updates, 1 if k == 1 else affordable)
         dataset, centers = rows.dataset(k, most_updates + 1, sizes), rows.projected(start.centers)
+        dataset.expect(start.labels)
         if sizes is None and not start.is_optimal and k > 1:
             exchanged, near_gain = exchange(
                 rows, dataset, centers, effort.exchanges, self.random, self.report
@@ -193,9 +204,11 @@ class Search(NamedTuple):
                 dataset.sweep(exchanged)
                 budget = self._swap_budget(rows, k, effort.refining_share)
                 exchanged = refined(rows, dataset, budget, self.random)
-            if exchanged is not centers or not start.moved_rows_singly:
-                centers = _moved_singly(rows, dataset, exchanged, effort.single_move_passes)
-        return dataset, start._replace(centers=centers, most_updates=most_updates)
+            # After annealing's own single moves, a few exchanges are not worth passes over all centres.
+            is_done = start.moved_rows_singly and (exchanged is centers or start.labels is not None)
+            passes = 0 if is_done else effort.single_move_passes
+            centers = _moved_singly(rows, dataset, exchanged, passes)
+        return dataset, start._replace(centers=centers, most_updates=most_updates, labels=None)
 
     def _swap_budget(self, rows: Rows, k: int, share: float = 1) -> SwapBudget:
         swaps = self.effort.swaps

@@ -18,6 +18,7 @@ from truemeans.cpu.blocks import copy_rows, digest
 from truemeans.cpu.engine import Batch, CostTracker, Nearest
 
 if TYPE_CHECKING:
+    from truemeans.cpu.dense import DenseReader
     from truemeans.cpu.magnitudes import Magnitudes
     from truemeans.cpu.screen.labeller import ScreenLabeller
     from truemeans.cpu.sparse.engine import SparseLabeller
@@ -103,19 +104,28 @@ class LocalRows(ResidentRows):
         return planner.own_squares(self.X, centers, labels, self.resources)
 
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
-        from truemeans.cpu.search.blending import blend
-
         labels = self.nearest(self.projected(means), ids).labels
         weights = self.weights[ids] if weighted and self.weights is not None else np.ones(len(ids))
+        return self._blend(ids, weights, labels, means, mass)
+
+    def _blend(self, ids: Array, weights: Array, labels: Array, means: Array, mass: Array) -> Batch:
+        from truemeans.cpu.search.blending import blend
+
         return blend(self.X, ids, weights, labels, means, mass, self.thread_count)
+
+    def reader(self) -> "DenseReader":
+        """For dense rows. What it allocates beyond the budget goes to scratch files."""
+        from truemeans.cpu.dense import DenseReader
+
+        assert is_dense(self.X)
+        budget = self.resources.memory_for(self.X) // (3 if paging.is_mapped(self.X) else 1)
+        return DenseReader(self.X, self.thread_count, Allocator(budget))
 
     def means_of(self, labels: Array, weights: Array, k: int) -> tuple[Array, Array]:
         """Roughly the means of k clusters under other weights, and the clusters' weights."""
-        from truemeans.cpu.search.blending import blend
-
         means, mass = np.zeros((k, self.d)), np.zeros(k)
         if len(ids := np.flatnonzero(weights)):
-            blend(self.X, ids, weights[ids], labels[ids], means, mass, self.thread_count)
+            self._blend(ids, weights[ids], labels[ids], means, mass)
         return means, mass
 
     def cost_tracker(self, trials: int) -> CostTracker:

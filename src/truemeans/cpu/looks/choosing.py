@@ -1,5 +1,6 @@
 """Picks a first look from how it does on a few rows. The choice steers speed only."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -95,27 +96,15 @@ def choose_look(
         choices.append(Choice(CENTERS_TO_COARSEN * d, BYTE_FACTOR * d + FOR_A_ROUGH_SCORE, pairs))
     affordable = (SHARE_FOR_AXES * n * plain - WORK_FOR_ANY_AXES) / min(k, CENTERS_FOR_AXES) / d
     longest = min(d // 3, k // 6, affordable / ROWS_FOR_AN_AXIS)
-    with blas_on_one_thread(), np.errstate(all="ignore"):
-        if lengths := [length for length in SKETCH_LENGTHS if length <= longest]:
+    if lengths := [length for length in SKETCH_LENGTHS if length <= longest]:
+        with blas_on_one_thread(), np.errstate(all="ignore"):
             choices += _sketches_tried(X, centers, frame, top, lengths)
-        best = min(choices, key=lambda choice: choice.work(k), default=None)
-        if best is None or best.work(k) > (1 - LEAST_SAVING) * plain:
-            return None
+    best = min(choices, key=lambda choice: choice.work(k), default=None)
+    if best is None or best.work(k) > (1 - LEAST_SAVING) * plain:
+        return None
+    with contextlib.nullcontext() if best.axes is None else blas_on_one_thread():
         method = (
             Bytes(thread_count, k, d) if best.axes is None else Sketches(thread_count, k, best.axes)
-        )
-    import os
-
-    if os.environ.get("LOOK"):
-        print(
-            [
-                (
-                    None if c.axes is None else len(c.axes) + 1,
-                    round(c.work(k) / plain, 2),
-                    round(c.pairs / _pair_work(d)),
-                )
-                for c in choices
-            ]
         )
     return Look(method, best, best.work(k) / plain)
 

@@ -40,6 +40,7 @@ from truemeans.cpu.screen.packing import (
 from truemeans.cpu.screen.spaces import LookSpace, ScreenSpace, keep_margins
 from truemeans.cpu.simd import (
     Vector,
+    addresses,
     bank_min,
     cast,
     dot_byte_pairs,
@@ -52,7 +53,7 @@ from truemeans.cpu.simd import (
     reinterpret,
     repeat,
     splat,
-    splat_each,
+    splat_at,
     sqrt,
     store,
 )
@@ -167,10 +168,11 @@ def score_coarsely(
         )
     for place in range(0, count, CENTERS_AT_ONCE):
         chosen, dots = load(space.shortlist, place, CENTERS_AT_ONCE), repeat(zero, CENTERS_AT_ONCE)
+        starts = addresses(centers.words, chosen, words)
         for block in range(blocks):
             sums = repeat(load(coarse.starts, block * TILE, TILE), CENTERS_AT_ONCE)
             for word in range(block * length, min(words, (block + 1) * length)):
-                theirs = splat_each(centers.words, chosen, words, word, TILE)
+                theirs = splat_at(centers.words, starts, word, TILE)
                 sums = add_products(theirs, load(rows.words, word * TILE, TILE), sums)
             dots = sums if ADDS_IN_INT32 else dot_pairs(sums, zero + ONES, dots)
         found = scores_from(dots, row_factors, centers, chosen)

@@ -1,14 +1,15 @@
 """Bounds that carry over between sweeps, so that most distances are never estimated.
 
-Rows are sorted by cluster, so a *band* of one or more tiles holds similar rows. Each row x has a
-fixed reference r(x), its distance from its centre when the bounds began. For each centre c, a band
-keeps one number, gap(c) <= min over x of |x - c| - r(x). When c then travels a path of length s,
+Rows are sorted by cluster, so a *band* of one or more tiles holds similar rows. Each row x keeps
+upper(x), a bound on the distance to its own centre. For each centre c, a band keeps one number,
+gap(c) <= min over x of |x - c| - upper(x). Later, c has travelled a path of length s, and the band
+has *spent* t: the sum, over the sweeps since, of the most by which any upper(x) rose. Then
 
-    |x - c| >= r(x) + gap(c) - s
+    |x - c| >= upper(x) + gap(c) - s - t
 
-so c wins no row of the band while gap(c) - s > max over x of upper(x) - r(x), where upper(x) bounds
-the distance to x's own centre. A gap is stored with the centre's travel so far added, and so is
-written only when it is measured again. Each term is rounded in the safe direction by ROUNDING.
+so c wins no row of the band while that gap is above the drift of each row's own centre. A gap is
+stored with the travel and the spending so far added, and so is written only when it is measured
+again. Each term is rounded in the safe direction by ROUNDING.
 """
 
 from typing import Any, NamedTuple
@@ -16,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truemeans.core.types import Array, Span
-from truemeans.cpu.jit import as_index, inline, task
-from truemeans.cpu.jit.signatures import F32, F64, F32x2, F64x2
+from truemeans.cpu.jit import as_index, as_int, inline, task
+from truemeans.cpu.jit.signatures import F32, F64, U16, F32x2, F64x2
 from truemeans.cpu.layout import LANES, TILE, round_up
 from truemeans.cpu.screen.estimates import Margins, lower_bound
 from truemeans.cpu.screen.packing import FAR
@@ -37,6 +38,7 @@ from truemeans.cpu.simd import (
     prefetch,
     splat,
     store,
+    where,
 )
 
 ROUNDING = 2.0**-20
@@ -48,36 +50,38 @@ class Bounds(NamedTuple):
     """Distances are float32, in the screen's frame."""
 
     gaps: F32x2  # (bands, k)
-    reference: F32  # For each position.
-    upper: F32  # For each position.
+    spent: F64  # For each band.
+    upper: F32  # For each position. FAR stands for no bound.
     drift: F32  # At least each centre's move since the last sweep.
     travel: F64  # The sum of those.
     least_travel: F32
     most_travel: F32  # -inf for centres that cannot win, and for the padding.
+    changed: U16  # Empty, unless there is no band and few centres have changed.
     band: int  # Tiles in a band, or 0 to do without bounds.
-    fresh: bool  # Whether this sweep is to measure everything, and set the references.
+    fresh: bool  # Whether this sweep is to measure everything.
 
 
 def new_bounds(tiles: int, k: int, band: int, allocate: Any) -> Bounds:
     """Without a band, they only follow the centres' drift."""
     width, kept = round_up(k, TILE), tiles if band else 0
+    bands = -(-kept // max(1, band))
     drift, least_travel, most_travel = np.zeros((3, width), np.float32)
     most_travel[k:] = -np.inf
     return Bounds(
-        allocate((-(-kept // max(1, band)), width), np.float32),
-        allocate((kept * TILE,), np.float32),
+        allocate((bands, width), np.float32),
+        allocate((bands,), np.float64),
         allocate((kept * TILE,), np.float32),
         drift,
         np.zeros(k),
         least_travel,
         most_travel,
+        changed=np.empty(0, np.uint16),
         band=band,
         fresh=True,
     )
 
 
-_NONE = np.empty(0, np.float32)
-NO_BOUNDS = Bounds(_NONE.reshape(0, 0), _NONE, _NONE, _NONE, np.empty(0), _NONE, _NONE, 0, True)
+NO_BOUNDS = new_bounds(0, 0, 0, np.empty)
 
 
 @task
@@ -109,14 +113,16 @@ def follow_centers(
 @inline
 def list_survivors(bounds: Bounds, labels: Array, first: int, last: int, shortlist: Array) -> int:
     """List the centres that may win a row of the band of tiles from `first` up to `last`."""
-    needs = splat(np.float32(-np.inf), TILE)
+    drifts = splat(np.float32(0), TILE)
     for at in range(first * TILE, last * TILE, TILE):
-        drift = gather(bounds.drift, load(labels, at, TILE), 1, 0)
-        upper = (load(bounds.upper, at, TILE) + drift) * (1 + ROUNDING)
-        store(bounds.upper, at, upper)
-        needs = maximum(needs, upper - load(bounds.reference, at, TILE) * (1 - ROUNDING))
-    need, count, width = lane_max(needs), 0, bounds.gaps.shape[1]
-    start = first // bounds.band * width
+        upper = load(bounds.upper, at, TILE)
+        drift = gather(bounds.drift, load(labels, at, TILE), 1, 0) + upper * ROUNDING
+        drifts = maximum(drifts, where(upper < FAR, drift, np.inf))
+    spent, count, width = bounds.spent[first // bounds.band], 0, bounds.gaps.shape[1]
+    need, start = (
+        spent + abs(spent) * ROUNDING + lane_max(drifts) * (1 + ROUNDING),
+        first // bounds.band * width,
+    )
     for center in range(0, width, TILE):
         prefetch(bounds.gaps, start + width + center)
         reach = load(bounds.most_travel, center, TILE) + need
@@ -126,20 +132,27 @@ def list_survivors(bounds: Bounds, labels: Array, first: int, last: int, shortli
 
 
 @inline
-def keep_upper(bounds: Bounds, tile: int, upper: Vector) -> Vector:
-    """Gives the tile's references."""
-    store(bounds.upper, tile * TILE, upper)
-    if bounds.fresh:
-        store(bounds.reference, tile * TILE, minimum(upper, FAR))
-    return load(bounds.reference, tile * TILE, TILE) * (1 + ROUNDING)
+def drifted_upper(bounds: Bounds, labels: Array, tile: int) -> Vector:
+    """For a tile that is not scored."""
+    drift = gather(bounds.drift, load(labels, tile * TILE, TILE), 1, 0)
+    return (load(bounds.upper, tile * TILE, TILE) + drift) * (1 + ROUNDING)
+
+
+@inline
+def keep_upper(bounds: Bounds, tile: int, upper: Vector) -> float:
+    """Gives the most by which a bound has risen."""
+    rises = minimum(upper, FAR) - load(bounds.upper, tile * TILE, TILE)
+    store(bounds.upper, tile * TILE, minimum(upper, FAR))
+    return lane_max(rises + abs(rises) * ROUNDING)  # type: ignore[no-any-return]
 
 
 @inline
 def measure_gaps(
-    reference: Vector, margins: Margins, scores: Array, count: int, gaps: Array, opens_band: bool
+    upper: Vector, margins: Margins, scores: Array, count: int, gaps: Array, opens_band: bool
 ) -> None:
     """Lower `gaps`, which has a place for each scored centre, to suit this tile too."""
-    shifted = Margins(margins.squared_norm, margins.absolute + reference, margins.relative)
+    absolute = margins.absolute + minimum(upper, FAR) * (1 + ROUNDING)
+    shifted = Margins(margins.squared_norm, absolute, margins.relative)
     for place in range(0, count, GAPS_AT_ONCE):
         found = load_bank(scores, place * TILE, TILE, TILE, GAPS_AT_ONCE)
         least = min_of_each(lower_bound(found, shifted))
@@ -147,11 +160,36 @@ def measure_gaps(
 
 
 @inline
-def keep_gaps(bounds: Bounds, first: int, shortlist: Array, count: int, gaps: Array) -> None:
-    kept = bounds.gaps[first // bounds.band]
-    if bounds.fresh:
-        for center in range(len(kept)):
-            kept[center] = -ENDLESS
+def keep_gaps(
+    bounds: Bounds, first: int, rise: float, shortlist: Array, count: int, gaps: Array, is_all: bool
+) -> None:
+    """If all contenders were measured, the band starts afresh."""
+    band = first // bounds.band
+    kept, spent = bounds.gaps[band], 0.0 if is_all else bounds.spent[band] + rise
+    # A copy of another centre is not scored now, but may part from it later.
+    for at in range(0, len(kept) if is_all else 0, TILE):
+        store(kept, at, splat(np.float32(-ENDLESS), TILE))
+    bounds.spent[band], least_spent = spent, np.float32(spent - abs(spent) * ROUNDING)
     for place in range(count):
-        center = as_index(shortlist[place])
-        kept[center] = gaps[place] + bounds.least_travel[center]
+        center = as_index(shortlist[np.uint64(place)])
+        kept[center] = gaps[np.uint64(place)] + bounds.least_travel[center] + least_spent
+
+
+@inline
+def list_changed(changed: U16, labels: Array, tile: int, marks: U16, shortlist: Array) -> int:
+    """Without bounds: list the centres that have changed, and the tile's own. Or give 0.
+
+    A row whose centre has stayed put can be won only by one that has not. `changed` has a bit for
+    each centre.
+    """
+    for at in range(0, len(changed), TILE):
+        store(marks, at, load(changed, at, TILE))
+    for label in labels[tile * TILE : (tile + 1) * TILE]:
+        if changed[label // TILE] >> label % TILE & 1:
+            return 0
+        marks[label // TILE] |= 1 << label % TILE
+    count = 0
+    for word in range(len(changed)):
+        if marks[word]:
+            count = append_lanes(shortlist, count, as_int(marks[word]), word * TILE)
+    return count

@@ -17,13 +17,14 @@ from truemeans.cpu.team import Step
 # The rows of a file are sorted within runs, so that a sweep still goes through it from end to end.
 CELLS_IN_A_RUN = 2**25
 ROWS_FOR_A_CENTER = 256
-# Before these, a first look is chosen afresh. The first means are unlike the rows they began as.
-SWEEPS_THAT_CHOOSE = (0, 1)
-ALLOWANCE = 1.0  # In mean moves of a centre: see `Sieve`.
+# Rows are sorted once, and after a cold start their clusters change fast at first.
+SWEEPS_BEFORE_SORTING = 2
+ALLOWANCE = 4.0  # In mean moves of a centre: see `Sieve`.
 FEWEST_SWEEPS_FOR_BOUNDS = 5
 # Keeping a bound costs about as much as scoring this many more columns.
 COLUMNS_PER_BOUND = 24
 SWEEPS_OF_GRACE = 3
+FEWEST_CENTERS_TO_COMPARE, SHARE_OF_FEW = 128, 32  # Few centres are one in so many.
 SLOWING_FOR_A_RETRY = 4
 
 
@@ -44,6 +45,7 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
         self.band, self.bounds, self.sweeps_left, self.sweeps_made = band, NO_BOUNDS, sweeps, 0
         self.break_even = dense.rows.d / (dense.rows.d + COLUMNS_PER_BOUND)
         self.share, self.losses, self.slow_enough = 1.0, 0, np.inf
+        self.sweeps_before_sorting = SWEEPS_BEFORE_SORTING
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
         if self.losses >= SWEEPS_OF_GRACE:
@@ -53,11 +55,30 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
                 1,
             )
             self.bounds = new_bounds(0, self.k, 0, self.dense.allocate)
-        elif self.sweeps_made and self._awaits_bounds() and self._mean_move() <= self.slow_enough:
-            self._start_bounds()
-        if self.sweeps_made in SWEEPS_THAT_CHOOSE:
+        elif self._awaits_bounds() and self.sweeps_made >= self.sweeps_before_sorting:
+            if self._mean_move() <= self.slow_enough:
+                self._start_bounds(self.labels())
+        if self.sweeps_made < self.sweeps_before_sorting:
+            # Afresh, as the first means are unlike the rows that they began as.
             self.choose_look(centers, self.dense.rows.n)
-        return super().sweep(centers)
+        if self.centers is None or self.bounds.band or self.k < FEWEST_CENTERS_TO_COMPARE:
+            return super().sweep(centers)
+        # After empty clusters have been filled, say.
+        if np.count_nonzero(centers[:, 0] != self.centers[:, 0]) * SHARE_OF_FEW < self.k:
+            has_changed = np.zeros(round_up(self.k, TILE * TILE), bool)
+            has_changed[: self.k] = (centers != self.centers).any(axis=1)
+            self.bounds = self.bounds._replace(
+                changed=np.packbits(has_changed, bitorder="little").view(np.uint16)
+            )
+        found = super().sweep(centers)
+        self.bounds = self.bounds._replace(changed=NO_BOUNDS.changed)
+        return found
+
+    def expect(self, labels: Array | None) -> None:
+        """The first centres are nearly settled, and give about these labels."""
+        self.sweeps_before_sorting = 1
+        if labels is not None and self._awaits_bounds():
+            self._start_bounds(labels)
 
     def _awaits_bounds(self) -> bool:
         return self.band > self.bounds.band and self.sweeps_left >= FEWEST_SWEEPS_FOR_BOUNDS
@@ -65,9 +86,9 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
     def _mean_move(self) -> float:
         return float(self.bounds.drift.sum(dtype=float)) / self.k
 
-    def _start_bounds(self) -> None:
+    def _start_bounds(self, labels: Array) -> None:
         """Sort the rows by cluster. The next sweep measures bounds, and later ones use them."""
-        dense, labels = self.dense, self.labels()
+        dense = self.dense
         n, self.order = len(labels), dense.allocate((len(self.found),), np.uint32)
         run = n
         if dense.allocator is not None:
@@ -75,12 +96,13 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
         for start in range(0, n, run):
             keys = labels[start : start + run]
             sorting.sort_rows(keys, self.k, start, self.order, dense.thread_count)
-        sorting.put_in_order(labels, self.order, self.sums.summed, dense.thread_count)
+        if self.sweeps_made:
+            sorting.put_in_order(labels, self.order, self.sums.summed, dense.thread_count)
         self.tiles_are_packed = False
         self.bounds = new_bounds(len(self.found) // TILE, self.k, self.band, dense.allocate)
 
     def steady_sweeps(self) -> int:
-        if self.sweeps_made <= SWEEPS_THAT_CHOOSE[-1] and (self.may_look or self.band):
+        if self.sweeps_made <= self.sweeps_before_sorting and (self.may_look or self.band):
             return 0
         if self.bounds.band and self.share < self.break_even / 2:
             return super().steady_sweeps()
@@ -89,7 +111,7 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
 
     def steps(self, centers: Array, before: Array) -> list[Step]:
         bounds, following, allowance = self.bounds, [], 0.0
-        if bounds is not NO_BOUNDS and not (bounds.band and bounds.fresh):
+        if bounds.travel.size and not (bounds.band and bounds.fresh):
             following = [follow_centers(before, centers, self.frame.scale, self.contenders, bounds)]
             allowance = ALLOWANCE * min(self._mean_move(), self.dense.rows.d) if self.look else 0.0
         labelling, multiple = self.labelling(centers, bounds, allowance), TILE * max(1, bounds.band)

@@ -43,6 +43,7 @@ from truemeans.cpu.screen.packing import (
 )
 from truemeans.cpu.simd import (
     Vector,
+    addresses,
     bank_min,
     cast,
     dot_pairs,
@@ -52,6 +53,7 @@ from truemeans.cpu.simd import (
     prefetch,
     repeat,
     splat,
+    splat_at,
     splat_each,
     sqrt,
     store,
@@ -81,6 +83,19 @@ def scores_from(
 
 
 @inline
+def _add_pair(
+    tiles: Packed,
+    first: int,
+    centers: PackedCenters,
+    starts: tuple[int, ...],
+    pair: int,
+    dots: Vector,
+) -> Vector:
+    row_words = load(tiles.words, first + pair * TILE, TILE)
+    return dot_pairs(row_words, splat_at(centers.words, starts, pair, TILE), dots)
+
+
+@inline
 def score_tile(
     tiles: Packed, slot: int, centers: PackedCenters, shortlist: Array, count: int, scores: Array
 ) -> Vector:
@@ -98,12 +113,17 @@ def score_tile(
     for place in range(0, count, CENTERS_AT_ONCE):
         chosen = load(shortlist, place, CENTERS_AT_ONCE)
         dots = repeat(splat(np.int32(0), TILE), CENTERS_AT_ONCE)
-        for pair in range(pairs):
-            if place < FETCHING_PASSES * CENTERS_AT_ONCE:
+        theirs, first = addresses(centers.words, chosen, width), slot * pairs * TILE
+        fetches = place < FETCHING_PASSES * CENTERS_AT_ONCE
+        for pair in range(0, pairs - 1, 2):
+            if fetches:
                 prefetch(tiles.words, ahead)
-                ahead += stride
-            row_words = load(tiles.words, (slot * pairs + pair) * TILE, TILE)
-            dots = dot_pairs(row_words, splat_each(centers.words, chosen, width, pair, TILE), dots)
+                prefetch(tiles.words, ahead + stride)
+                ahead += 2 * stride
+            dots = _add_pair(tiles, first, centers, theirs, pair, dots)
+            dots = _add_pair(tiles, first, centers, theirs, pair + 1, dots)
+        if pairs % 2:
+            dots = _add_pair(tiles, first, centers, theirs, pairs - 1, dots)
         found = scores_from(dots, row_factors, centers, chosen)
         store(scores, place * TILE, found)
         lowest = bank_min(lowest, found)

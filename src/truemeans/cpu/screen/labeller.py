@@ -10,9 +10,10 @@ from truemeans.cpu import team
 from truemeans.cpu.dense import NOTHING, DenseReader
 from truemeans.cpu.engine import Nearest
 from truemeans.cpu.jit import Task
-from truemeans.cpu.layout import TILE, largest_in, new_tally, round_up
+from truemeans.cpu.layout import TILE, each_thread, largest_in, new_tally, round_up
 from truemeans.cpu.looks.choosing import choose_look, may_pay
-from truemeans.cpu.looks.sifting import sieve_space, sift
+from truemeans.cpu.looks.pairs import pair_space
+from truemeans.cpu.looks.sifting import sift
 from truemeans.cpu.magnitudes import scan
 from truemeans.cpu.screen.bounds import NO_BOUNDS, Bounds
 from truemeans.cpu.screen.packing import (
@@ -46,6 +47,8 @@ def bytes_per_packed_row(d: int) -> int:
 class Scorer:
     """Scores tiles of rows. The first `resident` rows stay packed; others are packed each time."""
 
+    top = 1  # The nearest centres that are wanted for each row.
+
     def __init__(self, dense: DenseReader, k: int, resident: int, multiple: int = TILE) -> None:
         """Spans will start at multiples of `multiple`."""
         (n, d), threads = dense.X.shape, dense.thread_count
@@ -65,14 +68,20 @@ class Scorer:
         self.look: Look | None = None
         self.look_space, self.tally = NO_LOOK_SPACE, new_tally(threads)
 
-    def choose_look(self, centers: Array, n: int, top: int = 1) -> None:
+    def choose_look(self, centers: Array, n: int) -> None:
         """For scoring n rows against these centres, or others like them."""
         if self.may_look:
             threads, words = self.dense.thread_count, self.packed_centers.words.shape[1]
-            self.look = choose_look(self.dense.X, n, centers, self.frame, top, threads)
+            self.look = choose_look(self.dense.X, n, centers, self.frame, self.top, threads)
             if self.look and self.look_space is NO_LOOK_SPACE:
                 self.look_space = look_space(threads, self.k)
-                self.sieve_space = sieve_space(threads, self.k, words, top)
+                self.pair_space = pair_space(threads, self.k, words)
+                self.least = each_thread(threads, (self.top, TILE), np.float32)
+
+    def take(self, ids: Array) -> None:
+        """From now on, the positions stand for these rows, which are read where they lie."""
+        self.order = np.empty(round_up(len(ids), TILE), np.uint32)
+        self.order[: len(ids)], self.order[len(ids) :] = ids, ids[-1]
 
     def preparing(self, centers: Array, *more: Task) -> Step:
         """The step that packs the centres."""
@@ -96,7 +105,9 @@ class Scorer:
             sieve = self.look.sieve(
                 self.look.method.scoring(packed, *spaces), self.dense.rows.d, allowance
             )
-            sifting = sift(packed, self.packed_centers, sieve, (*spaces, self.sieve_space))
+            sifting = sift(
+                packed, self.packed_centers, sieve, (*spaces, self.pair_space, self.least)
+            )
         return Screen(
             self.tiles, self.packed_centers, sifting, spaces, self.tally, limits.LARGEST_VALUE
         )
@@ -164,11 +175,10 @@ class ScreenLabeller(Scorer):
         return Nearest(self.found[:n], squares, self.largest())
 
     def nearest_to(self, ids: Array, centers: Array) -> Array:
-        """The labels of some rows, which are read where they lie."""
+        """The labels of some rows."""
         if not self.order.size:
             self.choose_look(centers, 0)
-        self.order = np.full(round_up(len(ids), TILE), ids[-1], np.uint32)
-        self.order[: len(ids)] = ids
+        self.take(ids)
         step = self.scoring([self.labelling(centers)], len(ids))
         team.perform([*self.center_steps(centers), step], self.dense.thread_count)
         return self.found[: len(ids)]

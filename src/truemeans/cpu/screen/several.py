@@ -16,7 +16,7 @@ from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.exact.distances import pair_distances
 from truemeans.cpu.exact.ranking import Candidates, candidates_for, list_doubts, sort_doubts
 from truemeans.cpu.jit import own, task
-from truemeans.cpu.jit.signatures import I64, F32x2, F64x2, I32x2
+from truemeans.cpu.jit.signatures import I64, U32, F32x2, F64x2, I32x2
 from truemeans.cpu.layout import LANES, LARGEST, TILE, each_thread
 from truemeans.cpu.screen.estimates import (
     Margins,
@@ -30,7 +30,7 @@ from truemeans.cpu.screen.packing import largest_error, slot_of
 from truemeans.cpu.screen.spaces import mth_score, shortlist_all
 from truemeans.cpu.screen.tile_loop import Screen, score_shortlist
 from truemeans.cpu.simd import bits, gather, lane, load, lowest_bit, minimum, scatter, splat, store
-from truemeans.cpu.views import DenseView
+from truemeans.cpu.views import DenseView, row_at
 
 ABOVE_ANY_SCORE = 1e38  # But below the infinity of a pair that a first look has dropped.
 
@@ -48,6 +48,7 @@ def _rank(
     worker: int,
     span: Span,
     rows: DenseView,
+    order: U32,
     screen: Screen,
     centers: F64x2,
     spaces: tuple[Lists, Candidates],
@@ -88,7 +89,7 @@ def _rank(
             for at in range(0, doubts, LANES):
                 places = load(found.asked, at, LANES)
                 rivals = gather(found.ranked, places, 1, 0)
-                row = splat(start + i, LANES)
+                row = splat(row_at(order, start + i, rows.n), LANES)
                 scatter(found.reach, places, pair_distances(rows, row, centers, rivals, row))
             sort_doubts(found, doubts, top)
             for place in range(top):
@@ -97,19 +98,34 @@ def _rank(
                 squares[start + i, place] = found.reach[place]
 
 
+class Ranker(Scorer):
+    def __init__(self, dense: DenseReader, k: int, top: int) -> None:
+        super().__init__(dense, k, resident=0)
+        threads, self.top = dense.thread_count, top
+        lists = Lists(
+            each_thread(threads, (top, TILE), np.float32),
+            each_thread(threads, (TILE, k + TILE), np.int32, np.zeros),
+            each_thread(threads, (TILE,), np.int64),
+        )
+        self.spaces = (lists, candidates_for(threads, k))
+
+    def rank(self, centers: Array, labels: Array, squares: Array, checks: bool = False) -> None:
+        """Fill the (positions, m) `labels`, and `squares` unless it is empty."""
+        n, rows = len(labels), self.dense.rows
+        ranking = _rank(rows, self.order, self.screen(), centers, self.spaces, labels, squares)
+        step = self.scoring([ranking], n, checks=checks)
+        step = step._replace(cost=step.cost + costs.RANK.of(n, rows.d, self.top))
+        team.perform([self.preparing(centers), step], self.dense.thread_count)
+
+    def nearest_to(self, ids: Array, centers: Array) -> Array:
+        self.take(ids)
+        self.rank(centers, labels := np.empty((len(ids), self.top), np.int32), np.empty((0, 0)))
+        return labels
+
+
 def rank_dense(X: Dense, centers: Array, labels: Array, squares: Array, thread_count: int) -> float:
-    """Fill the (n, m) `labels`, and `squares` unless it is empty. Gives the largest magnitude."""
-    (n, top), k, dense = labels.shape, len(centers), DenseReader(X, thread_count)
-    scorer = Scorer(dense, k, resident=0)
-    scorer.choose_look(centers, n, top)
-    lists = Lists(
-        each_thread(thread_count, (top, TILE), np.float32),
-        each_thread(thread_count, (TILE, k + TILE), np.int32, np.zeros),
-        each_thread(thread_count, (TILE,), np.int64),
-    )
-    spaces = (lists, candidates_for(thread_count, k))
-    ranking = _rank(dense.rows, scorer.screen(), centers, spaces, labels, squares)
-    step = scorer.scoring([ranking], n, checks=True)
-    step = step._replace(cost=step.cost + costs.RANK.of(n, dense.rows.d, top))
-    team.perform([scorer.preparing(centers), step], thread_count)
-    return scorer.largest()
+    """Gives the largest magnitude."""
+    ranker = Ranker(DenseReader(X, thread_count), len(centers), labels.shape[1])
+    ranker.choose_look(centers, len(labels))
+    ranker.rank(centers, labels, squares, checks=True)
+    return ranker.largest()

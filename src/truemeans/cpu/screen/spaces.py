@@ -6,7 +6,7 @@ import numpy as np
 
 from truemeans.core.types import Array
 from truemeans.cpu.jit import inline
-from truemeans.cpu.jit.signatures import F32, I32, I64, F32x2
+from truemeans.cpu.jit.signatures import F32, I32, I64, U16, F32x2
 from truemeans.cpu.layout import TILE, each_thread, round_up
 from truemeans.cpu.screen.estimates import Margins
 from truemeans.cpu.simd import Vector, lane_numbers, load, maximum, minimum, splat, store
@@ -20,6 +20,7 @@ class ScreenSpace(NamedTuple):
     shortlist: I32
     scores: F32x2  # A vector for each centre that was scored in int16.
     gaps: F32
+    marks: U16  # A bit for each centre.
 
 
 class LookSpace(NamedTuple):
@@ -43,6 +44,7 @@ def screen_space(thread_count: int, k: int) -> ScreenSpace:
         each_thread(thread_count, (places,), np.int32),
         each_thread(thread_count, (places, TILE), np.float32),
         each_thread(thread_count, (places,), np.float32),
+        each_thread(thread_count, (places // TILE + TILE,), np.uint16),
     )
 
 

@@ -11,8 +11,10 @@ from truemeans.cpu.layout import LARGEST, SCORED, TILE
 from truemeans.cpu.screen.bounds import (
     GAPS_AT_ONCE,
     Bounds,
+    drifted_upper,
     keep_gaps,
     keep_upper,
+    list_changed,
     list_survivors,
     measure_gaps,
 )
@@ -83,18 +85,26 @@ def label_tiles(
         return
     (space, look), (undecided, far) = own(screen.spaces, worker), own(lists, worker)
     shortlist, band, count = space.shortlist, max(1, bounds.band), contenders.count[0]
-    for place in range(0, count + GAPS_AT_ONCE if bounds.fresh else 0, GAPS_AT_ONCE):
-        store(shortlist, place, load(contenders.listed, place, GAPS_AT_ONCE))
     center_error, end = largest_error(screen.centers), (span[1] + TILE - 1) // TILE
-    entries = far_entries = scored = 0
+    entries = far_entries = scored = listed = 0
     for first in range(span[0] // TILE, end, band):
-        last = min(end, first + band)
-        if not bounds.fresh:
-            count = list_survivors(bounds, labels, first, last, shortlist)
+        last, rise = min(end, first + band), np.float32(-np.inf)
+        if bounds.changed.size:
+            listed = list_changed(bounds.changed, labels, first, space.marks, shortlist)
+        elif not bounds.fresh:
+            listed = list_survivors(bounds, labels, first, last, shortlist)
+        if not listed and (bounds.changed.size or first == span[0] // TILE):
+            count = contenders.count[0]
+            for place in range(0, count + GAPS_AT_ONCE, GAPS_AT_ONCE):
+                store(shortlist, place, load(contenders.listed, place, GAPS_AT_ONCE))
+        elif listed:
+            count = listed
             store(shortlist, count, splat(shortlist[count - 1], GAPS_AT_ONCE))
-            if count == 1:
+            if count == 1 and bounds.band:
                 for tile in range(first, last):
+                    rise = max(rise, keep_upper(bounds, tile, drifted_upper(bounds, labels, tile)))
                     store(labels, tile * TILE, splat(shortlist[0], TILE))
+                bounds.spent[first // band] += rise
                 continue
         for tile in range(first, last):
             if entries + count >= undecided.shape[1] or far_entries == far.shape[1]:
@@ -119,18 +129,18 @@ def label_tiles(
                     undecided[CENTER_OF, entries] = finalists[place]
                     entries += 1
             if bounds.band:
-                reference, opens = keep_upper(bounds, tile, upper), tile == first
+                rise, opens = max(rise, keep_upper(bounds, tile, upper)), tile == first
                 gaps = look.gaps if has_looked else space.gaps
-                measure_gaps(reference, margins, space.scores, kept, gaps, opens or has_looked)
+                measure_gaps(upper, margins, space.scores, kept, gaps, opens or has_looked)
                 if has_looked:  # Each pair has one finite score: in int16, or else rough.
-                    measure_gaps(
-                        reference, rough_margins(look), look.scores, count, space.gaps, opens
-                    )
+                    measure_gaps(upper, rough_margins(look), look.scores, count, space.gaps, opens)
                     for place in range(kept):
                         at = as_index(look.places[place])
                         space.gaps[at] = min(space.gaps[at], gaps[place])
         if bounds.band:
-            keep_gaps(bounds, first, shortlist, count, space.gaps)
+            keep_gaps(
+                bounds, first, rise, shortlist, count, space.gaps, count == contenders.count[0]
+            )
         scored += count * (last - first)
     if entries or far_entries:
         invoke(settling, worker, (entries, far_entries))

@@ -14,7 +14,7 @@ from truemeans.cpu import sorting, team
 from truemeans.cpu.engine import Batch
 from truemeans.cpu.jit import task
 from truemeans.cpu.jit.signatures import F64, I64, U32, F64x2
-from truemeans.cpu.layout import LANES, TILE
+from truemeans.cpu.layout import LANES
 from truemeans.cpu.simd import lane_sum, load_some, splat, store_some
 from truemeans.cpu.sparse.exact import SparseView, column_at, sparse_view_of, value_at
 from truemeans.cpu.views import DenseView, prefetch_row, row_cells, view_of
@@ -83,6 +83,15 @@ def _blend_sparse(
                 mean[column_at(rows, at)] += share * value_at(rows, at)
 
 
+def arrivals(
+    ids: Array, weights: Array, labels: Array, k: int, thread_count: int
+) -> tuple[list[team.Step], Arrivals]:
+    """Also gives the steps that sort them."""
+    order = np.empty(len(ids), np.uint32)
+    steps, starts = sorting.sorting_steps(np.asarray(labels, np.int32), k, 0, order, thread_count)
+    return steps, Arrivals(np.asarray(ids, np.int64), weights, order, starts, np.zeros((2, k)))
+
+
 def blend(
     X: Matrix,
     ids: Array,
@@ -94,13 +103,11 @@ def blend(
 ) -> Batch:
     """Move `means`, which stand for `mass`, towards the rows `ids`. Both change in place."""
     (k, d), count = means.shape, len(ids)
-    order, totals = np.empty(count + TILE, np.uint32), np.zeros((2, k))
-    steps, starts = sorting.sorting_steps(np.asarray(labels, np.int32), k, 0, order, thread_count)
-    new = Arrivals(np.asarray(ids, np.int64), weights, order, starts, totals)
+    steps, new = arrivals(ids, weights, labels, k, thread_count)
     if is_dense(X):
         blending, cost = _blend(view_of(X), new, means, mass), costs.BLEND.of(count, d)
     else:
         blending = _blend_sparse(sparse_view_of(X), new, means, mass)
         cost = costs.BLEND_SPARSE_ROWS.of(count) + costs.SHRINK_MEANS.of(k, d)
     team.perform([*steps, team.Step([blending], k, cost)], thread_count)
-    return Batch(labels, totals[0], totals[1])
+    return Batch(labels, *new.totals)

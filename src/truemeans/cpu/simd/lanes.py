@@ -197,3 +197,19 @@ def min_of_each(bank: Any) -> Definition:
 @operation
 def sum_of_each(bank: Any) -> Definition:
     return _reduction_of_each(bank, _add)
+
+
+@operation
+def permute(vector: Any, places: Any) -> Definition:
+    """Lane i is lane `places[i]` of the vector."""
+
+    def emit(code: Emitter, values: Any, order: Any) -> Any:
+        build, result = code.builder, vector.machine_type(None)
+        for i in map(I64, range(vector.lanes)):
+            cell = build.extract_element(
+                code.vector(values), build.extract_element(code.vector(order), i)
+            )
+            result = build.insert_element(result, cell, i)
+        return code.bank([result])
+
+    return vector, emit

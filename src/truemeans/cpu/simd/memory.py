@@ -196,3 +196,66 @@ def scatter(array: Any, indices: Any, vector: Any) -> Definition:
             code.builder.store(cell, pointer_to(code, array, value, at))
 
     return types.none, emit
+
+
+@operation
+def addresses(array: Any, indices: Any, step: Any) -> Definition:
+    """Of `array[indices * step]`, for `load_at`. LLVM would work them out anew in each round."""
+    result = types.UniTuple(types.int64, indices.lanes)
+
+    def emit(code: Emitter, value: Any, given: Any, apart: Any) -> Any:
+        build, opaque = code.builder, ir.FunctionType(I64, [I64])
+        cells = (
+            pointer_to(code, array, value, at)
+            for at in positions_of(code, indices, given, apart, I64(0))
+        )
+        return code.bank(
+            [build.asm(opaque, "", "=r,0", [build.ptrtoint(cell, I64)], True) for cell in cells]
+        )
+
+    return result, emit
+
+
+def _cells_after(code: Emitter, kind: VectorType, starts: Any, offset: Any) -> list[Any]:
+    build, cell = code.builder, kind.machine_type.element.as_pointer()
+    return [
+        build.gep(build.inttoptr(each, cell), [offset])
+        for each in cgutils.unpack_tuple(build, starts)
+    ]
+
+
+@operation
+def load_at(array: Any, starts: Any, offset: Any, lanes: Any) -> Definition:
+    """A bank whose vector i lies `offset` cells after the address `starts[i]`."""
+    result = VectorType(array.dtype, lanes.literal_value, len(starts))
+
+    def emit(code: Emitter, _: Any, given: Any, cells: Any, __: Any) -> Any:
+        build, vector = code.builder, result.machine_type.as_pointer()
+        firsts = _cells_after(code, result, given, cells)
+        return code.bank([build.load(build.bitcast(first, vector), align=1) for first in firsts])
+
+    return result, emit
+
+
+@operation
+def splat_at(array: Any, starts: Any, offset: Any, lanes: Any) -> Definition:
+    """As `load_at`, with each vector filled by one cell."""
+    result = VectorType(array.dtype, lanes.literal_value, len(starts))
+
+    def emit(code: Emitter, _: Any, given: Any, cells: Any, __: Any) -> Any:
+        firsts = _cells_after(code, result, given, cells)
+        return code.bank([code.splat(code.builder.load(first), result.lanes) for first in firsts])
+
+    return result, emit
+
+
+@operation
+def store_bits(array: Any, at: Any, masks: Any) -> Definition:
+    """Write the `bits` of each mask of a bank."""
+
+    def emit(code: Emitter, value: Any, first: Any, bank: Any) -> None:
+        for i, mask in enumerate(code.vectors(bank, masks)):
+            cell = pointer_to(code, array, value, code.builder.add(first, I64(i)))
+            code.builder.store(code.builder.bitcast(mask, ir.IntType(masks.lanes)), cell)
+
+    return types.none, emit

@@ -71,14 +71,14 @@ class FlowLabeller:
         while len(moved := self._survey(assignment)) > n // SURVEYED_FOR_ONE_LISTED:
             pass
         prices, counts = self.prices[:k], self.sizes.loads(self.labels(), self.amounts)
-        wanted = np.where(prices > 0, most, np.where(prices < 0, least, counts.clip(least, most)))
+        wanted = np.where(
+            prices > 0, most, np.where(prices < 0, least, counts.clip(least, most)).astype(float)
+        )
         surplus, tolerance = (
             np.append(counts - wanted, wanted.sum() - total),
             self.largest if by_weight else 0.5,
         )
-        quotas = Quotas(
-            wanted.astype(float), surplus, least, most, self.amounts, self.largest, tolerance
-        )
+        quotas = Quotas(wanted, surplus, least, most, self.amounts, self.largest, tolerance)
         while not balance(assignment, self.transfers, quotas, self.paths, moved):
             moved = moved[:0]
         prices -= self.prices[k] if (least < most).any() else np.median(prices)
