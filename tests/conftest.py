@@ -2,7 +2,7 @@ import hypothesis
 import pytest
 from helpers import EAGER_PLANNING
 
-from truemeans.backends.local import planner
+from truemeans.backends.local import planner, waiting
 from truemeans.cpu.jit import kernels
 
 kernels.checks_arguments = True
@@ -30,7 +30,7 @@ def unfiltered(compiled, monkeypatch):
 
 @pytest.fixture
 def plain(monkeypatch):
-    monkeypatch.setattr(planner, "plain_serves", lambda *_: True)
+    monkeypatch.setattr(waiting, "plain_serves", lambda *_: True)
 
 
 @pytest.fixture(params=["plain", "compiled"])

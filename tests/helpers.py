@@ -11,14 +11,15 @@ import pytest
 import reference
 
 import truemeans
-from truemeans.backends.local import planner
+from truemeans.backends.local import backend, planner, waiting
 from truemeans.core import costs, resources
 from truemeans.cpu import team
 from truemeans.cpu.team import members
 
 # Filters, threads and bounds then serve inputs that would be too small for them.
 EAGER_PLANNING = [
-    (planner, "plain_serves", lambda *_: False),
+    (waiting, "plain_serves", lambda *_: False),
+    (backend, "MOST_CELLS_MADE_DENSE", 0),
     (planner, "FEWEST_ROWS_TO_FILTER", 0),
     (planner, "FEWEST_PAIRS_FOR_BOUNDS", 0),
     (planner, "MOST_WORK_UNFILTERED", 0),

@@ -11,7 +11,7 @@ from helpers import KINDS, assert_same, blobs, check, methods
 
 import truemeans
 from truemeans import assign, kmeans
-from truemeans.backends.local import planner
+from truemeans.backends.local import waiting
 from truemeans.fit import options, progress
 
 POINTS, START = [(-1, 1), (-1, 2), (-2, 1), (1, 0), (2, 0)], [(-2, 2), (3, 0)]
@@ -86,7 +86,7 @@ def test_progress_shows_only_on_long_fits_that_someone_watches(capsys, monkeypat
 
 def test_the_engine_can_change_in_the_middle_of_a_fit(monkeypatch):
     answers = iter([True, True])
-    monkeypatch.setattr(planner, "plain_serves", lambda *_: next(answers, False))
+    monkeypatch.setattr(waiting, "plain_serves", lambda *_: next(answers, False))
     assert methods(check(X, X[:100], max_iter=12, tol=1e-9)) == {"plain", "screen", "bounds"}
 
 

@@ -215,7 +215,7 @@ def test_a_coarse_column_does_not_force_the_exact_variance(either_engine, monkey
 
 @pytest.mark.parametrize(("d", "method"), [(1, "boxes"), (12, "screen")])
 def test_few_centres_get_a_filter_once_there_are_sweeps_to_repay_it(d, method, monkeypatch):
-    monkeypatch.setattr("truemeans.backends.local.planner.plain_serves", lambda *_: False)
+    monkeypatch.setattr("truemeans.backends.local.waiting.plain_serves", lambda *_: False)
     X = blobs(np.random.default_rng(0), 400_000 // d, d)
     assert methods(truemeans.kmeans(X, init=X[:4], max_iter=0)) == {"exact"}
     assert methods(truemeans.kmeans(X, init=X[:4], max_iter=9)) == {method}
@@ -223,7 +223,7 @@ def test_few_centres_get_a_filter_once_there_are_sweeps_to_repay_it(d, method, m
 
 @pytest.mark.parametrize("d", [5, 12, 70])
 def test_one_pass_over_many_rows_without_a_filter(d, monkeypatch):
-    monkeypatch.setattr("truemeans.backends.local.planner.plain_serves", lambda *_: False)
+    monkeypatch.setattr("truemeans.backends.local.waiting.plain_serves", lambda *_: False)
     random = np.random.default_rng(d)
     X = blobs(random, 400_000 // d, d)
     X[-900:] = near_ties(random, X[:9], 900)

@@ -69,6 +69,13 @@ class Rows(abc.ABC):
         """Check all values now, since a fault that was met in a sample could not name its row."""
         return self
 
+    def is_small(self) -> bool:
+        """Whether these rows are at hand, and so few that searches on them need no kernel."""
+        return False
+
+    def expect_fit(self, k: int) -> None:  # noqa: B027
+        """A hint, before any work."""
+
     def projected(self, centers: Array) -> Array:
         """The nearest centres that the metric allows: the same array, if it allows all."""
         if not self.is_cosine:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from truemeans.backends.local import planner
+from truemeans.backends.local import planner, waiting
 from truemeans.core import paging, scratch
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array, CsrMatrix, Matrix, Sliceable, Stored, UnitMatrix
@@ -78,7 +78,7 @@ def unit_rows(X: Stored, resources: Resources) -> tuple[Matrix, ZeroRows]:
     rows = UnitMatrix(X, lengths)
     if X.size <= MOST_CELLS_COPIED:
         return rows[:], zeros
-    if X.shape[1] > planner.WIDEST_FOR_BOXES:
+    if X.shape[1] > waiting.WIDEST_FOR_BOXES:
         return rows, zeros
     copy = scratch.on_disk(X.shape, np.float64) if paging.is_mapped(X) else np.empty(X.shape)
     over_blocks(lambda start, stop: np.copyto(copy[start:stop], rows[start:stop]), X, 1)

@@ -17,7 +17,7 @@ from truemeans.core.types import Array, Sweep
 from truemeans.cpu.blocks import CELLS_IN_A_BLOCK, dense_rows, over_blocks
 from truemeans.cpu.engine import Engine, Totals, Watch
 from truemeans.cpu.layout import lane_totals
-from truemeans.cpu.plain import PlainLabeller
+from truemeans.cpu.small.plain import PlainLabeller
 from truemeans.io import inputs
 
 

@@ -20,7 +20,7 @@ class Cost(NamedTuple):
 WORTH_A_THREAD = 15_000  # The least work that repays handing it to another thread.
 
 # NumPy and Python's integers, before the kernels are loaded.
-LOADING_KERNELS = Cost(call=300e6)
+LOADING_KERNELS, COMPILING_KERNELS = Cost(call=300e6), Cost(call=5e9)
 PLAIN_LABELS = Cost(row=20, pair=1, product=2, call=20_000)
 PLAIN_FIRST_SUMS, PLAIN_LATER_SUMS, PLAIN_MEANS = Cost(cell=300), Cost(cell=10), Cost(cell=200)
 
@@ -46,6 +46,7 @@ SPARSE = Cost(row=10, cell=1, pair=10, product=1)
 TABULATE = Cost(cell=1)
 
 VISIT = Cost(row=20, pair=3, product=0.02)  # Here k is the number of candidates.
+DESCEND, PLAIN_DESCEND = Cost(pair=0.15, product=0.04), Cost(row=20, pair=4, product=0.15)
 BLEND = Cost(row=3, cell=0.25)
 BLEND_SPARSE_ROWS, SHRINK_MEANS = Cost(row=100), Cost(cell=0.5)
 SURVEY_TRANSFERS = Cost(row=10, pair=0.2, product=0.04)

@@ -21,6 +21,15 @@ class Batch(NamedTuple):
     costs: Array  # Roughly, as the means move while it is measured.
 
 
+class SwapBudget(NamedTuple):
+    """Work and trials are for each chain. A unit of work is about one processor cycle."""
+
+    chains: int
+    work: float
+    trials: int
+    leniency: float = 0.0  # In mean clusters' inertias, at the start. It falls to zero.
+
+
 class Labeller(Protocol):
     def nearest(self, centers: Array, measure: bool = False) -> Nearest:
         """The labels last until the next call."""

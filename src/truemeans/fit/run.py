@@ -11,11 +11,13 @@ from truemeans.algorithms.lloyd import (
     rounded_and_swept,
     without_empty_clusters,
 )
-from truemeans.backends.base import Backend, Rows
+from truemeans.backends.base import Backend, ResidentRows, Rows
 from truemeans.backends.dataset import Dataset, Rules, Stop
 from truemeans.core.types import Array, Report, Sweep
 from truemeans.fit.progress import Monitor
 from truemeans.fit.settings import Settings
+
+SWEEPS_AFTER_A_SMALL_SEARCH = 2  # Usually.
 
 
 class Clustering(NamedTuple):
@@ -73,10 +75,10 @@ def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Arr
     k, init, rules, sizes = settings.k, settings.init, settings.rules, settings.sizes
     if not isinstance(init, str):
         return rows.dataset(k, rules.max_iter + 1, sizes), init, rules
-    # These load the kernels, which a small fit from given centres does without.
-    from truemeans.algorithms.search import effort, strategy
+    from truemeans.algorithms.search import effort, small_tables
     from truemeans.algorithms.seeding import starting_rows
 
+    rows.expect_fit(k)
     rows, random = rows.checked(), np.random.default_rng(settings.seed)
     level = effort.EFFORTS[settings.effort]
     if init != "auto":
@@ -84,6 +86,16 @@ def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Arr
             effort.rows_to_search(rows, k, level, random), k, init, random, report
         )
         return rows.dataset(k, rules.max_iter + 1, sizes), start, rules
+    if sizes is None and isinstance(rows, ResidentRows):
+        if (small := small_tables.small_start(rows, k, level.rounds, random)) is not None:
+            rules = rules._replace(tol=0.0) if settings.picks_tol else rules
+            return (
+                rows.dataset(k, min(SWEEPS_AFTER_A_SMALL_SEARCH, rules.max_iter + 1)),
+                rows.projected(small),
+                rules,
+            )
+    from truemeans.algorithms.search import strategy  # It loads the kernels.
+
     dataset, found = strategy.Search(level, random, report).run(rows, k, sizes, rules.max_iter)
     if settings.picks_tol:
         rules = rules._replace(tol=0.0, small_shift=found.small_shift)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truemeans.algorithms.search.effort import Schedule
 from truemeans.algorithms.search.neighbourhoods import Neighbourhoods, suits_neighbourhoods
 from truemeans.backends.base import ResidentRows
 from truemeans.backends.local.rows import LocalRows
@@ -25,21 +26,6 @@ NUDGE = 0.03
 SHORTEST_MEMORY = 12  # In rows for each centre.
 # Comparing a score costs as much as this many more columns, and preparing a centre as so many rows.
 COLUMNS_FOR_A_ROW, ROWS_FOR_A_CENTER = 16, 200
-
-
-class Schedule(NamedTuple):
-    passes: float
-    least_steps: int
-    ample_steps: int  # Small jobs take so many, and batches shrink to give others half as many.
-    spare_work: float  # The multiply-adds that make a job small.
-    large_cluster: int  # Beyond this many rows, a cluster needs fewer passes.
-    rows_per_center: int  # In a batch.
-    revival_interval: int  # In steps.
-    cooling: float  # The higher, the sooner the memory lengthens.
-    # Where rows are scored only against nearby centres: the fewest passes, and those of Hartigan's
-    # method that follow.
-    nearby_passes: float
-    single_move_passes: int
 
 
 class Annealed(NamedTuple):

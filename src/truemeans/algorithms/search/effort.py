@@ -4,12 +4,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.algorithms.search.annealing import Schedule
-from truemeans.algorithms.search.exchange import ExchangeBudget
 from truemeans.backends.base import ResidentRows, Rows
-from truemeans.cpu.search.chains import SwapBudget
+from truemeans.cpu.engine import SwapBudget
 
 UNLIMITED = 2**62
+
+
+class Schedule(NamedTuple):
+    passes: float
+    least_steps: int
+    ample_steps: int  # Small jobs take so many, and batches shrink to give others half as many.
+    spare_work: float  # The multiply-adds that make a job small.
+    large_cluster: int  # Beyond this many rows, a cluster needs fewer passes.
+    rows_per_center: int  # In a batch.
+    revival_interval: int  # In steps.
+    cooling: float  # The higher, the sooner the memory lengthens.
+    # Where rows are scored only against nearby centres: the fewest passes, and those of Hartigan's
+    # method that follow.
+    nearby_passes: float
+    single_move_passes: int
+
+
+class ExchangeBudget(NamedTuple):
+    """How closely the clusters are examined, and what is worth another sweep."""
+
+    least_rows: int
+    rows_per_center: int
+    first_look: float  # The share of the clusters, the costliest, that the first round examines.
+    seeds: int  # The rows in each cluster from which a split is tried.
+    least_gain: float  # A round is made if it gains this share of the inertia,
+    clear_gain: float  # or if one exchange gains this many times the mean cluster's cost.
+    reach: float  # A split is near to paying if its cluster costs a merge's cost over this.
+
+
+class RoundsBudget(NamedTuple):
+    """For few centres on a small table. Few centres allow few swaps that truly differ."""
+
+    starts: int
+    swaps: int  # In a round.
+    rounds: float  # The most, for each pair of centres.
+    patience: float  # The rounds without a gain that end the search, for each pair.
+    work: float  # In products of a cell and a centre's cell, for one step of every swap.
 
 
 class Effort(NamedTuple):
@@ -37,6 +72,7 @@ class Effort(NamedTuple):
     points_per_center: int = 24
     tables: int = 1  # Condensed afresh, each giving its own candidates.
     swaps: SwapBudget = SwapBudget(chains=2, work=1.2e7, trials=36)  # For a tiny problem.
+    rounds: RoundsBudget = RoundsBudget(starts=4, swaps=12, rounds=0.15, patience=0.036, work=1.2e7)
     trials_per_pair: int = 2  # Of centres. Few centres allow few swaps that truly differ.
     refining_share: float = 0.5  # Of that budget, for swaps after annealing.
     solves_one_column: bool = True
@@ -77,6 +113,7 @@ EFFORTS = {
         least_points=256,
         points_per_center=6,
         swaps=SwapBudget(chains=1, work=6e5, trials=2),
+        rounds=RoundsBudget(starts=4, swaps=8, rounds=0.04, patience=0.015, work=3e6),
         refining_share=0,
         solves_one_column=False,
         exchanges=ExchangeBudget(
@@ -115,6 +152,7 @@ EFFORTS = {
         points_per_center=64,
         tables=3,
         swaps=SwapBudget(chains=2, work=3.5e7, trials=120, leniency=0.1),
+        rounds=RoundsBudget(starts=16, swaps=16, rounds=1, patience=0.3, work=7e7),
         trials_per_pair=20,
         limited_rows=800,
         limited_sweeps=2500,

@@ -5,10 +5,9 @@ in one. So every search ends here, on all the rows. A merge's cost is known from
 split's gain is estimated on rows that are drawn by their cost, among which any costly group shows.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from truemeans.algorithms.search.effort import ExchangeBudget
 from truemeans.algorithms.search.splitting import TINY, best_splits
 from truemeans.backends.base import Rows
 from truemeans.backends.dataset import Dataset
@@ -19,18 +18,6 @@ from truemeans.cpu.search.rivals import estimate_rivals
 MOST_ROUNDS = 60
 FEWEST_EXAMINED = 32
 ROUNDING = 2.0**-50  # Of a running mean, relative to its length.
-
-
-class ExchangeBudget(NamedTuple):
-    """How closely the clusters are examined, and what is worth another sweep."""
-
-    least_rows: int
-    rows_per_center: int
-    first_look: float  # The share of the clusters, the costliest, that the first round examines.
-    seeds: int  # The rows in each cluster from which a split is tried.
-    least_gain: float  # A round is made if it gains this share of the inertia,
-    clear_gain: float  # or if one exchange gains this many times the mean cluster's cost.
-    reach: float  # A split is near to paying if its cluster costs a merge's cost over this.
 
 
 def exchange(

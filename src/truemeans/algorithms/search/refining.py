@@ -14,7 +14,8 @@ from truemeans.backends.dataset import Dataset
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array
-from truemeans.cpu.search.chains import SwapBudget, best_by_swaps
+from truemeans.cpu.engine import SwapBudget
+from truemeans.cpu.search.chains import best_by_swaps
 
 PARTS_OF_A_CLUSTER = 16
 # Parts take 64 bytes a row to make, on this machine. So of many rows, each cluster gives only some.

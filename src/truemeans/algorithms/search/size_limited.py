@@ -66,8 +66,8 @@ def _swap_search(
 ) -> tuple[Array, float]:
     """The best centres, and their inertia, from the starts and about `sweeps` sweeps in all."""
     best, least, waiting = starts[0], math.inf, list(starts)
-    returns = 0
-    while least and returns < MOST_RETURNS and (waiting or len(dataset.history) < sweeps):
+    returns, most_returns = 0, min(MOST_RETURNS, 1 + len(best) // 3)  # Few centres allow few swaps.
+    while least and returns < most_returns and (waiting or len(dataset.history) < sweeps):
         if waiting:
             centers = waiting.pop(0)
         elif len(row := dataset.draw_costly(1, random).ids) and len(best) > 1:

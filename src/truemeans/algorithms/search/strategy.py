@@ -7,6 +7,7 @@ import numpy as np
 
 from truemeans.algorithms.lloyd import lloyd
 from truemeans.algorithms.search import effort as efforts
+from truemeans.algorithms.search import small_tables
 from truemeans.algorithms.search.annealing import anneal
 from truemeans.algorithms.search.condensing import condense
 from truemeans.algorithms.search.effort import UNLIMITED, Effort
@@ -19,7 +20,8 @@ from truemeans.backends.base import ResidentRows, Rows
 from truemeans.backends.dataset import Dataset, Rules
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array, Report, SizeLimits
-from truemeans.cpu.search.chains import SwapBudget, best_by_swaps
+from truemeans.cpu.engine import SwapBudget
+from truemeans.cpu.search.chains import best_by_swaps
 from truemeans.cpu.search.one_column import optimal_centers
 from truemeans.cpu.search.single_moves import move_rows_singly
 
@@ -155,16 +157,18 @@ class Search(NamedTuple):
     def _within_size_limits(self, rows: ResidentRows, k: int, sizes: SizeLimits) -> Start:
         """Swaps on a sample, from the centres that would be best without the limits."""
         effort, random, report = self
-        dataset, (centers, *_) = self._corrected_on(
-            rows, self._without_size_limits(rows, k), None, 0
-        )
+        if (centers := small_tables.small_start(rows, k, effort.rounds, random)) is None:
+            centers = self._corrected_on(rows, self._without_size_limits(rows, k), None, 0)[
+                1
+            ].centers
+        centers = rows.projected(centers)
         if not sizes.are_uniform:  # The larger clusters take the larger limits.
-            dataset.sweep(centers)
             ranks = np.argsort(np.argsort(sizes.least + sizes.most, kind="stable"))
             centers = centers[
-                np.argsort(sizes.loads(dataset.labels(), rows.weights), kind="stable")[ranks]
+                np.argsort(sizes.loads(_labels_by(rows, centers), rows.weights), kind="stable")[
+                    ranks
+                ]
             ]
-        del dataset
         sample, sample_size = rows, max(LEAST_LIMITED_SAMPLE, effort.limited_rows * k)
         if rows.n > 2 * sample_size:
             ids = np.sort(random.choice(rows.n, sample_size, replace=False))
@@ -224,8 +228,20 @@ class Search(NamedTuple):
         most_rows = min(effort.most_rows, effort.most_cells // rows.d)
         rows = rows.sample(max(most_rows, FEWEST_ROWS_FOR_A_POINT * size), random)
         points, weights = condense(rows, size if rows.n > 2 * size else rows.n, random)
+        threads = rows.resources.threads or 1
+        if (
+            k <= min(small_tables.MOST_CENTERS, len(points) - 1)
+            and points.size <= MOST_CELLS_MADE_DENSE
+        ):
+            rounds = effort.rounds._replace(
+                work=effort.rounds.work * budget.work / effort.swaps.work
+            )
+            if (
+                best := small_tables.best_of_rounds(points, weights, k, rounds, random, threads)
+            ) is not None:
+                return [best]
         seeds = random.integers(2**63, size=budget.chains)
-        found = best_by_swaps(points, weights, k, budget, seeds, rows.resources.threads or 1)
+        found = best_by_swaps(points, weights, k, budget, seeds, threads)
         return [filled_to(centers, k) for centers in found]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from truemeans.backends import cosine
 from truemeans.backends.base import Backend, Query, refuse
 from truemeans.backends.cosine import NO_ZERO_ROWS
-from truemeans.backends.local import planner
+from truemeans.backends.local import planner, waiting
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core import limits, paging, scratch
 from truemeans.core.resources import CELLS_THAT_SURELY_FIT
@@ -16,6 +16,7 @@ from truemeans.io import inputs
 from truemeans.io.formats import arrays
 
 BYTES_PER_SPARSE_COLUMN, BYTES_FOR_LABELS = 64, 8
+MOST_CELLS_MADE_DENSE = waiting.MOST_SMALL_CELLS  # NumPy can then serve, with no kernel.
 
 
 def _no_answers(query: Query) -> tuple[Array, Array]:
@@ -31,14 +32,17 @@ class LocalBackend(Backend):
             X, memory = self.given, self.resources.memory
             if memory is not None and (arrays.is_stored(X) or paging.is_mapped(X)):
                 self.hold(paging.kept_within(memory))
-            self._matrix = inputs.as_rows(X, memory=memory)
+            self._matrix = stored = inputs.as_rows(X, memory=memory)
+            self._is_sparse = not is_dense(stored)
+            if self._is_sparse and stored.shape[0] * stored.shape[1] <= MOST_CELLS_MADE_DENSE:
+                self._matrix = stored[:].toarray()
         return self._matrix
 
     def shape(self) -> tuple[int, ...]:
         return self.matrix().shape
 
     def check_options(self, labels_file: Any = None, checkpoint: Any = None, **sizes: Any) -> None:
-        if any(size is not None for size in sizes.values()) and not is_dense(self.matrix()):
+        if any(size is not None for size in sizes.values()) and self.shape() and self._is_sparse:
             refuse("on sparse input", "pass a dense array", **sizes)
 
     def _bytes_for_rows(self) -> int:

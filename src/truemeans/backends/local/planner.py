@@ -4,20 +4,24 @@ Every choice gives the same bits and the same errors, so only time and memory ar
 engines are imported where they are picked, as loading Numba outweighs a small job.
 """
 
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans import cpu
+from truemeans.backends.local import waiting
+from truemeans.backends.local.waiting import WIDEST_FOR_BOXES
 from truemeans.core import cores, costs, limits, machine, paging, scratch
 from truemeans.core.resources import CELLS_THAT_SURELY_FIT, Resources
 from truemeans.core.scratch import Allocator
 from truemeans.core.types import Array, Dense, Matrix, SizeLimits, Sweep, is_dense
 from truemeans.cpu.blocks import over_blocks
 from truemeans.cpu.engine import CostTracker, Engine, Labeller, Nearest
-from truemeans.cpu.plain import PlainLabeller
+from truemeans.cpu.small.lattice import Lattice, descend
+from truemeans.cpu.small.plain import PlainLabeller
+from truemeans.cpu.small.tracking import MeasuredCosts
 from truemeans.cpu.sums.integers import IntegerEngine
-from truemeans.cpu.tracking import MeasuredCosts
 
 if TYPE_CHECKING:
     from truemeans.cpu.magnitudes import Magnitudes
@@ -32,8 +36,8 @@ BYTES_PER_CELL_OF_CENTERS = 96  # With their sums and their packed copies.
 BYTES_PER_ROW_ON_DISK = 64  # Labels, bounds and orders.
 BYTES_PER_TRACKED_ROW = 14  # Its cost, and what k-means++ notes about it.
 SWEEPS_FORESEEN = 10
+STEPS_OF_A_DESCENT = 5
 
-WIDEST_FOR_BOXES = 4
 MOST_LEVELS_FOR_BOXES = 8
 MOST_ROWS_LABELLED_BY_BOXES = 2**22  # A single pass has no budget for a larger tree.
 MOST_ROWS_TO_SORT = 2**32 - 2**16  # Row numbers are kept in 32 bits.
@@ -53,24 +57,11 @@ MOST_FEW_ROWS, FEWEST_CELLS_READ_IN_PLACE = 3, 2**13
 CELLS_LIFTED_AT_ONCE = 2**22
 SPARSE_FACTOR = 40  # Measuring a stored cell takes as long as scoring so many dense ones.
 
-_plain_nanoseconds_spent = 0.0
-
-
-def plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
-    """Whether NumPy should do this much more work; if so, it is counted as done.
-
-    It serves until it has taken about as long as loading the kernels would.
-    """
-    global _plain_nanoseconds_spent  # noqa: PLW0603
-    total = _plain_nanoseconds_spent + nanoseconds + foreseen
-    if cpu.kernels_are_loaded or total > costs.LOADING_KERNELS.call:
-        return False
-    _plain_nanoseconds_spent += nanoseconds
-    return True
-
 
 def _plain_labeller(X: Matrix, k: int) -> PlainLabeller | None:
-    if isinstance(X, np.ndarray) and plain_serves(costs.PLAIN_LABELS.of(len(X), X.shape[1], k)):
+    if isinstance(X, np.ndarray) and waiting.plain_serves(
+        costs.PLAIN_LABELS.of(len(X), X.shape[1], k)
+    ):
         return PlainLabeller(X)
     return None
 
@@ -117,6 +108,7 @@ def _labeller_for(X: Matrix, k: int, resources: Resources) -> tuple[Labeller, fl
     if _screens_once(n, d, k):
         from truemeans.cpu.screen.labeller import ScreenLabeller
 
+        waiting.expect_screen(d, k)
         return ScreenLabeller(dense, k, resident=0), None
     may_box = d <= WIDEST_FOR_BOXES and FEWEST_ROWS_TO_FILTER <= n <= MOST_ROWS_LABELLED_BY_BOXES
     if may_box and costs.LABEL_BY_BOXES.of(n, d) < costs.EXACT.of(n, d, k):
@@ -182,7 +174,7 @@ def nearest_for_few(X: Matrix, centers: Array) -> Nearest | None:
     if not n or centers.size < FEWEST_CELLS_READ_IN_PLACE or centers.dtype.char not in "fd":
         return None
     if is_dense(X):
-        if n > MOST_FEW_ROWS or plain_serves(0, costs.PLAIN_LABELS.of(n, d, len(centers))):
+        if n > MOST_FEW_ROWS or waiting.plain_serves(0, costs.PLAIN_LABELS.of(n, d, len(centers))):
             return None
         from truemeans.cpu.exact.few_rows import label_dense
 
@@ -208,7 +200,11 @@ def batch_labeller_for(
         from truemeans.cpu.sparse.engine import SparseLabeller
 
         return SparseLabeller(X, k, resources.threads_for(X, k))
-    if len(X) >= MOST_ROWS_TO_SORT or not _screens_once(count, X.shape[1], k):
+    if (
+        len(X) >= MOST_ROWS_TO_SORT
+        or waiting.is_small(X)
+        or not _screens_once(count, X.shape[1], k)
+    ):
         return None
     from truemeans.cpu.dense import DenseReader
     from truemeans.cpu.screen.labeller import ScreenLabeller
@@ -258,7 +254,7 @@ def cost_tracker_for(
     X: Matrix, weights: Array | None, trials: int, resources: Resources
 ) -> CostTracker:
     thread_count = resources.threads_for(X, trials)
-    if not is_dense(X):
+    if not is_dense(X) or waiting.is_small(X):
         first = np.zeros(X.shape[0], np.int32)
 
         def table_for(candidates: Array) -> Array:
@@ -272,6 +268,18 @@ def cost_tracker_for(
     taken = thread_count * BYTES_PER_THREAD + BYTES_PER_TRACKED_ROW * len(X)
     resident = max(0, resources.memory_for(X) - taken) // bytes_per_packed_row(X.shape[1])
     return ScreenedCosts(DenseReader(X, thread_count), weights, trials, min(len(X), resident))
+
+
+def descent_for(
+    lattice: Lattice, k: int, starts: int, thread_count: int
+) -> Callable[[Array, float, int], Array]:
+    """For about so many starts in all."""
+    n, d = len(lattice.rows), len(lattice.origin)
+    if waiting.plain_serves(starts * STEPS_OF_A_DESCENT * costs.PLAIN_DESCEND.of(n, d, k)):
+        return functools.partial(descend, lattice)
+    from truemeans.cpu.small.descent import Descent
+
+    return Descent(lattice, k, thread_count)
 
 
 class FitPlan:
@@ -319,9 +327,9 @@ class FitPlan:
         sweep = costs.PLAIN_LABELS.of(n, d, k) + costs.PLAIN_LATER_SUMS.of(n, d)
         sweep += costs.PLAIN_MEANS.of(k, d)
         if self.plain is not None:
-            return self.plain if plain_serves(sweep) else None
+            return self.plain if waiting.plain_serves(sweep) else None
         foreseen = sweep * min(self.sweeps - 1, SWEEPS_FORESEEN)
-        if plain_serves(sweep + costs.PLAIN_FIRST_SUMS.of(n, d), foreseen):
+        if waiting.plain_serves(sweep + costs.PLAIN_FIRST_SUMS.of(n, d), foreseen):
             if self.known is None:
                 limits.check_scale(_checked(X, limits.largest_magnitude(X)))
             self.plain = IntegerEngine(X, self.weights, k, PlainLabeller(X), "plain")
@@ -331,6 +339,7 @@ class FitPlan:
         from truemeans.cpu.sums.limbs import DataRange, grid_for, range_of
 
         X, k, thread_count = self.X, self.k, self.thread_count
+        waiting.expect_fit(X, k, has_limits=self.sizes is not None)
         if (known := self.known) is None:
             limits.check_scale((known := magnitudes_in(X, thread_count)).largest)
         if not isinstance(known, DataRange):

@@ -8,7 +8,7 @@ import numpy as np
 from truemeans.backends import cosine
 from truemeans.backends.base import ResidentRows
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
-from truemeans.backends.local import planner
+from truemeans.backends.local import planner, waiting
 from truemeans.backends.resident import ResidentDataset
 from truemeans.core import limits, paging
 from truemeans.core.resources import Resources
@@ -16,6 +16,7 @@ from truemeans.core.scratch import Allocator
 from truemeans.core.types import Array, Matrix, SizeLimits, Stored, is_dense
 from truemeans.cpu.blocks import copy_rows, digest
 from truemeans.cpu.engine import Batch, CostTracker, Nearest
+from truemeans.cpu.small.blending import blend_small
 
 if TYPE_CHECKING:
     from truemeans.cpu.dense import DenseReader
@@ -52,8 +53,19 @@ class LocalRows(ResidentRows):
         unit, zeros = cosine.unit_rows(X, resources)
         return cls(unit, zeros.weightless(weights, X.shape[0]), resources, True, None, zeros)
 
+    def is_small(self) -> bool:
+        return is_dense(self.X) and waiting.is_small(self.X)
+
+    def expect_fit(self, k: int) -> None:
+        if not self.is_small():
+            waiting.expect_fit(self.X, k)
+
     def checked(self) -> Self:
         if self.known is not None:
+            return self
+        if self.is_small():  # Its datasets will look at the values again, which costs little.
+            limits.check_range(self.X, "X", largest := limits.largest_magnitude(self.X[:]))
+            limits.check_scale(largest)
             return self
         resources = self.resources.settled(self.X)
         known = planner.magnitudes_in(self.X, resources.threads or 1)
@@ -106,6 +118,8 @@ class LocalRows(ResidentRows):
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         labels = self.nearest(self.projected(means), ids).labels
         weights = self.weights[ids] if weighted and self.weights is not None else np.ones(len(ids))
+        if self.is_small():
+            return blend_small(self.take(ids), weights, labels, means, mass)
         return self._blend(ids, weights, labels, means, mass)
 
     def _blend(self, ids: Array, weights: Array, labels: Array, means: Array, mass: Array) -> Batch:

@@ -44,6 +44,10 @@ def kernels_of(modules: Iterable[str]) -> list[Compiled]:
     ]
 
 
+def are_ready(modules: Iterable[str]) -> bool:
+    return all(each.is_ready() for each in kernels_of(modules))
+
+
 def _compile_unclaimed(kernels: Sequence[Compiled], claims: Path) -> None:
     for kernel in kernels:
         with contextlib.suppress(FileExistsError):

@@ -1,25 +1,16 @@
 """Runs chains of swaps on a small weighted table. Their number is fixed, whatever the threads."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from truemeans.core.types import Array
 from truemeans.cpu import team
+from truemeans.cpu.engine import SwapBudget
 from truemeans.cpu.search.hartigan import IN_USE, INERTIA, Points, empty_partition, points_of
 from truemeans.cpu.search.swaps import scratch_for, search
 
 WORK_AT_ONCE = 5 * 10**7  # Between these, the caller's thread sees Ctrl-C.
 STAGES = 8
 COOLING_END = 0.8
-
-
-class SwapBudget(NamedTuple):
-    """Work and trials are for each chain. A unit of work is about one processor cycle."""
-
-    chains: int
-    work: float
-    trials: int
-    leniency: float = 0.0  # In mean clusters' inertias, at the start. It falls to zero.
 
 
 class _Chain:

@@ -25,6 +25,7 @@ SAMPLING_STEP = 7
 FEWEST_SAMPLED = 24
 # Listing one row that has moved takes as long as surveying so many.
 SURVEYED_FOR_ONE_LISTED = 12
+SURVEYED_FOR_A_LEAP = 8  # If one in so many rows moves, prices come from a sample again.
 
 
 class FlowLabeller:
@@ -53,6 +54,7 @@ class FlowLabeller:
         )
         self.cost = costs.SURVEY_TRANSFERS.of(n, dense.rows.d, k)
         self.distances, self.is_priced = dense.distances, False
+        self.sample: FlowLabeller | None = None
 
     def labels(self) -> Array:
         return self.found[: self.dense.rows.n]
@@ -65,11 +67,17 @@ class FlowLabeller:
 
     def label(self, centers: Array) -> None:
         n, k, (least, most, total, by_weight) = self.dense.rows.n, self.k, self.sizes
-        if not self.is_priced and n >= SAMPLING_STEP * FEWEST_SAMPLED * k:
-            self.prices[:] = self._prices_of_a_sample(centers)
         assignment = Assignment(self.dense.rows, self.factors, centers, self.found, self.prices)
-        while len(moved := self._survey(assignment)) > n // SURVEYED_FOR_ONE_LISTED:
-            pass
+        may_sample = n >= SAMPLING_STEP * FEWEST_SAMPLED * k
+        if may_sample and not self.is_priced:
+            self._price_by_sample(centers)
+        moved = self._survey(assignment)
+        # After a centre has leapt, the old prices would leave many rows to pass on one by one.
+        if may_sample and self.is_priced and len(moved) > n // SURVEYED_FOR_A_LEAP:
+            self._price_by_sample(centers)
+            moved = self._survey(assignment)
+        while len(moved) > n // SURVEYED_FOR_ONE_LISTED:
+            moved = self._survey(assignment)
         prices, counts = self.prices[:k], self.sizes.loads(self.labels(), self.amounts)
         wanted = np.where(
             prices > 0, most, np.where(prices < 0, least, counts.clip(least, most)).astype(float)
@@ -90,15 +98,17 @@ class FlowLabeller:
         """To add to the squared distances of a row of the usual weight."""
         return self.prices[: self.k] / (self.factors.mean() if self.factors.size else 1.0)
 
-    def _prices_of_a_sample(self, centers: Array) -> Array:
-        rows = DenseReader(self.dense.X[::SAMPLING_STEP], self.dense.thread_count)
-        weights = self.weights[::SAMPLING_STEP].copy()
-        if self.sizes.by_weight and not weights.any():
-            return self.prices
-        sizes = self.sizes.scaled(rows.rows.n, weights)
-        sample = FlowLabeller(rows, weights, self.k, sizes)
-        sample.label(centers)
-        return sample.prices
+    def _price_by_sample(self, centers: Array) -> None:
+        if self.sample is None:
+            rows = DenseReader(self.dense.X[::SAMPLING_STEP], self.dense.thread_count)
+            weights = self.weights[::SAMPLING_STEP].copy()
+            if self.sizes.by_weight and not weights.any():
+                return
+            self.sample = FlowLabeller(
+                rows, weights, self.k, self.sizes.scaled(rows.rows.n, weights)
+            )
+        self.sample.label(centers)
+        self.prices[:] = self.sample.prices
 
     def _survey(self, assignment: Assignment) -> Array:
         """Gives the rows that moved."""

@@ -1,0 +1,69 @@
+"""Keeps a job from waiting for kernels: NumPy does small ones, and large ones say what they need."""
+
+from truemeans import cpu
+from truemeans.core import costs
+from truemeans.core.types import Matrix, is_dense
+
+# Searches and mini-batches have methods of their own for tables up to this, which need no kernel.
+# That steers results, so it depends on the shape alone.
+MOST_SMALL_ROWS, MOST_SMALL_CELLS = 2560, 2**16
+WIDEST_FOR_BOXES = 4
+NARROWEST_FOR_LOOKS, FEWEST_CENTERS_FOR_LOOKS = 24, 48
+
+# Modules of `cpu`, those that take longest to compile first.
+SUMS = ("sums.means", "team.board", "magnitudes", "sums.sweeps", "shortlists")
+DENSE = ("exact.distances", "sums.limbs", "sorting")
+SMALL_FIT = ("small.descent", "exact.distances", "sums.limbs", *SUMS)
+SCREEN = ("screen.packing", "screen.tile_loop", "screen.referee")
+LOOKS = ("looks.sifting", "looks.coarse", "looks.sketches")
+BOXES = ("boxes.engine", "boxes.tree", "boxes.z_order")
+SPARSE = ("sparse.screen", "sparse.exact")
+LIMITS = ("sizes.flow", "sizes.transfers")
+
+_plain_nanoseconds_spent = 0.0
+
+
+def is_small(X: Matrix) -> bool:
+    return X.shape[0] <= MOST_SMALL_ROWS and X.shape[0] * X.shape[1] <= MOST_SMALL_CELLS
+
+
+def plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
+    """Whether NumPy should do this much more work; if so, it is counted as done.
+
+    It serves until it has taken about as long as loading the kernels would; or for small jobs, as
+    compiling them would, if they are not in the cache.
+    """
+    global _plain_nanoseconds_spent  # noqa: PLW0603
+    if cpu.small_jobs_are_compiled:
+        return False
+    job, loading = nanoseconds + foreseen, costs.LOADING_KERNELS.call
+    if job > loading:
+        return False
+    if cpu.kernels_are_loaded or _plain_nanoseconds_spent + job > loading:
+        from truemeans.cpu.jit import ahead
+
+        if ahead.are_ready(SMALL_FIT) or _plain_nanoseconds_spent > costs.COMPILING_KERNELS.call:
+            cpu.expect(*SMALL_FIT)
+            cpu.small_jobs_are_compiled = True
+            return False
+    _plain_nanoseconds_spent += nanoseconds
+    return True
+
+
+def expect_screen(d: int, k: int) -> None:
+    may_look = d >= NARROWEST_FOR_LOOKS and k >= FEWEST_CENTERS_FOR_LOOKS
+    cpu.expect(*SCREEN, *(LOOKS if may_look else ()), "team.board", "magnitudes", "shortlists")
+
+
+def expect_fit(X: Matrix, k: int, has_limits: bool = False) -> None:
+    if not is_dense(X):
+        cpu.expect(*SPARSE, *SUMS)
+        return
+    if has_limits:
+        cpu.expect(*LIMITS)
+    elif X.shape[1] <= WIDEST_FOR_BOXES and not is_small(X):
+        cpu.expect(*BOXES)
+    elif not is_small(X):
+        expect_screen(X.shape[1], k)
+        cpu.expect("screen.bounds")
+    cpu.expect(*DENSE, *SUMS)
