@@ -1,6 +1,7 @@
 """python -m benchmarks JOB [WORKLOAD ...]"""
 
 import argparse
+import os
 import statistics
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from benchmarks import (
     labelled_tables,
     large,
     quality,
+    scaling,
     seeded,
     startup,
     sweep,
@@ -51,12 +53,14 @@ def compare(job, name, peers):
     return ratios
 
 
-def scaling(name):
-    one, every = (measure("lloyd", "truemeans", name, threads=count) for count in (1, None))
-    print(
-        f"{name:10}{one.seconds * 1e3:10.1f} ms on one thread"
-        f"{one.seconds / every.seconds:6.2f}x on all"
-    )
+def report_threads(names):
+    print(f"a plain read: {scaling.plain_read(1) / scaling.plain_read(os.cpu_count()):.2f}x on all")
+    for name in names or USUAL:
+        one, every = (measure("lloyd", "truemeans", name, threads=count) for count in (1, None))
+        print(
+            f"{name:10}{one.seconds * 1e3:10.1f} ms on one thread"
+            f"{one.seconds / every.seconds:6.2f}x on all"
+        )
 
 
 def side_by_side(options):
@@ -72,7 +76,8 @@ def side_by_side(options):
 JOBS = {
     "lloyd": side_by_side,
     "assign": side_by_side,
-    "threads": lambda options: [scaling(name) for name in options.names or USUAL],
+    "threads": lambda options: report_threads(options.names),
+    "scaling": lambda options: scaling.report(options.names),
     "sweep": lambda options: sweep.report(options.names),
     "quality": lambda options: quality.report(options.names),
     "startup": lambda _: startup.report(),
