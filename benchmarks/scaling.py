@@ -66,10 +66,16 @@ class Machine:
             turn = stretches[worker:] + stretches[:worker]
             if (stretch := next((each for each in turn if each[0] < each[1]), None)) is None:
                 continue
-            size = min(most, -(-(stretch[1] - stretch[0]) // (board.SHARE_TAKEN if threads > 1 else 1)))
+            size = min(
+                most, -(-(stretch[1] - stretch[0]) // (board.SHARE_TAKEN if threads > 1 else 1))
+            )
             first = stretch[0] if stretch is turn[0] else stretch[1] - size
             stretch[:] = (first + size, stretch[1]) if stretch is turn[0] else (stretch[0], first)
-            span, started, free = (first * unit, min(count, (first + size) * unit)), self.now(), self.without_gil
+            span, started, free = (
+                (first * unit, min(count, (first + size) * unit)),
+                self.now(),
+                self.without_gil,
+            )
             saved = self.saved
             for task in tasks:
                 task.run(worker, span)
@@ -79,7 +85,9 @@ class Machine:
             held += 0 if tasks else spans[-1] + (self.saved - saved) - (self.without_gil - free)
             heapq.heappush(cores, (clock + spans[-1], worker))
         if threads > 1:
-            end = max(end, held) + (WAKING if began - self.last_step > IDLE_UNTIL_SLEEP else HANDOVER)
+            end = max(end, held) + (
+                WAKING if began - self.last_step > IDLE_UNTIL_SLEEP else HANDOVER
+            )
             self.in_steps, self.last_step = in_steps + max(0.0, end - held), began + end
             name = "+".join(task.name for task in tasks) or "Python"
             total, longest = self.longest.get(name, (0, 0))
@@ -93,7 +101,9 @@ def _predict(name, searches):
     from truemeans.cpu.team import members
 
     X, start = WORKLOADS[name].load()
-    fit = partial(kmeans, X, len(start)) if searches else partial(kmeans, X, init=start, max_iter=25)
+    fit = (
+        partial(kmeans, X, len(start)) if searches else partial(kmeans, X, init=start, max_iter=25)
+    )
     alone, runs, bind = best_time(partial(fit, threads=1), 0.5)[0], [], kernels.TaskKernel.__call__
 
     def named(kernel, *arguments):
@@ -107,7 +117,9 @@ def _predict(name, searches):
             mock.patch.object(members, "lead", machine.lead),
             mock.patch.object(kernels.TaskKernel, "__call__", named),
             mock.patch.object(kernels.Task, "run", machine.free_of_gil(kernels.Task.run)),
-            mock.patch.object(kernels.Kernel, "__call__", machine.free_of_gil(kernels.Kernel.__call__)),
+            mock.patch.object(
+                kernels.Kernel, "__call__", machine.free_of_gil(kernels.Kernel.__call__)
+            ),
         ):
             began = machine.now()
             fit(threads=CORES)
@@ -121,7 +133,8 @@ def report(names):
         for name in names or usual:
             alone, predicted, in_steps, steps = in_new_process(_predict, name, searches)
             print(
-                f"{'search' if searches else 'lloyd':7}{name:11}{alone * 1e3:8.0f} ms on one thread,"
+                f"{'search' if searches else 'lloyd':7}{name:11}"
+                f"{alone * 1e3:8.0f} ms on one thread,"
                 f"{(predicted - in_steps) / alone:6.1%} of it serial or with the GIL:"
                 f"{alone / predicted:5.1f}x"
             )

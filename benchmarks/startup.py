@@ -20,6 +20,24 @@ COLD = (
     "X, start = WORKLOADS[{name!r}].load(); began = time.perf_counter();"
     "truemeans.kmeans({arguments}); print(time.perf_counter() - began)"
 )
+SMALL = (
+    "import time, numpy as np; from truemeans import *; from sklearn.datasets import make_blobs;"
+    "X = make_blobs(2000, 20, centers=30, random_state=0)[0]; began = time.perf_counter();"
+    "{}; print(time.perf_counter() - began)"
+)
+SMALL_JOBS = (
+    "KMeans(3).fit(X[:150, :4])",
+    "KMeans(10).fit(X).transform(X)",
+    "kmeans(X.astype('f2'), 10, metric='cosine', weights=X[:, 0] ** 2)",
+    "kmeans(X, 10, effort='best')",
+    "MiniBatchKMeans(10).fit(X)",
+    "BisectingKMeans(10).fit(X)",
+    "choose_k(X)",
+    "fit_table(X, 10)",
+    "kmeans(X[:, 0], 10)",
+    "kmeans(X, 10, max_size=220)",
+    "kmeans(X, 20)",
+)
 FIRST_FITS = ("X, init=start, max_iter=8", "X, len(start)")
 ONE_ROW = (
     "import timeit, numpy as np, truemeans; C = np.random.default_rng(0).random((100, 20));"
@@ -54,6 +72,11 @@ def report():
 
     early, warm = (float(_python("-c", ONE_ROW.format(repeats))) * 1e6 for repeats in (5, 500))
     print(f"assign of one row against 100 x 20: {early:.0f} us at first, {warm:.0f} us once warm")
+
+    for job in SMALL_JOBS:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = float(_python("-c", SMALL.format(job), NUMBA_CACHE_DIR=folder))
+        print(f"{job} on 2,000 x 20, with an empty cache: {seconds:.2f} s", flush=True)
 
     for name, arguments in itertools.product(("plane", "table", "pq", "news"), FIRST_FITS):
         script = COLD.format(name=name, arguments=arguments)

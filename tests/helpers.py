@@ -34,6 +34,33 @@ EAGER_PLANNING = [
 ]
 
 
+def force_look(set_attribute, method):
+    """Make the screen always take this first look. Gives the list of its working spaces."""
+    from truemeans.cpu.looks import choosing, sketches
+    from truemeans.cpu.screen import labeller, spaces
+
+    made = []
+
+    def chosen(X, n, centers, frame, top, thread_count):
+        if method == "bytes":
+            look, axes = choosing.Bytes(thread_count, *centers.shape), None
+        else:
+            points = np.clip((centers - frame.origin[: X.shape[1]]) * frame.scale, -1, 1)
+            axes = sketches.leading_axes(points.astype(np.float32), 11)
+            look = choosing.Sketches(thread_count, len(centers), axes)
+        return choosing.Look(look, choosing.Choice(0, 0, 0, axes), 0.5)
+
+    def listed(*shape):
+        made.append(spaces.look_space(*shape))
+        made[-1].finalists[:] = 0
+        return made[-1]
+
+    set_attribute(labeller, "choose_look", chosen)
+    set_attribute(labeller, "look_space", listed)
+    set_attribute(choosing, "FOR_A_PAIR", 0)
+    return made
+
+
 def near_ties(random, centers, n):
     """Rows between two centres, off the bisector by anything from nothing to a hundredth."""
     first, second = centers[random.integers(len(centers), size=(2, n))]

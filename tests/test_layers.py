@@ -55,7 +55,7 @@ def test_kernels_use_nothing_that_their_cache_does_not_watch():
     kernels = 0
     for module, names in foreign.items():
         for node in ast.parse(ROOT.joinpath(*module).with_suffix(".py").read_text()).body:
-            if {"kernel", "frequent", "inline"} & set(
+            if {"kernel", "task", "inline"} & set(
                 map(ast.unparse, getattr(node, "decorator_list", ()))
             ):
                 kernels += 1
@@ -70,6 +70,8 @@ def test_no_peer_is_imported():
 
 def test_the_estimators_take_only_their_contract_from_scikit_learn():
     taken = [(module, name) for module, name in imports() if name[0] in PEERS]
-    assert {name[1] for _, name in taken} == {"base", "exceptions", "utils"}
+    handing_over = {("estimators", "exporting"), ("estimators", "private")}
+    usual = {name[1] for module, name in taken if module not in handing_over}
+    assert usual == {"base", "exceptions", "utils"}
     private = {module for module, name in taken if any(part[0] == "_" for part in name)}
     assert private == {("estimators", "private")}

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from truemeans.estimators.functions import kmeans_plusplus as kmeans_plusplus
     from truemeans.estimators.kmeans import KMeans as KMeans
     from truemeans.estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
+    from truemeans.estimators.patching import patch_sklearn as patch_sklearn
+    from truemeans.estimators.patching import unpatch_sklearn as unpatch_sklearn
     from truemeans.olympiad import euclidean_distance as euclidean_distance
     from truemeans.pictures.plots import plot_choice as plot_choice
     from truemeans.pictures.plots import plot_clusters as plot_clusters
@@ -51,9 +53,11 @@ _MODULES = {
     "kmeans_batch": "api.batch",
     "kmeans_plusplus": "estimators.functions",
     "load": "tables.model",
+    "patch_sklearn": "estimators.patching",
     "plot_choice": "pictures.plots",
     "plot_clusters": "pictures.plots",
     "plot_steps": "pictures.plots",
+    "unpatch_sklearn": "estimators.patching",
 }
 if not TYPE_CHECKING:
     __all__ = list(_MODULES)

@@ -96,8 +96,8 @@ def test_bounds_are_kept_only_while_they_pay(compiled):
     last = kmeans(clustered, init=clustered[:64], max_iter=10).sweeps[-1]
     assert (last.method, last.computed < 0.2) == ("bounds", True)
     ran = [sweep.method for sweep in check(noise, noise[:24], max_iter=30).sweeps]
-    assert ran[:6] == ["screen", "bounds", "bounds", "bounds", "screen", "screen"]
-    assert "bounds" in ran[6:]
+    assert ran[:7] == ["screen", "screen", "bounds", "bounds", "bounds", "screen", "screen"]
+    assert "bounds" in ran[7:]
 
 
 @pytest.mark.parametrize(

@@ -1,40 +1,27 @@
-"""Start-up, forks, signals, other processors, and the machine's limits."""
+"""Forks, signals, other callers, and the machine's limits."""
 
 import platform
-import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 
-import helpers
 import numpy as np
 import pytest
+import threadpoolctl
 from helpers import blobs, run_python
 
 import truemeans
-from truemeans.core import machine
+from truemeans.core import cores, machine
+from truemeans.cpu import team
 
 SET_UP = """
-import os, sys, numpy as np, truemeans, truemeans.cpu.jit
+import os, sys, numpy as np, truemeans, truemeans.cpu.team.members
+truemeans.cpu.small_jobs_are_compiled = True
+truemeans.cpu.team.members.most_threads = lambda: 2
 X = np.random.default_rng(0).normal(size=(50_000, 8))
 def fit(max_iter=8, **more):
     return truemeans.kmeans(X, init=X[:30], threads=2, max_iter=max_iter, **more).centers.tobytes()
 """
-
-
-def test_small_jobs_load_no_kernels_until_they_add_up():
-    script = """
-        import sys, truemeans
-        assert "numpy" not in sys.modules
-        import numpy as np
-        X = np.random.default_rng(0).random((999, 2))
-        first = truemeans.kmeans(X, init=X[:9])
-        assert not {"numba", "scipy", "joblib", "psutil", "tqdm"} & set(sys.modules)
-        last = [truemeans.kmeans(X, init=X[:9]) for _ in range(200)][-1]
-        assert (last.centers == first.centers).all() and last.inertia == first.inertia
-        print(first.sweeps[-1].method, last.sweeps[-1].method)
-    """
-    assert run_python(script) == "plain exact\n"
 
 
 def test_a_forked_child_fits_on_threads_of_its_own():
@@ -82,77 +69,45 @@ def test_fits_from_several_threads_at_once(compiled):
         assert list(callers.map(fit, tables)) == list(map(fit, tables))
 
 
-LABEL_TWO_ROWS = """
-import sys, numpy as np, truemeans, truemeans.cpu.jit
-sys.stderr = sys.stdout
-sys.stdout.isatty = lambda: True
-print(truemeans.assign(np.array([1, 8], sys.argv[1]), [0, 9]))
+def test_no_core_stays_busy_after_a_call():
+    script = """
+import time
+fit()
+time.sleep(0.1)
+before = time.process_time()
+time.sleep(0.3)
+print(time.process_time() - before < 0.03)
 """
-COMPILES = "truemeans: compiling kernels for this processor (a few seconds)\n[0 1]\n"
+    assert run_python(SET_UP + script, OPENBLAS_NUM_THREADS="1") == "True\n"
 
 
-@pytest.fixture
-def installed(tmp_path):
-    source = Path(truemeans.__file__).parent
-    shutil.copytree(source, tmp_path / "truemeans", ignore=shutil.ignore_patterns("__pycache__"))
-    return {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": ""}
+def test_an_error_on_any_thread_reaches_the_caller_and_leaves_the_team_whole(compiled):
+    def fail_late(worker, start, stop):
+        time.sleep(1e-3)
+        if stop == 64:
+            raise OSError("the last span")
+
+    with pytest.raises(OSError, match="the last span"):
+        team.map_spans(fail_late, 64, 1e9, 4)
+    spans = team.map_spans(lambda _, start, stop: range(start, stop), 1000, 1e9, 4)
+    assert [place for span in spans for place in span] == list(range(1000))
 
 
-def test_the_cache_serves_racing_processes_until_any_source_changes(installed, tmp_path):
-    def label(dtype):
-        return run_python(LABEL_TWO_ROWS, dtype, **installed)
-
-    with ThreadPoolExecutor() as launchers:
-        assert set(launchers.map(label, ["f4", "f8"])) == {COMPILES}
-    assert label("f4") == label("f8") == "[0 1]\n"
-    with (tmp_path / "truemeans/cpu/simd/lanes.py").open("a") as source:
-        source.write("# Edited.\n")
-    assert label("f4") == COMPILES
-
-
-def test_nowhere_to_write_a_cache(installed, tmp_path):
-    # A file in the folder's place stops root too.
-    for package in (tmp_path / "truemeans/cpu").rglob("__init__.py"):
-        (blocked := package.with_name("__pycache__")).touch()
-    settings = {**installed, "HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
-    assert run_python(LABEL_TWO_ROWS, "f8", **settings) == COMPILES
-    assert not list(tmp_path.rglob("*.nbc"))
-
-
-EVERY_KERNEL = """
-import sys; sys.path.insert(0, sys.argv[1])
-import numpy as np, scipy.sparse, helpers, truemeans.cpu.jit
-random = np.random.default_rng(0)
-for d, form in ((3, np.asarray), (21, np.asarray), (21, scipy.sparse.csr_array)):
-    for kind, weights in (("blobs", "none"), ("binary", "none"), ("outliers", "wild")):
-        X = helpers.KINDS[kind](random, 5003, d)
-        X[-900:] = helpers.near_ties(random, X[:61], 900)
-        weights = helpers.WEIGHTS[weights](random, 5003)
-        result = helpers.check(X, X[:61], given=form(X), max_iter=6, weights=weights)
-        print(*helpers.methods(result))
-X = helpers.blobs(random, 5003, 21)
-truemeans.assign(X, np.broadcast_to(X[:61], (61, 21)))  # Read-only centres.
-for rows, init in ((X[:301], "auto"), (X[:, :1].copy(), "auto"), (X, "k-means++")):
-    print(*helpers.methods(truemeans.kmeans(rows, 9, init=init, max_iter=1)) - {"exact"})
-"""
-
-
-@pytest.mark.parametrize("features", ["", "+avx2,+fma"], ids=["portable", "avx2"])
-def test_other_processors_with_bounds_checking(features):
-    from truemeans.cpu.jit import FEATURES
-
-    if features and (platform.machine() != "x86_64" or "avx2" not in FEATURES):
-        pytest.skip("this processor has no AVX2")
-    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_BOUNDSCHECK": "1"}
-    ran = run_python(EVERY_KERNEL, Path(helpers.__file__).parent, **target)
-    assert set(ran.split()) == {"boxes", "screen", "bounds", "sparse"}
-
-
-def test_threads_honour_omp_num_threads(monkeypatch):
-    monkeypatch.setattr(machine, "_cores", lambda _: 8)
+def test_threads_honour_omp_num_threads_and_count_physical_cores(monkeypatch):
+    monkeypatch.setattr(cores, "allowed_and_physical", lambda: (16, 8))
+    monkeypatch.setattr(cores, "_limit_of_other_pools", lambda: 0)
     for setting, expected in [("3", 3), ("2,4", 2), ("64", 8), ("", 8), ("0", 8)]:
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
-        assert machine.usable_threads() == expected
+        assert cores.usable_threads() == expected
+
+
+def test_threads_honour_threadpoolctl(monkeypatch):
+    monkeypatch.setattr(cores, "allowed_and_physical", lambda: (8, 8))
+    for name in ("OMP_NUM_THREADS", *cores.BLAS_SETTINGS):
+        monkeypatch.delenv(name, raising=False)
+    for limit in (1, 2):
+        with threadpoolctl.threadpool_limits(limit):
+            assert cores.usable_threads() == limit
 
 
 def test_free_memory_honours_a_container(monkeypatch, tmp_path):
@@ -175,14 +130,6 @@ def test_free_memory_honours_a_job_and_its_swap(monkeypatch, tmp_path):
     for name, content in files.items():
         (tmp_path / f"slurm/job/memory.{name}").write_text(f"{content}\n")
     assert (machine.free_memory(), machine.free_memory(with_swap=True)) == (300, 340)
-
-
-def test_a_damaged_kernel_is_compiled_again(installed, tmp_path):
-    assert run_python(LABEL_TWO_ROWS, "f4", **installed) == COMPILES
-    for path in tmp_path.rglob("*.nbc"):
-        path.write_bytes(path.read_bytes()[:-100])
-    assert run_python(LABEL_TWO_ROWS, "f4", **installed) == COMPILES
-    assert run_python(LABEL_TWO_ROWS, "f4", **installed) == "[0 1]\n"
 
 
 @pytest.mark.skipif(

@@ -81,7 +81,8 @@ class ResidentDataset(Dataset):
     def _measure(self, labels: Array, mean: Array, sampler: PrioritySampler | None = None) -> float:
         """Give the inertia. The same read finds the scatter, and feeds the sampler."""
         has_scatter = np.array_equal(mean, self.scatter_about)
-        labellings = [(self.swept_centers, labels)] + ([] if has_scatter else [(mean, None)])
+        labellings: list[tuple[Array, Array | None]] = [(self.swept_centers, labels)]
+        labellings += [] if has_scatter else [(mean, None)]
         self.inertia, *scatter = self._total_costs(labellings, sampler)
         if not has_scatter:
             self.scatter_about, self.known_scatter = mean, scatter[0]

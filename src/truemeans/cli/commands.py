@@ -9,7 +9,7 @@ from truemeans.core.choices import EMPTY_RULES
 
 
 def add_all(commands: Any) -> None:
-    for add_command in (_fit, _predict, _choose_k, _contest):
+    for add_command in (_fit, _predict, _choose_k, _contest, _compile):
         add_command(commands)
 
 
@@ -110,3 +110,17 @@ def _contest(commands: Any) -> None:
     )
     parser.add_argument("--steps", metavar="FILE", help="draw each iteration, as .png or .svg")
     parser.set_defaults(module="contest")
+
+
+def _compile(commands: Any) -> None:
+    parser = commands.add_parser(
+        "compile",
+        help="compile the kernels now, so that no fit waits for them",
+        description="Fill the cache of compiled kernels. NUMBA_CACHE_DIR chooses its folder.",
+    )
+    parser.add_argument(
+        "--portable",
+        action="store_true",
+        help="for every processor of this architecture, as a Docker image needs",
+    )
+    parser.set_defaults(module="compile")

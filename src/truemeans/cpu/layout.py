@@ -23,7 +23,8 @@ def round_up(count: int, multiple: int) -> int:
 
 
 def _on_a_line(raw: Array, shape: tuple[int, ...], dtype: Any) -> Array:
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # Quicker than `raw.ctypes`.
+    # This is quicker than `raw.ctypes`.
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # type: ignore[arg-type]
     return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
 

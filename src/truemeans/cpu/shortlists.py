@@ -50,7 +50,7 @@ class Contenders(NamedTuple):
     """The centres without their later copies, which tie with them and so never win."""
 
     listed: I32  # Padded with copies of the last.
-    count: I64  # One cell.
+    length: I64  # One cell.
     is_listed: U8
     slots: I32  # Of a hash table.
 
@@ -65,7 +65,7 @@ def list_contenders(_: int, __: Span, centers: F64x2, found: Contenders) -> None
     (k, d), slots, distinct = centers.shape, found.slots, found.listed
     # Once all centres differ, we stop looking. A copy that arises later then goes to the referee,
     # which costs time but gives the right label.
-    if found.count[0] == k:
+    if found.length[0] == k:
         return
     for slot in range(len(slots)):
         slots[slot] = 0
@@ -91,5 +91,5 @@ def list_contenders(_: int, __: Span, centers: F64x2, found: Contenders) -> None
             slots[slot] = center + 1
             distinct[count] = center
             count += 1
-    found.count[0] = count
+    found.length[0] = count
     store(distinct, count, splat(distinct[count - 1], TILE))

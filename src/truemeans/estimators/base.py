@@ -70,6 +70,15 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         with self._opened(X, sample_weight, reset=False) as backend:
             return -backend.inertia(self.cluster_centers_)
 
+    def to_sklearn(self) -> Any:
+        """scikit-learn's own estimator with these centres; for cosine, after a Normalizer."""
+        from truemeans.estimators.exporting import exported
+
+        check_is_fitted(self, "cluster_centers_")
+        # A user's subclass has another name, so take that of our own class.
+        ours = (each for each in type(self).__mro__ if each.__module__.startswith("truemeans."))
+        return exported(self, next(ours).__name__)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

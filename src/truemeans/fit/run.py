@@ -86,14 +86,16 @@ def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Arr
             effort.rows_to_search(rows, k, level, random), k, init, random, report
         )
         return rows.dataset(k, rules.max_iter + 1, sizes), start, rules
+    small = None
     if sizes is None and isinstance(rows, ResidentRows):
-        if (small := small_tables.small_start(rows, k, level.rounds, random)) is not None:
-            rules = rules._replace(tol=0.0) if settings.picks_tol else rules
-            return (
-                rows.dataset(k, min(SWEEPS_AFTER_A_SMALL_SEARCH, rules.max_iter + 1)),
-                rows.projected(small),
-                rules,
-            )
+        small = small_tables.small_start(rows, k, level.rounds, random)
+    if small is not None:
+        dataset = rows.dataset(k, min(SWEEPS_AFTER_A_SMALL_SEARCH, rules.max_iter + 1))
+        return (
+            dataset,
+            rows.projected(small),
+            rules._replace(tol=0.0) if settings.picks_tol else rules,
+        )
     from truemeans.algorithms.search import strategy  # It loads the kernels.
 
     dataset, found = strategy.Search(level, random, report).run(rows, k, sizes, rules.max_iter)

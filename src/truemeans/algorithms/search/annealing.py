@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truemeans import cpu
 from truemeans.algorithms.search.effort import Schedule
 from truemeans.algorithms.search.neighbourhoods import Neighbourhoods, suits_neighbourhoods
 from truemeans.backends.base import ResidentRows
@@ -23,6 +24,7 @@ SMALLEST_BATCH, AMPLE_BATCH = 256, 4096
 REVIVALS_END = 0.65
 IDLE = 0.27  # Of the median centre's use.
 NUDGE = 0.03
+NEIGHBOURHOOD_KERNELS = ("search.nearby", "screen.several", "search.packed_means")
 SHORTEST_MEMORY = 12  # In rows for each centre.
 # Comparing a score costs as much as this many more columns, and preparing a centre as so many rows.
 COLUMNS_FOR_A_ROW, ROWS_FOR_A_CENTER = 16, 200
@@ -41,11 +43,13 @@ def anneal(
     random: np.random.Generator,
     report: Report,
 ) -> Annealed:
+    cpu.expect("search.blending")
     k, centers = len(centers), centers.copy()
     batches, steps = _batches_and_steps(rows, k, schedule)
     # At first, a centre remembers about as many rows as the root of its cluster's size.
     forgetting, near = min(1.0, math.sqrt(rows.n / k) / batches), None
     if isinstance(rows, LocalRows) and suits_neighbourhoods(rows, k, schedule.passes):
+        cpu.expect(*NEIGHBOURHOOD_KERNELS)
         nearby_steps = max(steps, round(schedule.nearby_passes * batches))
         if (near := Neighbourhoods(rows, centers, batches, nearby_steps)).is_fine_enough(centers):
             steps, forgetting = (

@@ -27,7 +27,7 @@ STEPS_IN_A_ROUND = 100  # Roughly.
 
 def _drawn(running: Array, count: int, random: np.random.Generator) -> Array:
     """From the running total of the odds."""
-    return running[:-1].searchsorted(random.random(count) * running[-1], side="right")
+    return running[:-1].searchsorted(random.random(count) * running[-1], side="right")  # type: ignore[no-any-return]
 
 
 def _starts(lattice: Lattice, k: int, count: int, random: np.random.Generator) -> Array:

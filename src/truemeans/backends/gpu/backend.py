@@ -15,7 +15,7 @@ from truemeans.backends.gpu.packing import width_for
 from truemeans.backends.gpu.rows import GpuRows
 from truemeans.backends.local import planner
 from truemeans.backends.local.backend import LocalBackend
-from truemeans.core import limits, machine
+from truemeans.core import cores, limits
 from truemeans.core.resources import LEAST_DEFAULT_MEMORY, Resources
 from truemeans.core.types import Array
 from truemeans.io import inputs
@@ -48,7 +48,7 @@ class GpuBackend(Backend):
         X, zeros = self._under_the_metric()
         cosine.check_some_weight(weights := zeros.weightless(weights, len(X)))
         limits.check_scale((known := X.magnitudes()).largest)
-        threads = self.resources.threads or machine.usable_threads()
+        threads = self.resources.threads or cores.usable_threads()
         resources = Resources(threads, LEAST_DEFAULT_MEMORY)
         return GpuRows(X, weights, resources, self.metric == "cosine", known, zeros)
 

@@ -35,7 +35,7 @@ class LocalBackend(Backend):
             self._matrix = stored = inputs.as_rows(X, memory=memory)
             self._is_sparse = not is_dense(stored)
             if self._is_sparse and stored.shape[0] * stored.shape[1] <= MOST_CELLS_MADE_DENSE:
-                self._matrix = stored[:].toarray()
+                self._matrix = stored[:].toarray()  # type: ignore[union-attr]
         return self._matrix
 
     def shape(self) -> tuple[int, ...]:

@@ -234,7 +234,8 @@ def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources)
     needed = X.shape[0] * len(centers) * np.dtype(dtype).itemsize
     machine.check_room(needed, "the table of distances", "pass fewer rows at a time")
     table: Array = np.empty((X.shape[0], len(centers)), dtype)
-    if plain := _plain_labeller(X, len(centers)):
+    # Large tables are filled with other roundings, which are quicker, so the shape alone decides.
+    if waiting.is_small(X) and (plain := _plain_labeller(X, len(centers))):
         _checked(X, limits.largest_magnitude(X))
         for start, squares in plain.all_distances(centers):
             table[start : start + len(squares)] = np.sqrt(squares)
@@ -243,7 +244,7 @@ def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources)
 
     thread_count = resources.threads_for(X, len(centers))
     if is_dense(X):
-        _checked(X, fill_dense(X, centers, table, thread_count))
+        _checked(X, fill_dense(X, centers, table, thread_count, waiting.is_small(X)))
     else:
         magnitudes_in(X, thread_count)
         fill_sparse(X, centers, table, thread_count)

@@ -1,4 +1,4 @@
-"""Keeps a job from waiting for kernels: NumPy does small ones, and large ones say what they need."""
+"""Keeps jobs from waiting for kernels: NumPy does small ones, and large ones name their needs."""
 
 from truemeans import cpu
 from truemeans.core import costs

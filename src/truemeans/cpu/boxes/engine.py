@@ -144,7 +144,7 @@ def _walk(
     path, sums = own(paths, worker), copies[worker]
     nodes, shortlists, claims = path.nodes, path.shortlists, path.claims
     root = height = len(tree.first_node) - 2
-    index, count, measured = 0, contenders.count[0], 0
+    index, count, measured = 0, contenders.length[0], 0
     for i in range(0, count, TILE):
         store(shortlists[root], i, load(contenders.listed, i, TILE))
     while True:

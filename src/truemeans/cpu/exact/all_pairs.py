@@ -78,7 +78,18 @@ def _squares(rows: Array, chosen: Vector, tiles: Array, tile: int) -> Vector:
 
 
 @inline
-def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> float:
+def _literal_squares(rows: Array, chosen: Vector, tiles: Array, tile: int) -> Vector:
+    """With the roundings of the textbook's formula, which NumPy can match."""
+    d, totals = rows.shape[1], repeat(splat(rows.dtype.type(0), TILE), ROWS_AT_ONCE)
+    for column in range(d):
+        centers = load(tiles, (tile * d + column) * TILE, TILE)
+        differences = splat_each(rows, chosen, d, column, TILE) - centers
+        totals += differences * differences
+    return totals
+
+
+@inline
+def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array, literally: bool) -> float:
     """Gives the least distance."""
     (n, k), lanes = table.shape, lane_numbers(np.int64, ROWS_AT_ONCE)
     least = splat(rows.dtype.type(np.inf), TILE)
@@ -87,7 +98,8 @@ def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> float:
         # The last tile goes first: it spills into the next rows, and is then overwritten there.
         for tile in range(len(tiles) - 1, -1, -1):
             for row in range(start, min(n, start + step), ROWS_AT_ONCE):
-                found = sqrt(_squares(rows, minimum(lanes + row, n - 1), tiles, tile))
+                given = (rows, minimum(lanes + row, n - 1), tiles, tile)
+                found = sqrt(_literal_squares(*given) if literally else _squares(*given))
                 least = bank_min(least, found)
                 if (row + ROWS_AT_ONCE - 1) * k + (tile + 1) * TILE <= n * k:
                     store_apart(table, row * k + tile * TILE, k, found)
@@ -100,13 +112,13 @@ def _fill_dense(rows: Array, tiles: Array, spare: Array, table: Array) -> float:
 
 
 @kernel
-def _fill_singles(rows: F32x2, tiles: F32x3, spare: F32x2, table: F32x2) -> float:
-    return _fill_dense(rows, tiles, spare, table)
+def _fill_singles(rows: F32x2, tiles: F32x3, spare: F32x2, table: F32x2, literally: bool) -> float:
+    return _fill_dense(rows, tiles, spare, table, literally)
 
 
 @kernel
-def _fill_doubles(rows: F64x2, tiles: F64x3, spare: F64x2, table: F64x2) -> float:
-    return _fill_dense(rows, tiles, spare, table)
+def _fill_doubles(rows: F64x2, tiles: F64x3, spare: F64x2, table: F64x2, literally: bool) -> float:
+    return _fill_dense(rows, tiles, spare, table, literally)
 
 
 def _in_float64(fill: Callable[[Array], object], table: Array) -> None:
@@ -128,13 +140,13 @@ def _center_tiles(centers: Array, dtype: type) -> Array:
     return tiles
 
 
-def fill_dense(X: Dense, centers: Array, table: Array, thread_count: int) -> float:
+def fill_dense(X: Dense, centers: Array, table: Array, thread_count: int, literally: bool) -> float:
     """Gives the largest magnitude in X, as `Nearest` does.
 
     A float32 table, for float32 rows and centres, is worked in float32 if their range allows.
     """
     (n, d), k = X.shape, len(centers)
-    is_narrow = isinstance(X, np.ndarray) and X.dtype == table.dtype == np.float32
+    is_narrow = not literally and isinstance(X, np.ndarray) and X.dtype == table.dtype == np.float32
     known = magnitudes_of(centers, thread_count)
     tiles: dict[type, Array] = {}
 
@@ -143,7 +155,7 @@ def fill_dense(X: Dense, centers: Array, table: Array, thread_count: int) -> flo
             tiles[dtype] = _center_tiles(centers, dtype)
         spare: Array = np.empty((ROWS_AT_ONCE, TILE), dtype)
         filling = _fill_singles if dtype is np.float32 else _fill_doubles
-        return filling(np.ascontiguousarray(rows, dtype), tiles[dtype], spare, part)
+        return filling(np.ascontiguousarray(rows, dtype), tiles[dtype], spare, part, literally)
 
     def fill_span(_: int, start: int, stop: int) -> float:
         rows = X[start:stop]

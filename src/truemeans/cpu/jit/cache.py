@@ -24,9 +24,14 @@ class _FilePerTarget(caching.IndexDataCacheFile):  # type: ignore[misc]
         digest = hashlib.sha256(repr((key, target)).encode()).hexdigest()
         return Path(self._data_path(f"{self._index_name[:-4]}.{digest[:24]}.nbc"))
 
-    def find(self, key: str) -> Path | None:
-        paths = (self._path(key, target) for target in (THIS_PROCESSOR, PORTABLE_HOST))
-        return next(filter(Path.exists, paths), None)
+    def find(self, key: str) -> bytes | None:
+        """A damaged file counts as none, so that the kernel is compiled again."""
+        for target in (THIS_PROCESSOR, PORTABLE_HOST):
+            with contextlib.suppress(OSError):
+                stored = self._path(key, target).read_bytes()
+                if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
+                    return stored[DIGEST_BYTES:]
+        return None
 
     def save(self, key: str, data: Any) -> None:
         content = self._dump(data)
@@ -34,10 +39,7 @@ class _FilePerTarget(caching.IndexDataCacheFile):  # type: ignore[misc]
             file.write(hashlib.sha256(content).digest() + content)
 
     def load(self, key: str) -> Any:
-        """None for a damaged file, so that the kernel is compiled again."""
-        stored = path.read_bytes() if (path := self.find(key)) else b""
-        digest, content = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
-        return pickle.loads(content) if hashlib.sha256(content).digest() == digest else None
+        return pickle.loads(content) if (content := self.find(key)) else None
 
 
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]

@@ -72,7 +72,7 @@ def _lowered(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def define(*given: Any) -> Definition:
-        kinds = tuple(map(types.unliteral, given))
+        kinds = tuple(map(types.unliteral, given))  # type: ignore[attr-defined]
         helper = _lowered(function, kinds)
 
         def emit(code: Any, *values: Any) -> Any:

@@ -4,8 +4,8 @@ A coarse point is made from a packed one, as it is needed, and its error is the 
 that of the second rounding. The bounds of `estimates` hold for any points whose errors are known,
 so they hold for these.
 
-With VNNI, products of bytes are twice as quick. One side must be unsigned, so a constant is added to
-the centres' bytes, and each row starts from minus its share of that.
+With VNNI, products of bytes are twice as quick. One side must be unsigned, so a constant is added
+to the centres' bytes, and each row starts from minus its share of that.
 
 Without VNNI they are twice as quick as long as they are added up in int16. So the columns
 are cut into *blocks*, and each block into two halves. A point's step is chosen so that each half is

@@ -67,7 +67,7 @@ def _orthonormal(rows: Array) -> Array:
     """Nearly. Rows that depend on the earlier ones shrink to nothing."""
     products = (rows @ rows.T).astype(np.float64)
     products += np.diag(products.diagonal() * 1e-4 + 1e-30)
-    return np.linalg.inv(np.linalg.cholesky(products)).astype(np.float32) @ rows  # type: ignore[no-any-return]
+    return np.linalg.inv(np.linalg.cholesky(products)).astype(np.float32) @ rows
 
 
 def leading_axes(points: Array, count: int) -> Array:

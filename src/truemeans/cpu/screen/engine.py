@@ -55,9 +55,12 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
                 1,
             )
             self.bounds = new_bounds(0, self.k, 0, self.dense.allocate)
-        elif self._awaits_bounds() and self.sweeps_made >= self.sweeps_before_sorting:
-            if self._mean_move() <= self.slow_enough:
-                self._start_bounds(self.labels())
+        elif (
+            self._awaits_bounds()
+            and self.sweeps_made >= self.sweeps_before_sorting
+            and self._mean_move() <= self.slow_enough
+        ):
+            self._start_bounds(self.labels())
         if self.sweeps_made < self.sweeps_before_sorting:
             # Afresh, as the first means are unlike the rows that they began as.
             self.choose_look(centers, self.dense.rows.n)

@@ -114,7 +114,7 @@ def settle(
     pairs, (entries, far_entries) = space.pairs, counts
     first = far_done = listed = settled = 0
     while first < entries or listed or far_done < far_entries:
-        together, shortlist = 0, contenders.listed[: contenders.count[0]]
+        together, shortlist = 0, contenders.listed[: contenders.length[0]]
         tile, last, lanes, wanted = undecided[TILE_OF, first], first, 0, 0
         while last < entries and undecided[TILE_OF, last] == tile:
             lanes |= undecided[LANES_OF, last]

@@ -1,6 +1,6 @@
 """One pass of the screen over tiles, with or without bounds and a first look."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,17 +84,18 @@ def label_tiles(
     if screen.tally[worker, LARGEST] > screen.largest_allowed:
         return
     (space, look), (undecided, far) = own(screen.spaces, worker), own(lists, worker)
-    shortlist, band, count = space.shortlist, max(1, bounds.band), contenders.count[0]
+    shortlist, band, count = space.shortlist, max(1, bounds.band), contenders.length[0]
     center_error, end = largest_error(screen.centers), (span[1] + TILE - 1) // TILE
     entries = far_entries = scored = listed = 0
     for first in range(span[0] // TILE, end, band):
-        last, rise = min(end, first + band), np.float32(-np.inf)
+        last = min(end, first + band)
+        rise: Any = np.float32(-np.inf)
         if bounds.changed.size:
             listed = list_changed(bounds.changed, labels, first, space.marks, shortlist)
         elif not bounds.fresh:
             listed = list_survivors(bounds, labels, first, last, shortlist)
         if not listed and (bounds.changed.size or first == span[0] // TILE):
-            count = contenders.count[0]
+            count = contenders.length[0]
             for place in range(0, count + GAPS_AT_ONCE, GAPS_AT_ONCE):
                 store(shortlist, place, load(contenders.listed, place, GAPS_AT_ONCE))
         elif listed:
@@ -139,7 +140,7 @@ def label_tiles(
                         space.gaps[at] = min(space.gaps[at], gaps[place])
         if bounds.band:
             keep_gaps(
-                bounds, first, rise, shortlist, count, space.gaps, count == contenders.count[0]
+                bounds, first, rise, shortlist, count, space.gaps, count == contenders.length[0]
             )
         scored += count * (last - first)
     if entries or far_entries:

@@ -1,7 +1,7 @@
-"""Running means of packed rows, for searches that would otherwise pack the same rows again and again.
+"""Running means of packed rows, for searches that would otherwise pack the same rows often.
 
-A mean is float32, in the rows' frame. Its cells lie as a vector of words unpacks: TILE even columns,
-and then the TILE odd ones between them.
+A mean is float32, in the rows' frame. Its cells lie as a vector of words unpacks: TILE even
+columns, and then the TILE odd ones between them.
 """
 
 from typing import NamedTuple

@@ -201,7 +201,7 @@ def scatter(array: Any, indices: Any, vector: Any) -> Definition:
 @operation
 def addresses(array: Any, indices: Any, step: Any) -> Definition:
     """Of `array[indices * step]`, for `load_at`. LLVM would work them out anew in each round."""
-    result = types.UniTuple(types.int64, indices.lanes)
+    result = types.UniTuple(types.int64, indices.lanes)  # type: ignore[attr-defined]
 
     def emit(code: Emitter, value: Any, given: Any, apart: Any) -> Any:
         build, opaque = code.builder, ir.FunctionType(I64, [I64])

@@ -31,7 +31,7 @@ from truemeans.cpu.views import DenseView, prefetch_row, row_at, row_cells
 LOWEST_EXPONENT = -1074
 HIGHEST_EXPONENT = 900
 ROUNDER = 1.5 * 2**52
-NO_WEIGHTS = np.empty(0)
+NO_WEIGHTS: Array = np.empty(0)
 NO_CLUSTER = -1
 MOVES_AT_ONCE = 1024
 PREFETCH_AHEAD, CELLS_PREFETCHED = 12, 1024  # In rows, and in cells.

@@ -28,8 +28,8 @@ SECONDS_OF_A_NAP = 1e-4  # For a leader that waits long for a helper.
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 
 
-def _address(function: Any) -> int | None:
-    return ctypes.cast(function, ctypes.c_void_p).value
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 class _Team:
@@ -131,7 +131,7 @@ def lead(
         own = teams.idle.pop() if teams.idle else _Team()
     try:
         rows = [row_of(step, helpers + 1) for step in steps]
-        own.work, own.errors = work, (errors := [])
+        own.work, errors = work, own.errors
         _ = take_part.entry  # Before any helper would compile it.
         own.grow_to(max(row[board.THREADS] for row in rows))
         own.lead(np.array(rows, np.int64), NO_HALT if halt is None else halt)

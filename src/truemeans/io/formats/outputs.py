@@ -1,6 +1,7 @@
 """Outputs that must not spoil an input."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,9 +20,11 @@ def write_npy(file: BinaryIO, labels: Array) -> None:
 
 def write_labels(path: "str | os.PathLike[str]", labels: Any) -> Array:
     """Save them as .npy, and give them back from that file."""
+    array: Array = labels.cpu().numpy() if hasattr(labels, "cpu") else labels
     with replacing(path) as file:
-        write_npy(file, labels.cpu().numpy() if hasattr(labels, "cpu") else labels)
-    return mapped_npy(Path(path))
+        write_npy(file, array)
+    # Windows cannot replace a file that is mapped, as the next fit would have to.
+    return array if sys.platform == "win32" else mapped_npy(Path(path))
 
 
 def check_apart(output: Any, name: str, *inputs: Any) -> None:
