@@ -32,7 +32,7 @@ SMALL_JOBS = (
     "kmeans(X, 10, effort='best')",
     "MiniBatchKMeans(10).fit(X)",
     "BisectingKMeans(10).fit(X)",
-    "choose_k(X)",
+    "choose_k(X, range(2, 11))",
     "fit_table(X, 10)",
     "kmeans(X[:, 0], 10)",
     "kmeans(X, 10, max_size=220)",

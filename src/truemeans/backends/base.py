@@ -73,7 +73,7 @@ class Rows(abc.ABC):
         """Whether these rows are at hand, and so few that searches on them need no kernel."""
         return False
 
-    def expect_fit(self, k: int) -> None:  # noqa: B027
+    def expect_fit(self, k: int, searches: bool) -> None:  # noqa: B027
         """A hint, before any work."""
 
     def projected(self, centers: Array) -> Array:

@@ -55,6 +55,6 @@ def largest_in(tally: Array) -> float:
 
 def lane_totals(costs: Array) -> Array:
     """Costs added in the order in which kernels add them, so that both give the same bits."""
-    padded = np.zeros(round_up(len(costs), LANES))
-    padded[: len(costs)] = costs
-    return np.add.reduce(padded.reshape(-1, LANES))  # type: ignore[no-any-return]
+    if len(costs) % LANES:
+        costs = np.append(costs, np.zeros(-len(costs) % LANES))
+    return np.add.reduce(costs.reshape(-1, LANES))  # type: ignore[no-any-return]

@@ -78,7 +78,7 @@ def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Arr
     from truemeans.algorithms.search import effort, small_tables
     from truemeans.algorithms.seeding import starting_rows
 
-    rows.expect_fit(k)
+    rows.expect_fit(k, searches=init == "auto")
     rows, random = rows.checked(), np.random.default_rng(settings.seed)
     level = effort.EFFORTS[settings.effort]
     if init != "auto":

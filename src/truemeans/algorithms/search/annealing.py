@@ -43,7 +43,6 @@ def anneal(
     random: np.random.Generator,
     report: Report,
 ) -> Annealed:
-    cpu.expect("search.blending")
     k, centers = len(centers), centers.copy()
     batches, steps = _batches_and_steps(rows, k, schedule)
     # At first, a centre remembers about as many rows as the root of its cluster's size.
@@ -96,10 +95,11 @@ def _batches(n: int, batches: int, random: np.random.Generator) -> Iterator[Arra
     """Each batch takes one row from every stretch of X, so sorted rows do no harm."""
     runs = np.arange(0, n, batches)
     while True:
-        offsets = random.integers(batches, size=len(runs))
-        for batch in range(batches):
-            ids = runs + (offsets + batch) % batches
-            yield ids[ids < n]
+        ids, ends = runs + random.integers(batches, size=len(runs)), runs + batches
+        for _ in range(batches):
+            yield ids if ids[-1] < n else ids[:-1]
+            ids = ids + 1
+            np.copyto(ids, runs, where=ids == ends)
 
 
 def _uses_of_a_half(

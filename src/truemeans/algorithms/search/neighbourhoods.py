@@ -27,9 +27,8 @@ NARROWEST = 5  # Narrower rows have boxes.
 # Packing may move this share of the rows by more than that of their distance to a centre.
 MOST_BLURRED, FINE_ENOUGH = 0.02, 0.05
 MOST_LEAVING = 0.9  # Of a cluster, in one step.
-REGRET = (
-    1e-3  # The share of the cost that misses may add, for each visit that a full look is worth.
-)
+# The share of the cost that misses may add, for each visit that a full look is worth.
+REGRET = 1e-3
 EARLY_PASSES, EARLY_REGRET = 2, 4e-3  # Then misses are common, and mend themselves.
 FEWEST_FOR_MANY_CANDIDATES = 400
 FULL_LOOKS_END = 0.7  # Of the steps.
@@ -53,6 +52,11 @@ def suits_neighbourhoods(rows: LocalRows, k: int, passes: float) -> bool:
         return False
     least_price = LEAST_PRICE if passes > 2 else PRICE_FOR_HOPPING
     return FEWEST_ROWS_TO_A_CLUSTER * k <= rows.n < 2**31 and _price(rows.d, k) >= least_price
+
+
+def _as_items(table: Array) -> Array:
+    """Each row as one item, which NumPy moves several times as fast."""
+    return np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}")[:, 0]
 
 
 class Neighbourhoods:
@@ -94,7 +98,8 @@ class Neighbourhoods:
     def absorb(self, ids: Array, mass: Array) -> Batch:
         """The next batch."""
         labels = self._from_all(ids) if self.full_looks_left else self._from_nearby(ids, mass)
-        self.labels[ids], self.step = labels, self.step + 1
+        self.labels.put(ids, labels)
+        self.step += 1
         return Batch(labels, *self.labeller.blend(ids, self._weights_of(ids), labels, mass))
 
     def _weights_of(self, ids: Array) -> Array:
@@ -102,12 +107,12 @@ class Neighbourhoods:
 
     def _from_all(self, ids: Array) -> Array:
         centers = self.means()
-        if (
-            self.full_looks_left == self.batches or self.step == 2
-        ):  # The first steps move centres far.
+        # The first steps move centres far, so the look is chosen again after them.
+        if self.full_looks_left == self.batches or self.step == 2:
             self.ranker.choose_look(centers, self.full_looks_left * len(ids) // 2)
         self.full_looks_left, self.stale[:] = self.full_looks_left - 1, True
-        self.rivals[ids] = rivals = self.ranker.nearest_to(ids, centers)
+        rivals = self.ranker.nearest_to(ids, centers)
+        _as_items(self.rivals).put(ids, _as_items(rivals))
         return rivals[:, 0].copy()
 
     def _from_nearby(self, ids: Array, mass: Array) -> Array:
@@ -121,7 +126,7 @@ class Neighbourhoods:
             entered = self.rows.nearest(entries, ids).labels
             self.rivals[ids] = self.neighbours[entered, :RIVALS]
             self.labels[ids] = self.rivals[ids, 0]
-        labels = self.labels[ids]
+        labels = self.labels.take(ids)
         for _ in range(HOPS if is_new else 1):
             labels = self.labeller.visit(ids, labels, pulls)
         if (

@@ -229,7 +229,9 @@ def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) 
     )
 
 
-def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources) -> Array:
+def distance_table(
+    X: Matrix, centers: Array, dtype: type, resources: Resources, is_checked: bool = False
+) -> Array:
     """(n, k) Euclidean distances."""
     needed = X.shape[0] * len(centers) * np.dtype(dtype).itemsize
     machine.check_room(needed, "the table of distances", "pass fewer rows at a time")
@@ -246,7 +248,8 @@ def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources)
     if is_dense(X):
         _checked(X, fill_dense(X, centers, table, thread_count, waiting.is_small(X)))
     else:
-        magnitudes_in(X, thread_count)
+        if not is_checked:
+            magnitudes_in(X, thread_count)
         fill_sparse(X, centers, table, thread_count)
     return table
 
@@ -256,10 +259,11 @@ def cost_tracker_for(
 ) -> CostTracker:
     thread_count = resources.threads_for(X, trials)
     if not is_dense(X) or waiting.is_small(X):
-        first = np.zeros(X.shape[0], np.int32)
 
         def table_for(candidates: Array) -> Array:
-            return np.array([own_squares(X, each[None], first, resources) for each in candidates])
+            return np.square(
+                distance_table(X, candidates, np.float64, resources, is_checked=True).T
+            )
 
         return MeasuredCosts(X.shape[0], weights, table_for)
     from truemeans.cpu.dense import DenseReader

@@ -56,8 +56,10 @@ class LocalRows(ResidentRows):
     def is_small(self) -> bool:
         return is_dense(self.X) and waiting.is_small(self.X)
 
-    def expect_fit(self, k: int) -> None:
+    def expect_fit(self, k: int, searches: bool) -> None:
         if not self.is_small():
+            if searches:
+                waiting.expect_search(self.X, k)
             waiting.expect_fit(self.X, k)
 
     def checked(self) -> Self:

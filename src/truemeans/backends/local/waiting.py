@@ -7,7 +7,7 @@ from truemeans.core.types import Matrix, is_dense
 # Searches and mini-batches have methods of their own for tables up to this, which need no kernel.
 # That steers results, so it depends on the shape alone.
 MOST_SMALL_ROWS, MOST_SMALL_CELLS = 2560, 2**16
-WIDEST_FOR_BOXES = 4
+WIDEST_FOR_BOXES, WIDEST_FOR_SWAPS, USUAL_FOR_SWAPS = 4, 20, range(13, 129)
 NARROWEST_FOR_LOOKS, FEWEST_CENTERS_FOR_LOOKS = 24, 48
 
 # Modules of `cpu`, those that take longest to compile first.
@@ -18,6 +18,7 @@ SCREEN = ("screen.packing", "screen.tile_loop", "screen.referee")
 LOOKS = ("looks.sifting", "looks.coarse", "looks.sketches")
 BOXES = ("boxes.engine", "boxes.tree", "boxes.z_order")
 SPARSE = ("sparse.screen", "sparse.exact")
+SEARCH = ("screen.packing", "search.rivals", "search.blending", "sorting")
 LIMITS = ("sizes.flow", "sizes.transfers")
 
 _plain_nanoseconds_spent = 0.0
@@ -53,6 +54,12 @@ def plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
 def expect_screen(d: int, k: int) -> None:
     may_look = d >= NARROWEST_FOR_LOOKS and k >= FEWEST_CENTERS_FOR_LOOKS
     cpu.expect(*SCREEN, *(LOOKS if may_look else ()), "team.board", "magnitudes", "shortlists")
+
+
+def expect_search(X: Matrix, k: int) -> None:
+    if is_dense(X) and k in USUAL_FOR_SWAPS and X.shape[1] <= WIDEST_FOR_SWAPS:
+        cpu.expect("search.swaps")
+    cpu.expect(*SEARCH)
 
 
 def expect_fit(X: Matrix, k: int, has_limits: bool = False) -> None:

@@ -75,7 +75,8 @@ def leading_axes(points: Array, count: int) -> Array:
     axes = points[:count]
     for _ in range(ROUNDS_OF_POWER):
         axes = _orthonormal(axes @ points.T @ points)
-    return _orthonormal(axes)
+    # Axes beyond the points' rank are rounding noise, which takes more rounds to set straight.
+    return _orthonormal(_orthonormal(axes))
 
 
 def packed_axes(axes: Array, words: int) -> Axes:

@@ -63,7 +63,7 @@ def unmeasured_centers(cells: Array) -> MeasuredCenters:
 def measured_centers(cells: Array) -> MeasuredCenters:
     centers = unmeasured_centers(cells)
     centers.squared_norms[: len(cells)] = np.einsum("ij,ij->i", cells, cells)
-    centers.nonzeros[:] = np.count_nonzero(cells, axis=1)
+    centers.nonzeros[:] = [np.count_nonzero(center != 0) for center in cells]
     return centers
 
 

@@ -1,12 +1,13 @@
 """What the compiled engines share: a sweep as a list of steps, and many sweeps in one call."""
 
 import abc
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truemeans.core.types import Array, Span, Sweep
 from truemeans.cpu import team
+from truemeans.cpu.blocks import copy_rows
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.engine import Watch
 from truemeans.cpu.jit import task
@@ -78,7 +79,9 @@ class CompiledEngine(abc.ABC):
         if self.resting >= 0 or most < FEWEST_SWEEPS_AT_ONCE:
             return self.centers, []
         # The centres of odd and of even updates. The caller may still hold those that it gave.
-        pair, thread_count = (np.empty(self.centers.shape), self.centers.copy()), len(self.tally)
+        thread_count = len(self.tally)
+        latest: Any = copy_rows(self.centers, np.arange(len(self.centers)), thread_count)
+        pair = (np.empty(latest.shape), latest)
         sweeps = [self.steps(*pair), self.steps(*pair[::-1])]
         duration = sum(step.cost / team.worth(thread_count, step.cost) for step in sweeps[0])
         most = min(most, FEWEST_SWEEPS_AT_ONCE + int(NANOSECONDS_AT_ONCE / (duration + 1000)))
