@@ -71,11 +71,9 @@ class Machine:
             )
             first = stretch[0] if stretch is turn[0] else stretch[1] - size
             stretch[:] = (first + size, stretch[1]) if stretch is turn[0] else (stretch[0], first)
-            span, started, free = (
-                (first * unit, min(count, (first + size) * unit)),
-                self.now(),
-                self.without_gil,
-            )
+            span = (first * unit, min(count, (first + size) * unit))
+            started = self.now()
+            free = self.without_gil
             saved = self.saved
             for task in tasks:
                 task.run(worker, span)

@@ -167,3 +167,20 @@ def test_repeated_rows_move_together():
     distinct, repeats = random.normal(size=(60, 60)), random.zipf(1.5, 60).clip(0, 100)
     weighted = kmeans(distinct, 20, weights=repeats, effort="best").inertia
     assert kmeans(distinct.repeat(repeats, axis=0), 20).inertia < 1.003 * weighted
+
+
+def test_many_centres_are_searched_among_neighbours_alike_on_any_threads(compiled, monkeypatch):
+    from truemeans.algorithms.search import annealing, neighbourhoods
+
+    random, made = np.random.default_rng(0), []
+    X = random.normal(size=(12_000, 12)) @ random.normal(size=(12, 60))
+    monkeypatch.setattr(
+        annealing,
+        "Neighbourhoods",
+        lambda *given: made.append(neighbourhoods.Neighbourhoods(*given)) or made[-1],
+    )
+    one, several = (kmeans(X, 500, threads=count) for count in (1, 5))
+    assert len(made) == 2
+    assert one.centers.tobytes() == several.centers.tobytes()
+    monkeypatch.setattr(annealing, "suits_neighbourhoods", lambda *_: False)
+    assert one.inertia < 1.003 * kmeans(X, 500).inertia

@@ -33,10 +33,8 @@ def _sort(_: int, span: Span, phase: int, state: Sorting) -> None:
     parts, width = counts.shape
     if phase in (COUNT, PLACE):
         for part in range(span[0], span[1]):
-            own, rows = (
-                counts[part],
-                range(len(keys) * part // parts, len(keys) * (part + 1) // parts),
-            )
+            own = counts[part]
+            rows = range(len(keys) * part // parts, len(keys) * (part + 1) // parts)
             if phase == COUNT:
                 for key in range(0, width, TILE):
                     store(own, key, splat(np.uint32(0), TILE))

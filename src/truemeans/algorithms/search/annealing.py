@@ -51,10 +51,8 @@ def anneal(
         cpu.expect(*NEIGHBOURHOOD_KERNELS)
         nearby_steps = max(steps, round(schedule.nearby_passes * batches))
         if (near := Neighbourhoods(rows, centers, batches, nearby_steps)).is_fine_enough(centers):
-            steps, forgetting = (
-                nearby_steps,
-                min(forgetting, rows.n / batches / k / SHORTEST_MEMORY),
-            )
+            steps = nearby_steps
+            forgetting = min(forgetting, rows.n / batches / k / SHORTEST_MEMORY)
         else:
             near = None
     mass, coming = np.zeros(k), _batches(rows.n, batches, random)

@@ -149,10 +149,8 @@ class Neighbourhoods:
             if len(stale) == len(centers):
                 self.refreshed = self.step
                 self.among_centers.choose_look(centers, len(stale))
-            self.neighbours[stale], self.stale[:] = (
-                self.among_centers.nearest_to(stale, centers),
-                False,
-            )
+            self.neighbours[stale] = self.among_centers.nearest_to(stale, centers)
+            self.stale[:] = False
 
     def _regret(self, ids: Array) -> float:
         """The share of their cost that these rows would save if they knew all the centres."""

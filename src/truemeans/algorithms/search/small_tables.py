@@ -63,10 +63,8 @@ def best_of_rounds(
     (n, d), lattice, swaps = points.shape, lattice_of(points, weights), budget.swaps
     pairs = k * k + OVERHEAD_IN_PAIRS
     rounds = int(budget.work / (n * k * (d + COLUMNS_FOR_A_SCORE)) / swaps) + 1
-    rounds, patience = (
-        min(rounds, math.ceil(budget.rounds * pairs)),
-        math.ceil(budget.patience * pairs),
-    )
+    rounds = min(rounds, math.ceil(budget.rounds * pairs))
+    patience = math.ceil(budget.patience * pairs)
     descend = planner.descent_for(
         lattice, k, min(rounds, 2 * patience) * swaps + 2 * budget.starts, thread_count
     )

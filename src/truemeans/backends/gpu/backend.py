@@ -70,10 +70,8 @@ class GpuBackend(Backend):
         centers = self.known_centers(centers, "centers", d)
         query.check(len(centers))
         each = () if top is None else (top,)
-        labels, distances = (
-            X.empty(n, *each, dtype=torch.int32),
-            X.empty(n if measure else 0, *each),
-        )
+        labels = X.empty(n, *each, dtype=torch.int32)
+        distances = X.empty(n if measure else 0, *each)
         if top is not None:
             fellows = planner.several_nearest(centers, centers, top, self.resources, False).labels
         X, zeros = self._under_the_metric() if n else (X, NO_ZERO_ROWS)

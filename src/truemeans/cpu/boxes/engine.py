@@ -89,10 +89,8 @@ def _claim_children(
     for i, center in enumerate(shortlist):
         to_center = to_best = splat(0.0, TILE)
         for column in range(d):
-            place, best_place = (
-                centers[as_index(center), column],
-                load(points, column * TILE, TILE),
-            )
+            place = centers[as_index(center), column]
+            best_place = load(points, column * TILE, TILE)
             low, high = load(boxes, column * TILE, TILE), load(boxes, (d + column) * TILE, TILE)
             corner = where(best_place < place, high, low)
             to_center += (corner - place) * (corner - place)
@@ -210,10 +208,8 @@ class BoxEngine(DenseEngine):
         self.order = z_order(dense, k)
         self.tree, self.tiles = build_tree(dense, self.order, grid), len(self.order) // TILE
         self.contenders, self.cost = contenders_among(k), costs.FIRST_WALK.of(n, d, k)
-        self.sums, self.tally = (
-            Sums(grid, k, d, thread_count, private=True),
-            new_tally(thread_count),
-        )
+        self.sums = Sums(grid, k, d, thread_count, private=True)
+        self.tally = new_tally(thread_count)
         self.sums.limbs.depths[:] = len(grid.units)
         heights = len(self.tree.first_node) - 1
         self.paths = WalkSpace(

@@ -83,10 +83,8 @@ def z_order(dense: DenseReader, k: int) -> Array:
 
     def sort(start: int, stop: int, thread_count: int) -> None:
         keys = np.empty(round_up(stop - start, TILE), np.int32)
-        space, cost = (
-            each_thread(thread_count, (d * TILE,), float),
-            costs.Z_KEYS.of(stop - start, d),
-        )
+        space = each_thread(thread_count, (d * TILE,), float)
+        cost = costs.Z_KEYS.of(stop - start, d)
         writing = _write_keys(dense.rows, GIVEN_ORDER, start, cells, space, keys)
         team.run(writing, stop - start, cost, thread_count, TILE)
         sorting.sort_rows(keys[: stop - start], 2**bits, start, order, thread_count)

@@ -76,11 +76,9 @@ def _helpers(
         tempfile.TemporaryDirectory(prefix="truemeans-") as claims,
         contextlib.ExitStack() as stack,
     ):
-        command, quiet, started = (
-            [sys.executable, "-P", "-c", script, claims, *modules],
-            subprocess.DEVNULL,
-            [],
-        )
+        command = [sys.executable, "-P", "-c", script, claims, *modules]
+        quiet = subprocess.DEVNULL
+        started = []
         for _ in range(count):
             helper = subprocess.Popen(
                 command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet

@@ -134,10 +134,8 @@ def sift(
             highest = maximum(
                 highest, where(listed, load(space.scores, place * TILE, TILE), -np.inf)
             )
-        upper, is_final = (
-            upper_bound(highest, margins_of(tiles, slot, largest_error(centers))),
-            True,
-        )
+        upper = upper_bound(highest, margins_of(tiles, slot, largest_error(centers)))
+        is_final = True
     for place in range(kept if sieve.serves_bounds else 0):
         at, lanes = look.places[place] * TILE, -1 if is_crowded else as_int(mine.lanes[place])
         store(look.scores, at, where(mask_of(lanes, TILE), np.inf, load(look.scores, at, TILE)))

@@ -119,10 +119,8 @@ def list_survivors(bounds: Bounds, labels: Array, first: int, last: int, shortli
         drift = gather(bounds.drift, load(labels, at, TILE), 1, 0) + upper * ROUNDING
         drifts = maximum(drifts, where(upper < FAR, drift, np.inf))
     spent, count, width = bounds.spent[first // bounds.band], 0, bounds.gaps.shape[1]
-    need, start = (
-        spent + abs(spent) * ROUNDING + lane_max(drifts) * (1 + ROUNDING),
-        first // bounds.band * width,
-    )
+    need = spent + abs(spent) * ROUNDING + lane_max(drifts) * (1 + ROUNDING)
+    start = first // bounds.band * width
     for center in range(0, width, TILE):
         prefetch(bounds.gaps, start + width + center)
         reach = load(bounds.most_travel, center, TILE) + need

@@ -49,11 +49,9 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
         if self.losses >= SWEEPS_OF_GRACE:
-            self.slow_enough, self.losses, self.share = (
-                self._mean_move() / SLOWING_FOR_A_RETRY,
-                0,
-                1,
-            )
+            self.slow_enough = self._mean_move() / SLOWING_FOR_A_RETRY
+            self.losses = 0
+            self.share = 1
             self.bounds = new_bounds(0, self.k, 0, self.dense.allocate)
         elif (
             self._awaits_bounds()

@@ -89,10 +89,8 @@ class Scorer:
         packing = pack(
             view_of(centers), GIVEN_ORDER, self.frame, self.packing_space, tiles, 0, NO_TASK
         )
-        tasks, cost = (
-            [packing, keep_centers(tiles, self.packed_centers), *more],
-            costs.PACK.of(k, d),
-        )
+        tasks = [packing, keep_centers(tiles, self.packed_centers), *more]
+        cost = costs.PACK.of(k, d)
         if self.look:
             tasks.append(self.look.method.preparing(tiles))
             cost += costs.SCREEN.of(k, self.look.choice.preparing, 1)

@@ -185,11 +185,9 @@ def find_rivals(points: Points, state: Partition, listed: Array, count: int, til
         join, rivals = _best_rivals(tile, 0, labels, weights, state, 0, in_use)
         for i in range(TILE):
             row = lane(ids, i)
-            state.join[row], state.rivals[row], state.due[row] = (
-                lane(join, i),
-                lane(rivals, i),
-                -np.inf,
-            )
+            state.join[row] = lane(join, i)
+            state.rivals[row] = lane(rivals, i)
+            state.due[row] = -np.inf
     return (count + TILE) * (d + TO_OFFER + in_use * (d + COLUMNS_TO_COMPARE) // LANES)  # type: ignore[no-any-return]
 
 

@@ -106,17 +106,13 @@ def _visit(
             prefetch(rows.terms, upcoming * 2)
             _list_candidates(near, ids[order[start + i]], count, space.candidates[i])
         for i in range(real):
-            row, ahead = (
-                ids[order[start + i]],
-                ids[order[min(start + i + ROWS_AHEAD, len(ids) - 1)]],
-            )
+            row = ids[order[start + i]]
+            ahead = ids[order[min(start + i + ROWS_AHEAD, len(ids) - 1)]]
             factor, norm = rows.terms[row, 0] * np.float32(-2), rows.terms[row, 1]
             for at in range(0, count, AT_ONCE):
                 chosen = load(space.candidates[i], at, AT_ONCE)
-                theirs, dots = (
-                    addresses(centers.words, chosen, width),
-                    repeat(splat(np.int32(0), TILE), AT_ONCE),
-                )
+                theirs = addresses(centers.words, chosen, width)
+                dots = repeat(splat(np.int32(0), TILE), AT_ONCE)
                 for word in range(at // AT_ONCE * TILE, width, count // AT_ONCE * TILE):
                     prefetch(rows.words, ahead * width + word)
                 for word in range(0, width, TILE):
@@ -124,20 +120,16 @@ def _visit(
                     dots = dot_pairs(ours, load_at(centers.words, theirs, word, TILE), dots)
                 store(space.dots, at, sum_of_each(dots))
             for at in range(0, count, LANES):
-                chosen, places = (
-                    load(space.candidates[i], at, LANES),
-                    lane_numbers(np.int32, LANES) + at,
-                )
+                chosen = load(space.candidates[i], at, LANES)
+                places = lane_numbers(np.int32, LANES) + at
                 products = cast(load(space.dots, at, LANES), np.float32) * gather(
                     centers.terms, chosen, 2, 0
                 )
                 squares = maximum(
                     products * factor + gather(centers.terms, chosen, 2, 1) + norm, 0.0
                 )
-                mass, pull = (
-                    gather(pulls.mass, chosen, 1, 0),
-                    splat(pulls.pull[order[start + i]], LANES),
-                )
+                mass = gather(pulls.mass, chosen, 1, 0)
+                pull = splat(pulls.pull[order[start + i]], LANES)
                 pull = where(places == 0, pull * pulls.own_sign, pull)
                 cost = where(mass + pull > mass * 1e-3, squares * (mass / (mass + pull)), 0.0)
                 scatter(

@@ -73,10 +73,8 @@ def _repack(means: Means, center: int) -> None:
         store(means.packed.words, center * width + word, words)
         whole_norm = dot_pairs(words, words, whole_norm)
     step *= means.length / norm if means.length and norm else 1
-    means.packed.terms[center, 0], means.packed.terms[center, 1] = (
-        step,
-        lane_sum(whole_norm) * step * step,
-    )
+    means.packed.terms[center, 0] = step
+    means.packed.terms[center, 1] = lane_sum(whole_norm) * step * step
 
 
 @task
@@ -133,10 +131,8 @@ class PackedMeans:
         self.frame, width = frame_for(dense.X), round_up((d + 1) // 2, TILE)
         if is_cosine:
             self.frame = Frame(np.zeros_like(self.frame.origin), 1.0, 1.0)
-        words, terms = (
-            dense.allocate((n, width), np.int32, zeroed=True),
-            dense.allocate((n, 2), np.float32),
-        )
+        words = dense.allocate((n, width), np.int32, zeroed=True)
+        terms = dense.allocate((n, 2), np.float32)
         self.rows = PackedCenters(words, terms, np.empty(-(-n // TILE), np.float32))
         tiles = tile_store(0, dense.rows_in_cache // TILE, self.thread_count, d)
         packing = pack(

@@ -52,12 +52,10 @@ class Tracked(NamedTuple):
 def _mark(
     worker: int, span: Span, screen: Screen, count: int, scale: float, tracked: Tracked
 ) -> None:
-    tiles, space, costs, marks = (
-        screen.tiles.packed,
-        own(screen.spaces[0], worker),
-        tracked.costs,
-        tracked.marks,
-    )
+    tiles = screen.tiles.packed
+    space = own(screen.spaces[0], worker)
+    costs = tracked.costs
+    marks = tracked.marks
     center_error = largest_error(screen.centers)
     shortlist_all(space.shortlist, count)
     for tile in range(span[0] // TILE, (span[1] + TILE - 1) // TILE):
@@ -145,10 +143,8 @@ class ScreenedCosts(Scorer):
         return np.asarray(totals.sum(axis=1))
 
     def commit(self, index: int) -> Array:
-        n, (measuring, totals) = (
-            self.dense.rows.n,
-            self._measuring((index, index + 1), commits=True),
-        )
+        n = self.dense.rows.n
+        measuring, totals = self._measuring((index, index + 1), commits=True)
         team.run(measuring, n, FOLLOW_LABELS.of(n), self.dense.thread_count, BLOCK)
         return totals.ravel()
 

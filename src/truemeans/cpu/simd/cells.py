@@ -83,10 +83,8 @@ class _Reader:
 
     def in_a_loop(self, starts: list[Any], lanes: int, result: Any) -> Any:
         build, part = self.code.builder, ir.VectorType(ir.DoubleType(), lanes)
-        places, kept = (
-            cgutils.alloca_once(build, I64, len(starts)),
-            cgutils.alloca_once(build, result),
-        )
+        places = cgutils.alloca_once(build, I64, len(starts))
+        kept = cgutils.alloca_once(build, result)
         for i, start in enumerate(starts):
             build.store(start, build.gep(places, [I64(i)]))
         with cgutils.for_range(build, I64(len(starts))) as loop:
@@ -133,10 +131,8 @@ def read_each(cells: Any, kind: Any, indices: Any, step: Any, offset: Any) -> De
     result = VectorType(types.float64, LANES, indices.lanes)
 
     def emit(code: Emitter, value: Any, number: Any, *arguments: Any) -> Any:
-        reader, starts = (
-            _Reader(code, cells, value, number),
-            positions_of(code, indices, *arguments),
-        )
+        reader = _Reader(code, cells, value, number)
+        starts = positions_of(code, indices, *arguments)
         return reader.by_kind(
             COMMON_KINDS,
             lambda dtype: code.bank([reader.in_a_row(dtype, start, LANES) for start in starts]),
@@ -152,16 +148,12 @@ def read_apart(cells: Any, kind: Any, indices: Any, step: Any, offset: Any) -> D
     result = VectorType(types.float64, indices.lanes)
 
     def emit(code: Emitter, value: Any, number: Any, *arguments: Any) -> Any:
-        reader, starts = (
-            _Reader(code, cells, value, number),
-            positions_of(code, indices, *arguments),
-        )
+        reader = _Reader(code, cells, value, number)
+        starts = positions_of(code, indices, *arguments)
 
         def gathered(dtype: Any) -> Any:
-            build, vector = (
-                code.builder,
-                reader.stored_type(dtype, indices.lanes).machine_type(None),
-            )
+            build = code.builder
+            vector = reader.stored_type(dtype, indices.lanes).machine_type(None)
             for i, start in enumerate(starts):
                 cell = build.extract_element(reader.stored(dtype, start, 1), I32(0))
                 vector = build.insert_element(vector, cell, I32(i))

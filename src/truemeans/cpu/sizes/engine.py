@@ -82,10 +82,8 @@ class FlowLabeller:
         wanted = np.where(
             prices > 0, most, np.where(prices < 0, least, counts.clip(least, most)).astype(float)
         )
-        surplus, tolerance = (
-            np.append(counts - wanted, wanted.sum() - total),
-            self.largest if by_weight else 0.5,
-        )
+        surplus = np.append(counts - wanted, wanted.sum() - total)
+        tolerance = self.largest if by_weight else 0.5
         quotas = Quotas(wanted, surplus, least, most, self.amounts, self.largest, tolerance)
         while not balance(assignment, self.transfers, quotas, self.paths, moved):
             moved = moved[:0]

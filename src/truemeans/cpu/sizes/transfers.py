@@ -106,11 +106,9 @@ def survey(
 
     `order` holds the rows of cluster c from `starts[c]`, and is padded by two tiles.
     """
-    rows, (k, d), (columns, costs) = (
-        assignment.rows,
-        assignment.centers.shape,
-        own_space(spaces, worker),
-    )
+    rows = assignment.rows
+    k, d = assignment.centers.shape
+    columns, costs = own_space(spaces, worker)
     for own in range(span[0], span[1]):
         for other in range(transfers.least.shape[1]):
             transfers.counts[own, min(other, k - 1)], transfers.least[own, other] = 0, np.inf
@@ -165,11 +163,9 @@ def list_transfers(
     assignment: Assignment, transfers: Transfers, row: int, distances: Array
 ) -> None:
     """List a row that has just been given its label."""
-    k, own, lanes = (
-        len(assignment.centers),
-        as_int(assignment.labels[row]),
-        lane_numbers(np.int64, LANES),
-    )
+    k = len(assignment.centers)
+    own = as_int(assignment.labels[row])
+    lanes = lane_numbers(np.int64, LANES)
     weight = assignment.weights[row] if assignment.weights.size else 1.0
     for at in range(0, k, LANES):
         others = minimum(lanes + at, k - 1)
@@ -208,10 +204,8 @@ def _refill(
                 if assignment.weights.size
                 else splat(1.0, LANES)
             )
-            upcoming, extra = (
-                cast(load(members, place + LANES, LANES), np.int64) + first,
-                splat(0.0, LANES),
-            )
+            upcoming = cast(load(members, place + LANES, LANES), np.int64) + first
+            extra = splat(0.0, LANES)
             for cluster in (own, other):
                 found = pair_distances(
                     rows, ids, assignment.centers, splat(cluster, LANES), upcoming

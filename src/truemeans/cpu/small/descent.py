@@ -139,17 +139,13 @@ class Descent:
         n, d, self.thread_count = len(lattice.rows), len(lattice.origin), thread_count
         padded, width = round_up(n, TILE), round_up(d + 1, LANES)
         rows, weighted = np.zeros((padded, d + 1)), aligned((padded, width), np.float64, np.zeros)
-        rows[:n, :d], rows[:n, d], weighted[:n, : d + 1] = (
-            lattice.rows[:, :d],
-            lattice.rows[:, -1],
-            lattice.weighted,
-        )
+        rows[:n, :d] = lattice.rows[:, :d]
+        rows[:n, d] = lattice.rows[:, -1]
+        weighted[:n, : d + 1] = lattice.weighted
         tiles = aligned((padded // TILE, d + 1, TILE), np.float64)
         tiles[:] = rows.reshape(-1, TILE, d + 1).transpose(0, 2, 1)
-        self.table, self.cost = (
-            Table(tiles, weighted, lattice.total, TOTAL_WEIGHT / n),
-            USUAL_STEPS * costs.DESCEND.of(n, d, k),
-        )
+        self.table = Table(tiles, weighted, lattice.total, TOTAL_WEIGHT / n)
+        self.cost = USUAL_STEPS * costs.DESCEND.of(n, d, k)
         shapes = ((k, d), (k, 4), (k + 1, width), (padded,))
         self.space = DescentSpace(
             *(each_thread(thread_count, shape, np.float64) for shape in shapes)

@@ -41,10 +41,8 @@ class MeasuredCenters(NamedTuple):
 
 
 def sparse_view_of(X: CsrMatrix) -> SparseView:
-    values, columns = (
-        view_of(np.ascontiguousarray(X.data[None, : X.nnz])),
-        np.ascontiguousarray(X.indices),
-    )
+    values = view_of(np.ascontiguousarray(X.data[None, : X.nnz]))
+    columns = np.ascontiguousarray(X.indices)
     starts = np.ascontiguousarray(X.indptr, np.int64)
     return SparseView(values, columns.view(np.int32), columns.itemsize // 8, starts)
 
@@ -200,10 +198,8 @@ def move_sparse_rows(
     limbs: Limbs,
     spaces: I32,
 ) -> None:
-    moves, (copy, (done, stop), clusters) = (
-        own(spaces, worker),
-        share_of(limbs, worker, span, len(rows.starts) - 1),
-    )
+    moves = own(spaces, worker)
+    copy, (done, stop), clusters = share_of(limbs, worker, span, len(rows.starts) - 1)
     while done < stop:
         first = done
         count, done = list_moves(labels, summed, (first, min(stop, first + 2**30)), clusters, moves)

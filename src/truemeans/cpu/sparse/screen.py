@@ -119,10 +119,8 @@ def tabulate(
                     store(block, at, splat(np.float32(0), GROUP))
                 for column in range(first, last, LANES):
                     for half in range(group, group + GROUP, LANES):
-                        at, start = (
-                            column * step + half,
-                            (half - group) * BLOCK_WIDTH + column - first,
-                        )
+                        at = column * step + half
+                        start = (half - group) * BLOCK_WIDTH + column - first
                         new = transpose(load_bank(block, start, BLOCK_WIDTH, LANES, LANES))
                         if drifts:
                             old = cast(load_bank(table.cells, at, step, LANES, LANES), np.float64)

@@ -194,10 +194,8 @@ def move_rows(
     spaces: I32,
 ) -> None:
     """Move rows from the clusters in `summed` to those in `labels`."""
-    moves, (copy, (start, stop), clusters) = (
-        own(spaces, worker),
-        share_of(limbs, worker, span, rows.n),
-    )
+    moves = own(spaces, worker)
+    copy, (start, stop), clusters = share_of(limbs, worker, span, rows.n)
     ahead = min(PREFETCH_AHEAD, 1 + CELLS_PREFETCHED // rows.d)
     while start < stop:
         first = start

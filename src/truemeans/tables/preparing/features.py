@@ -56,10 +56,8 @@ class Features:
 
 def features_of(table: Table, request: Request) -> Features:
     find = functools.partial(positions_in, table)
-    weighing, excluded = (
-        find([] if request.weights is None else [request.weights]),
-        find(request.exclude),
-    )
+    weighing = find([] if request.weights is None else [request.weights])
+    excluded = find(request.exclude)
     chosen = (
         None
         if request.columns is None
