@@ -119,3 +119,27 @@ def test_portable_kernels_serve_this_processor(installed):
     """
     assert "kernels are ready" in run_python(script, **installed)
     assert run_python(LABEL_TWO_ROWS, "f4", **installed) == "[0 1]\n"
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(installed):
+    assert run_python(LABEL_TWO_ROWS, "f4", **installed) == COMPILES
+    refusing = """
+import tempfile, truemeans.cpu.jit.cache
+def refuse(**_):
+    raise PermissionError
+tempfile.TemporaryFile = refuse
+assert truemeans.cpu.jit.cache.writable_folder() is None"""
+    assert run_python(refusing + LABEL_TWO_ROWS, "f4", **installed) == "[0 1]\n"
+
+
+def test_a_small_dask_part_has_the_kernels_sums_even_if_none_is_cached(monkeypatch):
+    import dask.array
+    import numpy as np
+    from distributed import Client
+
+    monkeypatch.setattr(truemeans.cpu, "small_jobs_are_compiled", False)
+    monkeypatch.setattr(ahead, "are_ready", lambda _: False)
+    X = np.random.default_rng(0).random((200, 3))
+    with Client(processes=False, dashboard_address=None):
+        found = truemeans.kmeans(dask.array.from_array(X, 100), init=X[:4])
+    assert found.centers.tobytes() == truemeans.kmeans(X, init=X[:4]).centers.tobytes()

@@ -25,7 +25,8 @@ REVIVALS_END = 0.65
 IDLE = 0.27  # Of the median centre's use.
 NUDGE = 0.03
 NEIGHBOURHOOD_KERNELS = ("search.nearby", "screen.several", "search.packed_means")
-SHORTEST_MEMORY = 12  # In rows for each centre.
+# Among neighbours, a centre remembers at least so many rows, or else this share of its cluster.
+SHORTEST_MEMORY, MOST_REMEMBERED = 12, 1 / 4
 # Comparing a score costs as much as this many more columns, and preparing a centre as so many rows.
 COLUMNS_FOR_A_ROW, ROWS_FOR_A_CENTER = 16, 200
 
@@ -51,8 +52,8 @@ def anneal(
         cpu.expect(*NEIGHBOURHOOD_KERNELS)
         nearby_steps = max(steps, round(schedule.nearby_passes * batches))
         if (near := Neighbourhoods(rows, centers, batches, nearby_steps)).is_fine_enough(centers):
-            steps = nearby_steps
-            forgetting = min(forgetting, rows.n / batches / k / SHORTEST_MEMORY)
+            memory = min(SHORTEST_MEMORY, MOST_REMEMBERED * rows.n / k)
+            steps, forgetting = nearby_steps, min(forgetting, rows.n / batches / k / memory)
         else:
             near = None
     mass, coming = np.zeros(k), _batches(rows.n, batches, random)

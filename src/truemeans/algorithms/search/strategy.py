@@ -39,7 +39,8 @@ WIDEST_WEIGHTS_TO_SOLVE = 1e9
 # method gains only a few parts in 10,000, which small jobs can still afford.
 FEW_ROWS_TO_A_CLUSTER, MOST_ROWS_TO_A_CLUSTER, SMALL_JOB = 100, 1000, 2**26
 LEAST_GAIN_OF_A_PASS = 1e-4
-CHEAP_PASS = 2**28  # In products: a few milliseconds.
+# After annealing's own single moves, more pay only if they are cheap, in products, or rows so few.
+CHEAP_PASS, VERY_FEW_ROWS_TO_A_CLUSTER = 2**28, 40
 # Where halving the clusters gains less, they are too diffuse for swaps to improve on annealing.
 LEAST_GAIN_FOR_SWAPS = 0.03
 FEWEST_ROWS_TO_BE_SEEN = 5  # Of a cluster, in a sample.
@@ -211,7 +212,7 @@ class Search(NamedTuple):
                 exchanged = refined(rows, dataset, budget, self.random)
             is_done = start.moved_rows_singly and exchanged is centers
             if start.labels is not None:  # Annealing has made most of the moves that gain.
-                is_done = rows.size * k > CHEAP_PASS
+                is_done = rows.size * k > CHEAP_PASS and rows.n > VERY_FEW_ROWS_TO_A_CLUSTER * k
             passes = 0 if is_done else effort.single_move_passes
             centers = _moved_singly(rows, dataset, exchanged, passes)
         return dataset, start._replace(centers=centers, most_updates=most_updates, labels=None)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from truemeans import cpu
 from truemeans.backends.dataset import Dataset
 from truemeans.backends.local import planner
 from truemeans.backends.local.rows import LocalRows
@@ -70,6 +71,7 @@ class Part:
 
     def _swept(self, job: Job, centers: Array) -> Dataset:
         if self.dataset is None or len(self.dataset.swept_centers) != len(centers):
+            cpu.small_jobs_are_compiled = True  # Only the kernels' sums can be sent and added.
             rows = replace(self.rows, resources=job.resources, known=job.data_range)
             if rows.weights is None and job.data_range.weights is not None:
                 rows.weights = np.ones(rows.n)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from truemeans.core import cores
-from truemeans.cpu.jit.kernels import Compiled, registry
+from truemeans.cpu.jit.kernels import Compiled, can_be_shared, registry
 from truemeans.cpu.jit.target import Target
 from truemeans.io.display import someone_is_watching
 
@@ -94,7 +94,7 @@ def compile_together(modules: Sequence[str]) -> None:
     count = min(cores.usable_threads() - 1, len(missing) // KERNELS_FOR_A_HELPER, MOST_HELPERS)
     # In a frozen or embedding program, the executable is that program.
     is_python = Path(sys.executable or "").name.lower().startswith("python")
-    if not count or not is_python or not missing[0].has_cache():
+    if not count or not is_python or not can_be_shared():
         return
     with contextlib.suppress(OSError), _helpers(count, modules) as (claims, helpers):
         _compile_unclaimed(missing, claims)

@@ -1,64 +1,71 @@
-"""Compiled kernels on disk. This uses Numba's internals, and `kernels` can do without it."""
+"""Compiled kernels on disk. This uses Numba's internals, and `kernels` can do without it.
+
+Numba's own cache ignores a folder that it cannot write to, as in many a container. And its shared
+index can pair a key with the wrong code when two processes save at once.
+"""
 
 import contextlib
+import functools
 import hashlib
 import pickle
-from collections.abc import Callable
+import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import binding
-from numba.core import caching
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+from numba.misc.appdirs import user_cache_dir
 
 from truemeans.cpu.jit.target import HOST, PORTABLE_HOST, Target
 
 DIGEST_BYTES = hashlib.sha256().digest_size
 THIS_PROCESSOR = HOST._replace(cpu=HOST.cpu or binding.get_host_cpu_name())
+FOLDER = Path(numba.config.CACHE_DIR or Path(__file__).with_name("__pycache__"), "truemeans")
+USERS_FOLDER = Path(user_cache_dir("numba", False), "truemeans")  # If the first is read-only.
+_reduce, _rebuild = CompileResult._reduce, CompileResult._rebuild
 
 
-class _FilePerTarget(caching.IndexDataCacheFile):  # type: ignore[misc]
-    """Numba's shared index can pair a key with the wrong code when two processes save at once."""
+@functools.cache
+def writable_folder() -> Path | None:
+    for folder in (FOLDER, USERS_FOLDER):
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
 
-    def _path(self, key: str, target: Target) -> Path:
-        digest = hashlib.sha256(repr((key, target)).encode()).hexdigest()
-        return Path(self._data_path(f"{self._index_name[:-4]}.{digest[:24]}.nbc"))
 
-    def find(self, key: str) -> bytes | None:
+class KernelCache(NullCache):  # type: ignore[misc]
+    """One kernel's. It has a file for each target."""
+
+    def __init__(self, name: str, sources_digest: str) -> None:
+        versions = (numba.__version__, sys.implementation.cache_tag)
+        self.name, self.key = name, (sources_digest, numba.config.BOUNDSCHECK, versions)
+
+    def _file_name(self, target: Target) -> str:
+        digest = hashlib.sha256(repr((self.key, target)).encode()).hexdigest()
+        return f"{self.name}.{digest[:24]}.nbc"
+
+    def content(self) -> bytes | None:
         """A damaged file counts as none, so that the kernel is compiled again."""
-        for target in (THIS_PROCESSOR, PORTABLE_HOST):
-            with contextlib.suppress(OSError):
-                stored = self._path(key, target).read_bytes()
-                if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
-                    return stored[DIGEST_BYTES:]
+        for folder in (FOLDER, writable_folder() or FOLDER):
+            for target in (THIS_PROCESSOR, PORTABLE_HOST):
+                with contextlib.suppress(OSError):
+                    stored = (folder / self._file_name(target)).read_bytes()
+                    if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
+                        return stored[DIGEST_BYTES:]
         return None
 
-    def save(self, key: str, data: Any) -> None:
-        content = self._dump(data)
-        with self._open_for_write(str(self._path(key, THIS_PROCESSOR))) as file:
-            file.write(hashlib.sha256(content).digest() + content)
-
-    def load(self, key: str) -> Any:
-        return pickle.loads(content) if (content := self.find(key)) else None
-
-
-class KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any], sources_digest: str) -> None:
-        super().__init__(function)
-        self._cache_file = _FilePerTarget(self._cache_path, self._impl.filename_base, None)
-        self.key = repr((sources_digest, numba.config.BOUNDSCHECK, numba.__version__))
-
-    def is_filled(self) -> bool:
-        return self._cache_file.find(self.key) is not None
-
-    def _index_key(self, *_: Any) -> str:
-        return self.key
-
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own method first imports its whole library, which loading does not need.
-        with contextlib.suppress(OSError):
-            return self._load_overload(signature, context)
+        return _rebuild(context, *pickle.loads(content)) if (content := self.content()) else None
 
-    def save_overload(self, signature: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # A full disk must not fail the fit.
-            self._save_overload(signature, data)
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if folder := writable_folder():
+            content, path = dumps(_reduce(compiled)), folder / self._file_name(THIS_PROCESSOR)
+            # A full disk must not fail the fit. A file that is half written has the wrong digest.
+            with contextlib.suppress(OSError):
+                path.write_bytes(hashlib.sha256(content).digest() + content)

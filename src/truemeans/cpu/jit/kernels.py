@@ -50,6 +50,11 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
+def can_be_shared() -> bool:
+    """Whether another process can tell which kernels this one has compiled."""
+    return HAS_INTERNALS and cache.writable_folder() is not None
+
+
 def inline(function: Function) -> Function:
     """Make `function` callable from kernels, at no cost."""
     return cast(Function, _inline(function))
@@ -75,22 +80,17 @@ class Compiled:
         function, self.signature = self.outermost(_sources_digest())
         function.__qualname__ = self.name.removeprefix("truemeans.cpu.")
         dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-        with contextlib.suppress(RuntimeError):  # No folder is writable: compile in each process.
-            if HAS_INTERNALS:
-                dispatcher._cache = cache.KernelCache(function, _sources_digest())
-            else:
+        if HAS_INTERNALS:
+            dispatcher._cache = cache.KernelCache(function.__qualname__, _sources_digest())
+        else:
+            with contextlib.suppress(RuntimeError):  # No folder is writable.
                 dispatcher.enable_caching()
         return dispatcher
 
-    def has_cache(self) -> bool:
-        """One that can tell what it holds."""
-        return hasattr(getattr(self.dispatcher, "_cache", None), "is_filled")
-
     def is_ready(self) -> bool:
         """Whether it is known to need no compiling."""
-        return bool(self.dispatcher.signatures) or (
-            self.has_cache() and self.dispatcher._cache.is_filled()
-        )
+        is_loaded = bool(self.dispatcher.signatures)
+        return is_loaded or (HAS_INTERNALS and self.dispatcher._cache.content() is not None)
 
     def load(self) -> Any:
         collects = gc.isenabled()
