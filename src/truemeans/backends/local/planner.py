@@ -54,6 +54,7 @@ WIDEST_BAND = 64
 # Few rows are labelled without preparing the centres, if those have many cells.
 MOST_FEW_ROWS, FEWEST_CELLS_READ_IN_PLACE = 3, 2**13
 
+WIDEST_FOR_LITERAL_TABLES = 32
 CELLS_LIFTED_AT_ONCE = 2**22
 SPARSE_FACTOR = 40  # Measuring a stored cell takes as long as scoring so many dense ones.
 
@@ -236,8 +237,10 @@ def distance_table(
     needed = X.shape[0] * len(centers) * np.dtype(dtype).itemsize
     machine.check_room(needed, "the table of distances", "pass fewer rows at a time")
     table: Array = np.empty((X.shape[0], len(centers)), dtype)
-    # Large tables are filled with other roundings, which are quicker, so the shape alone decides.
-    if waiting.is_small(X) and (plain := _plain_labeller(X, len(centers))):
+    # Only these have roundings that NumPy can match. The count of rows must not matter, or else
+    # a row's distances would depend on the rows that came with it.
+    literally = dtype is np.float64 and X.shape[1] <= WIDEST_FOR_LITERAL_TABLES
+    if literally and (plain := _plain_labeller(X, len(centers))):
         _checked(X, limits.largest_magnitude(X))
         for start, squares in plain.all_distances(centers):
             table[start : start + len(squares)] = np.sqrt(squares)
@@ -246,7 +249,7 @@ def distance_table(
 
     thread_count = resources.threads_for(X, len(centers))
     if is_dense(X):
-        _checked(X, fill_dense(X, centers, table, thread_count, waiting.is_small(X)))
+        _checked(X, fill_dense(X, centers, table, thread_count, literally))
     else:
         if not is_checked:
             magnitudes_in(X, thread_count)
@@ -261,6 +264,9 @@ def cost_tracker_for(
     if not is_dense(X) or waiting.is_small(X):
 
         def table_for(candidates: Array) -> Array:
+            if is_dense(X):
+                first = np.zeros(X.shape[0], np.int32)
+                return np.array([own_squares(X, c[None], first, resources) for c in candidates])
             return np.square(
                 distance_table(X, candidates, np.float64, resources, is_checked=True).T
             )
