@@ -96,6 +96,9 @@ JOBS = {
     "tables": lambda _: labelled_tables.report(),
     "large": lambda _: large.report(),
     "dask": lambda options: cluster.report(options.names),
+    "spilling": lambda _: cluster.report_spilling(),
+    "streaming": lambda _: large.report_streaming(),
+    "sources": lambda _: large.report_sources(),
     "column": lambda _: classic.report_one_column(),
 }
 

@@ -15,6 +15,9 @@ from distributed import Client, LocalCluster
 from helpers import KINDS, WEIGHTS, assert_same, blobs
 
 from truemeans import KMeans, assign, kmeans
+from truemeans.backends.dask.part import Part
+from truemeans.backends.dask.workers import WorkerGroup
+from truemeans.core.resources import Resources
 
 pytestmark = pytest.mark.xdist_group("dask")
 X = blobs(np.random.default_rng(0), 6000, 7)
@@ -28,12 +31,11 @@ def cluster():
         yield started
 
 
-@pytest.fixture(params=["called directly", "as a tree of tasks"])
+@pytest.fixture(params=["called directly", "in a chain, by way of the scheduler"])
 def client(cluster, request, monkeypatch):
-    if request.param != "called directly":
-        monkeypatch.setattr("truemeans.backends.dask.workers.MOST_WORKERS_CALLED_DIRECTLY", 0)
-        monkeypatch.setattr("truemeans.backends.dask.workers.BRANCHES", 2)
-    with Client(cluster) as connected:
+    if not (is_direct := request.param == "called directly"):
+        monkeypatch.setattr("truemeans.backends.dask.workers.BRANCHES", 1)
+    with Client(cluster, direct_to_workers=is_direct) as connected:
         yield connected
 
 
@@ -45,11 +47,7 @@ def wait_until(condition):
 
 
 def held(client):
-    return sum(
-        client.run(
-            lambda dask_worker: len(dask_worker.data) + len(dask_worker.state.actors)
-        ).values()
-    )
+    return sum(client.run(lambda dask_worker: len(dask_worker.state.tasks)).values())
 
 
 def frame_of(X):
@@ -173,6 +171,49 @@ def test_killing_or_adding_a_worker_changes_no_bit(client, cluster):
     result = kmeans(dask.array.from_array(X, (500, -1)), init=X[:30], max_iter=8, callback=upset)
     assert_same(result, kmeans(X, init=X[:30], max_iter=8))
     wait_until(lambda: not held(client))
+
+
+def test_a_worker_can_be_retired_during_a_fit_but_is_not_taken_for_idle(client, cluster):
+    def retire(step):
+        if step.n_iter == 2:
+            wait_until(lambda: all(client.processing().values()))
+            assert not client.sync(client.scheduler.workers_to_close)
+            assert client.retire_workers([min(client.nthreads())], close_workers=True)
+
+    cluster.scale(3)
+    client.wait_for_workers(3)
+    workers = len(client.nthreads())
+    rows = dask.array.from_array(X, (500, -1))
+    rows = rows.map_blocks(lambda chunk: time.sleep(0.05) or chunk, meta=X[:0])  # To spread them.
+    result = kmeans(rows, init=X[:30], max_iter=6, callback=retire)
+    assert_same(result, kmeans(X, init=X[:30], max_iter=6))
+    assert len(client.nthreads()) == workers - 1
+    cluster.scale(len(cluster.worker_spec) + 1)
+
+
+def test_an_error_that_no_retry_can_cure_is_raised_at_once(client):
+    calls = []
+
+    class Counting(WorkerGroup):
+        def _answers(self, *given):
+            calls.append(given)
+            return super()._answers(*given)
+
+    def fail(_):
+        raise OSError("no room on the disk")
+
+    part = client.submit(Part, X, None, 0, "euclidean")
+    with pytest.raises(OSError, match="no room on the disk"):
+        (group := Counting(client, [part], [len(X)], Resources())).each(fail)
+    group.close()
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("form", ["uneven", "frame", "sparse"])
+@pytest.mark.parametrize("memory", [0, "4MB"])
+def test_parts_with_little_or_no_room_give_the_same_bits(client, form, memory):
+    options = {"init": X[:30], "max_iter": 4, "weights": np.arange(len(X)) % 3, "metric": "cosine"}
+    assert_same(kmeans(FORMS[form](X), memory=memory, **options), kmeans(X, **options))
 
 
 def test_rows_that_the_caller_persisted_stay(client):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 import tracemalloc
 
 import dask.array
@@ -11,8 +12,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import reference
+import scipy.sparse
 import zarr
-from helpers import KINDS, assert_same, blobs, methods
+from helpers import KINDS, assert_same, blobs, methods, run_python
 
 from truemeans import assign, kmeans
 from truemeans.algorithms.search.effort import EFFORTS, Effort
@@ -20,6 +22,7 @@ from truemeans.backends import cosine
 from truemeans.backends.local import planner
 from truemeans.core import paging, scratch
 from truemeans.cpu.screen import engine as screen
+from truemeans.io import inputs
 
 
 def folder_of(write, suffix):
@@ -81,6 +84,7 @@ def small_scale(compiled, monkeypatch):
     monkeypatch.setattr(cosine, "MOST_CELLS_COPIED", 0)
     monkeypatch.setattr(screen, "CELLS_IN_A_RUN", 0)
     monkeypatch.setattr(screen, "ROWS_FOR_A_CENTER", 11)
+    monkeypatch.setattr(paging, "LEAST_ROOM", 2**19)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -185,7 +189,7 @@ def test_a_full_scratch_disk_is_an_error_that_says_what_to_do(monkeypatch):
 
     monkeypatch.setattr(os, "posix_fallocate", fail, raising=False)
     with pytest.raises(OSError, match="set TMPDIR"):
-        scratch.Allocator(0).zeros(10**6, np.int32)
+        scratch.zeros(10**6, np.int32, paging.Budget(0))
 
 
 def test_parquet_columns_go_by_name_and_an_index_is_not_one(tmp_path):
@@ -229,17 +233,87 @@ def test_a_fit_through_scratch_files_equals_the_oracle(small_scale, tmp_path, d)
 
 
 @pytest.mark.parametrize(
-    ("mark", "name"),
+    ("d", "k", "options"),
     [
-        ("_delta_log/0.json", "Delta"),
-        ("metadata/v1.metadata.json", "Iceberg"),
-        (".hoodie/0", "Hudi"),
+        (3, 20, {}),
+        (12, 6, {"init": "k-means++", "metric": "cosine"}),
+        (40, 40, {"effort": "fast"}),
+        (64, 200, {}),
+        (6, 5, {"max_size": 1700}),
     ],
 )
-def test_a_table_whose_files_keep_deleted_rows_is_refused(tmp_path, mark, name):
-    for path in ("table/data/0.parquet", f"table/{mark}"):
-        (tmp_path / path).parent.mkdir(parents=True)
-        pl.DataFrame({"x": [1.0, 2.0]}).write_parquet(tmp_path / path)
-    for folder in ("", "table", "table/data"):
-        with pytest.raises(ValueError, match=f"is an? {name}"):
-            kmeans(tmp_path / folder, 2)
+def test_windows_change_no_bit_of_a_seeded_fit(small_scale, tmp_path, monkeypatch, d, k, options):
+    X = blobs(np.random.default_rng(0), 8000, d).astype(np.float32)
+    options = options | {"weights": np.arange(len(X)) % 3, "max_iter": 4}
+    expected, drops = kmeans(X, k, **options), []
+    monkeypatch.setattr(paging, "LEAST_ROOM", X.nbytes)
+    monkeypatch.setattr(paging, "MOST_IN_A_BLOCK", 1500)
+    monkeypatch.setattr(scratch, "SMALLEST_FILE", 20_000)
+    monkeypatch.setattr(paging.Budget, "drop_pages", lambda _: drops.append(1))
+    assert_same(kmeans(npy(X, tmp_path / "X"), k, memory=0, **options), expected)
+    assert drops
+
+
+def test_sparse_rows_that_are_read_by_slices_go_to_scratch_files(small_scale):
+    X = scipy.sparse.random_array((9000, 300), density=0.05, format="csr", rng=0)
+
+    class SparseSlices:
+        shape, dtype, __getitem__ = X.shape, X.dtype, X.__getitem__
+
+    assert paging.is_mapped(inputs.as_rows(SparseSlices(), memory=0))
+    for options in ({"init": X[:9].toarray(), "metric": "cosine"}, {"k": 9, "effort": "fast"}):
+        assert_same(
+            kmeans(SparseSlices(), memory=0, max_iter=3, **options),
+            kmeans(X, max_iter=3, **options),
+        )
+
+
+RESIDENT_GROWTH = """
+import re, sys, numpy as np, truemeans
+from pathlib import Path
+
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+rows, weights = sys.argv[1:]
+top = np.load(rows, mmap_mode="r")[:70_000].copy()
+for options in ({"init": top[:30]}, {"k": 30, "effort": "fast", "metric": "cosine"}):
+    truemeans.kmeans(top, weights=np.arange(len(top)), max_iter=6, **options)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak()
+    truemeans.kmeans(rows, weights=weights, memory="100MB", max_iter=6, **options)
+    print(peak() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+def test_the_budget_holds_mapped_pages_and_all_that_grows_with_the_rows(tmp_path):
+    X = np.tile(blobs(np.random.default_rng(0), 50_000, 8).astype(np.float32), (160, 1))
+    weights = np.resize(np.arange(3, dtype=np.uint8), len(X))
+    growths = run_python(RESIDENT_GROWTH, npy(X, tmp_path / "X"), npy(weights, tmp_path / "w"))
+    assert X.nbytes > 250e6
+    assert 10e6 < max(map(int, growths.split())) < 100e6
+
+
+def test_a_budget_that_one_columns_optimum_would_break_is_refused(tmp_path):
+    path = npy(np.arange(2e6), tmp_path / "X")
+    with pytest.raises(MemoryError, match=r'one column would take 200 MB.*effort="fast"'):
+        kmeans(path, 3, memory="50MB")
+    assert kmeans(path, 3, memory="50MB", effort="fast").score > 0.88
+
+
+def test_no_compact_copy_is_kept_where_the_cache_cannot_hold_it_too(
+    small_scale, tmp_path, monkeypatch
+):
+    X, files = blobs(np.random.default_rng(0), 20_000, 32), []
+    path, on_disk = npy(X, tmp_path / "X"), scratch.on_disk
+    monkeypatch.setattr(
+        scratch, "on_disk", lambda *given: files.append(on_disk(*given)) or files[-1]
+    )
+    for free, has_copy in ((2 * X.nbytes, True), (X.nbytes, False)):
+        monkeypatch.setattr(planner.machine, "free_memory", lambda free=free, **_: free)
+        files.clear()
+        assert_same(
+            kmeans(path, init=X[:30], max_iter=6, memory=0), kmeans(X, init=X[:30], max_iter=6)
+        )
+        assert any(each.nbytes >= 2 * X.size for each in files) == has_copy

@@ -1,6 +1,7 @@
 """Forks, signals, other callers, and the machine's limits."""
 
 import platform
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -153,3 +154,37 @@ def test_the_callers_floating_point_flags_change_nothing_and_are_kept(flags):
         print(state[7] & 0xE040)
     """
     assert run_python(script, flags) == f"True\n{flags}\n"
+
+
+FORKED_READER = """
+import os, signal, sys, numpy as np, polars as pl
+
+path, is_imported_first = sys.argv[1:]
+if is_imported_first == "True":
+    import truemeans
+X = np.random.default_rng(0).normal(size=(300, 2))
+frame = pl.DataFrame({"vector": X.tolist()})
+frame.write_parquet(path)
+pl.read_parquet(path)
+if not os.fork():
+    signal.alarm(60)
+    import truemeans
+
+    truemeans.kmeans(X, 1)
+    sys.modules["truemeans.io.formats.forks"].SECONDS_FOR_AN_ANSWER = 0.3
+    expected = truemeans.kmeans(X, 3).labels.tolist()
+    print([truemeans.kmeans(each, 3).labels.tolist() == expected for each in (path, frame)])
+    try:
+        truemeans.fit_table(path, 3)
+    except RuntimeError as error:
+        print("spawn" in str(error), flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a fork is seen only after an import")
+@pytest.mark.parametrize("is_imported_first", [True, False])
+def test_a_forked_child_reads_parquet_after_its_parent_has_used_polars(tmp_path, is_imported_first):
+    printed = run_python(FORKED_READER, tmp_path / "rows.parquet", is_imported_first)
+    assert printed.split() == ["[True,", "True]", "True"]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from truemeans.backends.base import ResidentRows
+from truemeans.core import paging
 from truemeans.core.types import Array, Report
 
 
@@ -17,9 +18,15 @@ def random_ids(rows: ResidentRows, count: int, random: np.random.Generator) -> A
     if rows.weights is None:
         return random.choice(rows.n, min(count, rows.n), replace=False)
     # The first arrivals of a race with exponential times (Efraimidis and Spirakis, 2006).
-    speeds = rows.weights / random.standard_exponential(rows.n)
-    count = min(count, int(np.count_nonzero(speeds)))
-    return np.sort(np.argpartition(speeds, -count)[-count:])
+    ids, speeds = np.empty(0, np.intp), np.empty(0)
+    for block in paging.blocks(rows.n, rows.weights):
+        new = rows.weights[block] / random.standard_exponential(block.stop - block.start)
+        places = np.flatnonzero(new > (speeds.min() if len(ids) == count else 0))
+        ids, speeds = np.append(ids, places + block.start), np.append(speeds, new[places])
+        if len(ids) > count:
+            kept = np.argpartition(speeds, -count)[-count:]
+            ids, speeds = ids[kept], speeds[kept]
+    return np.sort(ids)
 
 
 def filled_to(centers: Array, k: int) -> Array:

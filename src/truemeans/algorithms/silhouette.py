@@ -39,7 +39,7 @@ class Sample:
         mass = np.bincount(labels, weights)
         size = min(MOST_SAMPLE, max(LEAST_SAMPLE, ROWS_PER_CLUSTER * len(mass)))
         shares = np.divide(mass.mean(), mass, out=np.zeros(len(mass)), where=mass > 0)
-        self.ids, chances = by_priority(weights * (1 + shares)[labels], size, random)
+        self.ids, chances = by_priority(weights, labels, 1 + shares, size, random)
         own = weights[self.ids]
         # Whole weights are repeats, so all copies of a row but one are its fellows.
         are_repeats = (own % 1 == 0).all()
@@ -87,7 +87,9 @@ class Sample:
 
         Also gives the blur: what the axes beyond those add to a squared distance, on average.
         """
-        some = by_priority(self.weights, ROWS_FOR_AXES, random)[0]
+        some = by_priority(
+            self.weights, np.zeros(len(self.weights), int), np.ones(1), ROWS_FOR_AXES, random
+        )[0]
         distances = self.distances[np.ix_(some, some)].astype(np.float64)
         remoteness = np.median(distances, axis=0)
         bulk = remoteness <= np.quantile(remoteness, 0.99, method="higher")  # Not strays.

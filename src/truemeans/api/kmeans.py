@@ -103,9 +103,9 @@ def kmeans(
             checkpoint=checkpoint,
         )
         result = result_of(backend, settings, monitor, names)
-    if labels_file is None:
-        return result
-    return dataclasses.replace(result, labels=write_labels(labels_file, result.labels))
+        if labels_file is None:
+            return result
+        return dataclasses.replace(result, labels=write_labels(labels_file, result.labels))
 
 
 def result_of(

@@ -8,6 +8,7 @@ import numpy as np
 from truemeans.api.kmeans import kmeans
 from truemeans.backends.sampling import by_priority
 from truemeans.core.types import Array, SizeLimits, Sliceable
+from truemeans.cpu.blocks import label_counts, picked
 
 REFITS = 5
 LEAST_SAMPLE, ROWS_PER_CLUSTER = 3000, 50
@@ -35,12 +36,14 @@ def stability_of(
 
     `options` go to `kmeans`. Small clusters have their share of the sample, and count for less.
     """
-    random, own = np.random.default_rng(0), np.ones(len(labels)) if weights is None else weights
-    n, mass = len(labels), np.bincount(labels, own, k)
+    random, n, mass = np.random.default_rng(0), len(labels), label_counts(labels, k, weights)
     boosts = 1 + np.divide(mass.mean(), mass, out=np.zeros(k), where=mass > 0)
-    odds = own * boosts[labels] if sizes is None else np.ones(n)  # Limits need an even sample.
-    ids, chances = by_priority(odds, _sample_size(n, k), random)
-    rows, labels, own = X[ids], labels[ids], own[ids] / chances
+    if sizes is None:
+        ids, chances = by_priority(weights, labels, boosts, _sample_size(n, k), random)
+    else:  # Limits need an even sample.
+        ids, chances = by_priority(None, labels, np.ones(k), _sample_size(n, k), random)
+    rows, labels = picked(X, ids), picked(labels, ids)
+    own = (1 if weights is None else picked(weights, ids)) / chances
     similarity, mass = np.zeros(k), np.bincount(labels, own, k)
     for seed in range(REFITS):
         # A smooth form of drawing with replacement, which loses no row and so keeps k possible.

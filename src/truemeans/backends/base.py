@@ -8,7 +8,7 @@ import numpy as np
 
 from truemeans.backends import cosine
 from truemeans.backends.dataset import Dataset
-from truemeans.backends.sampling import spread_out
+from truemeans.backends.sampling import among_weighted, count_weighted, spread_out
 from truemeans.core import arithmetic, limits, machine
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array, SizeLimits, Sliceable
@@ -109,8 +109,8 @@ class ResidentRows(Rows):
             return self
         if self.weights is None:
             return self.subset(spread_out(self.n, count, random))
-        weighted = np.flatnonzero(self.weights)
-        return self.subset(weighted[spread_out(len(weighted), count, random)])
+        places = spread_out(count_weighted(self.weights), count, random)
+        return self.subset(among_weighted(self.weights, places))
 
     def digest(self) -> str:
         return self.fetched(np.arange(self.n)).digest()

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from truemeans.backends.local import planner, waiting
+from truemeans.backends.sampling import count_weighted
 from truemeans.core import paging, scratch
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array, CsrMatrix, Matrix, Sliceable, Stored, UnitMatrix
-from truemeans.cpu.blocks import over_blocks
+from truemeans.cpu.blocks import over_blocks, picked
+from truemeans.io import inputs
 
 T = TypeVar("T", bound=Any)
 
@@ -25,8 +27,9 @@ class ZeroRows(NamedTuple):
 
     def weightless(self, weights: Array | None, n: int) -> Array | None:
         if len(self.ids):
-            weights = np.ones(n) if weights is None else weights.copy()
-            weights[self.ids] = 0
+            weights = self.overwrite(
+                scratch.full(n, 1) if weights is None else scratch.copy_of(weights)
+            )
         return weights
 
     def label(self, labels: T) -> T:
@@ -38,7 +41,8 @@ class ZeroRows(NamedTuple):
     def overwrite(self, answers: T, value: int = 0) -> T:
         """Give them distance 0, in place. In a table of all distances they get 1."""
         if len(self.ids) and len(answers):
-            answers[self.ids] = value
+            for start, stop in paging.windows(len(self.ids), answers):
+                answers[self.ids[start:stop]] = value
         return answers
 
 
@@ -57,32 +61,46 @@ def _squared_lengths(X: Matrix, resources: Resources) -> Array:
 
 
 def row_lengths(X: Sliceable, squares: Array) -> tuple[Array, ZeroRows]:
-    """What to divide the rows by, from rule 1's squared lengths."""
-    lengths = _snapped(squares, X.shape[1])
-    zeros = np.flatnonzero(lengths < SHORTEST_ROW)
-    if len(zeros) and len(tiny := X[zeros].nonzero()[0]):
+    """What to divide the rows by, from rule 1's squared lengths, which it overwrites."""
+    found = [NO_ZERO_ROWS.ids]
+    for block in paging.blocks(len(squares), squares):
+        lengths = _snapped(squares[block], X.shape[1])
+        found.append(block.start + np.flatnonzero(lengths < SHORTEST_ROW))
+        squares[found[-1]] = 1
+    zeros = np.concatenate(found)
+    if len(zeros) and len(tiny := picked(X, zeros).nonzero()[0]):
         raise ValueError(
             f"row {zeros[tiny[0]]} of X is shorter than {SHORTEST_ROW:g}, too short to have its"
             " length taken in float64: scale it up, or make it zero"
         )
-    lengths[zeros] = 1
-    return lengths, ZeroRows(zeros)
+    return squares, ZeroRows(zeros)
 
 
 def unit_rows(X: Stored, resources: Resources) -> tuple[Matrix, ZeroRows]:
     lengths, zeros = row_lengths(X, _squared_lengths(X, resources))
     if not isinstance(X, np.ndarray):
-        values = np.divide(X.data[: X.nnz], np.repeat(lengths, np.diff(X.indptr)), dtype=float)
-        X = type(X)((values, X.indices[: X.nnz], X.indptr), shape=X.shape)
-        return _with_stand_ins(X, zeros.ids) if len(zeros.ids) else X, zeros
+        unit = _unit_sparse(X, lengths)
+        return _with_stand_ins(unit, zeros.ids) if len(zeros.ids) else unit, zeros
     rows = UnitMatrix(X, lengths)
     if X.size <= MOST_CELLS_COPIED:
         return rows[:], zeros
     if X.shape[1] > waiting.WIDEST_FOR_BOXES:
         return rows, zeros
-    copy = scratch.on_disk(X.shape, np.float64) if paging.is_mapped(X) else np.empty(X.shape)
-    over_blocks(lambda start, stop: np.copyto(copy[start:stop], rows[start:stop]), X, 1)
+    copy = (scratch.on_disk if paging.is_mapped(X) else scratch.empty)(X.shape, np.float64)
+    over_blocks(lambda start, stop: np.copyto(copy[start:stop], rows[start:stop]), rows, 1, copy)
     return copy, zeros
+
+
+def _unit_sparse(X: CsrMatrix, lengths: Array) -> CsrMatrix:
+    values = scratch.empty(int(X.nnz), np.float64)
+
+    def divide(start: int, stop: int) -> None:
+        cells = slice(X.indptr[start], X.indptr[stop])
+        own = np.repeat(lengths[start:stop], np.diff(X.indptr[start : stop + 1]))
+        np.divide(X.data[cells], own, out=values[cells], dtype=float)
+
+    over_blocks(divide, X, 1, lengths, values)
+    return inputs.csr_like(X, values, X.indices[: X.nnz], X.indptr)
 
 
 def _with_stand_ins(X: CsrMatrix, zeros: Array) -> CsrMatrix:
@@ -93,7 +111,7 @@ def _with_stand_ins(X: CsrMatrix, zeros: Array) -> CsrMatrix:
 
 
 def check_some_weight(weights: Array | None) -> None:
-    if weights is not None and not weights.any():
+    if weights is not None and not count_weighted(weights):
         raise ValueError("metric='cosine' needs a row that has weight and is not all zeros")
 
 

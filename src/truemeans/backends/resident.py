@@ -13,8 +13,9 @@ from truemeans.backends.base import ResidentRows
 from truemeans.backends.cosine import ZeroRows
 from truemeans.backends.dataset import DISTANCE_ERROR, NO_CENTERS, SQUARES, WEIGHT, Dataset, Summary
 from truemeans.backends.sampling import Candidates, PrioritySampler
+from truemeans.core import paging, scratch
 from truemeans.core.types import Array, Sweep
-from truemeans.cpu.blocks import CELLS_IN_A_BLOCK, dense_rows, over_blocks
+from truemeans.cpu.blocks import CELLS_IN_A_BLOCK, dense_rows, label_counts, over_blocks, picked
 from truemeans.cpu.engine import Engine, Totals, Watch
 from truemeans.cpu.layout import lane_totals
 from truemeans.cpu.small.plain import PlainLabeller
@@ -63,8 +64,10 @@ class ResidentDataset(Dataset):
     def summary_about(self, mean: Array) -> Summary:
         labels, sizes, inertia, scatter = self._summary_about(mean)
         if len(self.zero_rows.ids):
-            labels = np.array(inputs.on_host(labels))  # The engine needs its own for its bounds.
-            sizes = sizes - np.bincount(labels[self.zero_rows.ids], minlength=len(sizes))
+            labels = scratch.copy_of(
+                inputs.on_host(labels)
+            )  # The engine needs its own for its bounds.
+            sizes = sizes - np.bincount(picked(labels, self.zero_rows.ids), minlength=len(sizes))
             sizes[0] += len(self.zero_rows.ids)
         return Summary(self.zero_rows.label(labels), sizes, inertia, scatter)
 
@@ -74,8 +77,7 @@ class ResidentDataset(Dataset):
         if self.weights is None:
             sizes = self.mass().astype(np.int64)
         else:
-            sizes = np.zeros(len(self.swept_centers), np.int64)
-            np.add.at(sizes, labels, 1)
+            sizes = label_counts(labels, len(self.swept_centers))
         return Summary(labels, sizes, inertia, self.scatter(mean))
 
     def _measure(self, labels: Array, mean: Array, sampler: PrioritySampler | None = None) -> float:
@@ -109,8 +111,11 @@ class ResidentDataset(Dataset):
         if sampler is None and hasattr(self.engine, "block_costs"):
             totals = self.engine.block_costs(self.weights, *labellings)
         else:
-            totals = np.array(over_blocks(of_block, self.X, self.thread_count)).swapaxes(0, 1)
+            totals = np.array(self._over_blocks(of_block, labellings)).swapaxes(0, 1)
         return [math.fsum(each.ravel().tolist()) for each in totals]
+
+    def _over_blocks(self, work: Callable[[int, int], Any], labels: Any = None) -> list[Any]:
+        return over_blocks(work, self.X, self.thread_count, self.weights, labels)
 
     def _costs(self, centers: Array, labels: Array, start: int) -> Array:
         distances = self.engine.distances(centers, labels, start)
@@ -129,7 +134,7 @@ class ResidentDataset(Dataset):
             weights = np.ones(stop - start) if self.weights is None else self.weights[start:stop]
             return weights @ offsets  # type: ignore[no-any-return]
 
-        return functools.reduce(np.add, over_blocks(of_block, self.X, self.thread_count))
+        return functools.reduce(np.add, self._over_blocks(of_block))  # type: ignore[no-any-return]
 
     def exact_moments(self) -> "Counter[int]":
         sums: Any = Counter()
@@ -150,13 +155,14 @@ class ResidentDataset(Dataset):
             found = self.engine.distances(self.swept_centers, labels[start:stop], start)
             return found if self.weights is None else found * (self.weights[start:stop] > 0)
 
-        peaks = over_blocks(
-            lambda *span: (estimates_for(*span).max(), span), self.X, self.thread_count
-        )
+        peaks = self._over_blocks(lambda *span: (estimates_for(*span).max(), span), labels)
         best: list[tuple[float, ...]] = []  # Minus the distance, then the row.
         floor, step = 0.0, count
         for peak, span in sorted(peaks, reverse=True):
-            estimates = estimates_for(*span) if peak > floor else np.empty(0)
+            if peak <= floor:
+                break
+            paging.drop_pages()
+            estimates = estimates_for(*span)
             while len(ids := np.flatnonzero(estimates > floor)):
                 ids = ids[np.argsort(-estimates[ids])[:step]]
                 estimates[ids] = 0
@@ -181,10 +187,10 @@ class ResidentDataset(Dataset):
             own = labels[start:stop]
             return np.bincount(own, self._costs(self.swept_centers, own, start), k)
 
-        return functools.reduce(np.add, over_blocks(costs, self.X, self.thread_count))
+        return functools.reduce(np.add, self._over_blocks(costs, labels))  # type: ignore[no-any-return]
 
     def costly(self, count: int, seed: int, mean: Array) -> Candidates:
         labels, sampler = self.labels(), PrioritySampler(count, self.X.shape[0], seed)
         inertia = self._measure(labels, mean, sampler)
         ids, costs, priorities = sampler.winners()
-        return Candidates(ids, labels[ids], costs, priorities, inertia)
+        return Candidates(ids, picked(labels, ids), costs, priorities, inertia)

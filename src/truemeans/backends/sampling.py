@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truemeans.core import paging, scratch
 from truemeans.core.types import Array
 from truemeans.cpu.blocks import MOST_ROWS_IN_A_BLOCK
 
@@ -42,20 +43,46 @@ class Candidates(NamedTuple):
 def spread_out(n: int, count: int, random: "np.random.Generator") -> Array:
     """Up to `count` ascending numbers below n: one from each of as many stretches."""
     count = min(count, n)
-    edges = np.arange(count + 1) * n // count
-    return edges[:-1] + (random.random(count) * np.diff(edges)).astype(np.int64)
+    ids = scratch.empty(count, np.int64)
+    for block in paging.blocks(count, ids):
+        edges = np.arange(block.start, block.stop + 1) * n // count
+        ids[block] = edges[:-1] + (random.random(len(edges) - 1) * np.diff(edges)).astype(np.int64)
+    return ids
+
+
+def count_weighted(weights: Array) -> int:
+    return sum(
+        int(np.count_nonzero(weights[block])) for block in paging.blocks(len(weights), weights)
+    )
+
+
+def among_weighted(weights: Array, places: Array) -> Array:
+    """The rows that stand at ascending `places` among those with weight."""
+    ids, seen = scratch.empty(len(places), np.int64), 0
+    for block in paging.blocks(len(weights), weights, places, ids):
+        weighted = block.start + np.flatnonzero(weights[block])
+        span = slice(*places.searchsorted([seen, seen + len(weighted)]))
+        ids[span], seen = weighted[places[span] - seen], seen + len(weighted)
+    return ids
 
 
 def _lowest_of_highest(priorities: Array, count: int) -> float:
     return float(np.partition(priorities, -count)[-count]) if len(priorities) >= count else 0.0
 
 
-def by_priority(odds: Array, count: int, random: "np.random.Generator") -> tuple[Array, Array]:
-    """Up to `count` ascending places, drawn in proportion to `odds`, and the chance of each."""
-    priorities = odds / (1 - random.random(len(odds)))
-    bar = _lowest_of_highest(priorities, count + 1)
-    places = np.flatnonzero(priorities > bar)
-    return places, odds[places] / np.maximum(odds[places], bar)
+def by_priority(
+    weights: Array | None, labels: Array, boosts: Array, count: int, random: "np.random.Generator"
+) -> tuple[Array, Array]:
+    """Up to `count` ascending rows, and the chance of each: its weight times its label's boost."""
+    kept = np.empty((3, 0))
+    for block in paging.blocks(len(labels), labels, weights):
+        odds = boosts[labels[block]] * (1 if weights is None else weights[block])
+        new = [np.arange(block.start, block.stop), odds, odds / (1 - random.random(len(odds)))]
+        kept = np.append(kept, np.array(new), axis=1)
+        kept = kept[:, kept[2] >= _lowest_of_highest(kept[2], count + 1)]
+        kept = kept[:, kept[2] > 0]
+    ids, odds, _ = kept[:, kept[2] > (bar := _lowest_of_highest(kept[2], count + 1))]
+    return ids.astype(np.intp), odds / np.maximum(odds, bar)
 
 
 @functools.cache

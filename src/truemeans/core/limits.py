@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from truemeans.core import paging
 from truemeans.core.types import Sliceable
 
 # Between these, squares and their weighted sums neither overflow nor vanish in float64.
@@ -53,15 +54,14 @@ def check_range(X: Sliceable, name: str, largest: float) -> None:
     """Unless `largest`, the largest magnitude in X, is allowed, name the first bad cell."""
     if largest <= LARGEST_VALUE:
         return
-    step = max(1, 2**20 // X.shape[1])
-    for start in range(0, X.shape[0], step):
-        block = X[start : start + step].astype(np.float64)
+    for span in paging.blocks(X.shape[0], X, width=max(1, X.size // X.shape[0] // 8)):
+        block = X[span].astype(np.float64)
         if largest_magnitude(block) <= LARGEST_VALUE:
             continue
         rows, columns = block.nonzero()
         values = np.asarray(block[rows, columns]).ravel()
         bad = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[0]
-        row = start + rows[bad] + first_row(name)
+        row = span.start + rows[bad] + first_row(name)
         place = f"{name} has {values[bad]} in row {row}, column {columns[bad]}"
         if np.isfinite(values[bad]):
             raise ValueError(

@@ -2,13 +2,17 @@
 
 from typing import NamedTuple
 
-from truemeans.core import cores, costs, machine
+from truemeans.core import cores, costs, machine, paging
 from truemeans.core.types import Matrix, is_dense
 
 LEAST_DEFAULT_MEMORY = 512 * 10**6
 # Smaller jobs do not ask how much memory is free.
 CELLS_THAT_SURELY_FIT = 2**18
 LEAST_WORK_FOR_THREADS = 60_000  # In nanoseconds for a pass.
+
+
+def stored_bytes(X: Matrix) -> int:
+    return X.nbytes if is_dense(X) else X.data.nbytes + X.indices.nbytes
 
 
 class Resources(NamedTuple):
@@ -25,11 +29,14 @@ class Resources(NamedTuple):
     def memory_for(self, X: Matrix) -> int:
         if self.memory is not None:
             return self.memory
-        stored = X.nbytes if is_dense(X) else X.data.nbytes + X.indices.nbytes
-        wanted = max(LEAST_DEFAULT_MEMORY, stored)
+        wanted = max(LEAST_DEFAULT_MEMORY, stored_bytes(X))
         if X.size < CELLS_THAT_SURELY_FIT:
             return wanted
         return min(wanted, machine.free_memory() * 3 // 4)
+
+    def budget_for(self, X: Matrix) -> paging.Budget:
+        """For arrays that may go to scratch files. A file's own pages need room too."""
+        return paging.Budget(self.memory_for(X) // (3 if paging.is_mapped(X) else 1))
 
     def settled(self, X: Matrix) -> "Resources":
         """With the defaults filled in, for a job that will make many datasets."""

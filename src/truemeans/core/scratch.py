@@ -21,10 +21,13 @@ from truemeans.core.types import Array
 
 # On many systems /tmp is itself in memory.
 DISK_FOLDER = "/var/tmp"
+SMALLEST_FILE = 2**16
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def scratch_folder() -> str:
+    if (budget := paging.current_budget()) and budget.folder:
+        return budget.folder
     if "TMPDIR" not in os.environ and os.access(DISK_FOLDER, os.W_OK):
         return DISK_FOLDER
     import tempfile
@@ -59,16 +62,17 @@ def blaming_scratch() -> Iterator[None]:
     except OSError as error:
         if error.errno not in NO_ROOM:
             raise
-        advice = f"{error.strerror} for scratch files: set TMPDIR to a folder with more room"
+        budget = paging.current_budget()
+        setting = "the worker's local directory" if budget and budget.folder else "TMPDIR"
+        advice = f"{error.strerror} for scratch files: set {setting} to a folder with more room"
         raise OSError(error.errno, advice, scratch_folder()) from None
 
 
 def _mapped(file: IO[bytes], shape: tuple[int, ...], dtype: Any) -> Array:
-    mapping = mmap.mmap(file.fileno(), 0)
+    mapping = paging.ScratchMapping(file.fileno(), 0)
     # Where the file system has large pages, this makes writing many times faster.
     with contextlib.suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
-    paging.allow_dropping(mapping)
     return np.ndarray(shape, dtype, mapping)
 
 
@@ -83,24 +87,32 @@ def on_disk(shape: tuple[int, ...], dtype: Any) -> Array:
         return _mapped(file, shape, dtype)
 
 
-class Allocator:
-    """Hands out memory while a budget lasts, and scratch files after that."""
+def zeros(shape: int | tuple[int, ...], dtype: Any, budget: paging.Budget | None = None) -> Array:
+    """For what grows with the rows: in memory while any budget lasts, and then in a file."""
+    if (budget := budget or paging.current_budget()) is None:
+        return np.zeros(shape, dtype)
+    shape = (shape,) if isinstance(shape, int) else shape
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size > SMALLEST_FILE and not budget.has_room_for(size):
+        budget.note(array := on_disk(shape, dtype))
+    else:
+        budget.charge(array := np.zeros(shape, dtype), size)
+    return array
 
-    def __init__(self, budget: int) -> None:
-        self.left = budget
 
-    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
-        shape = (shape,) if isinstance(shape, int) else shape
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size > max(self.left, 2**16):
-            return on_disk(shape, dtype)
-        array = np.zeros(shape, dtype)
-        self._add(-size)
-        weakref.finalize(array, self._add, size)
-        return array
+def empty(shape: int | tuple[int, ...], dtype: Any) -> Array:
+    return np.empty(shape, dtype) if paging.current_budget() is None else zeros(shape, dtype)
 
-    def _add(self, size: int) -> None:
-        self.left += size
+
+def copy_of(array: Array, dtype: Any = None) -> Array:
+    copy = empty(array.shape, dtype or array.dtype)
+    for start, stop in paging.windows(len(array), array, copy):
+        copy[start:stop] = array[start:stop]
+    return copy
+
+
+def full(count: int, value: float, dtype: Any = np.float64) -> Array:
+    return copy_of(np.broadcast_to(np.array(value, dtype), (count,)))
 
 
 class Spool:
@@ -110,16 +122,23 @@ class Spool:
         self.budget, self.count = budget, 0
         self.buffer: bytearray = bytearray()
         self.file: IO[bytes] | None = None
+        self.dtype: np.dtype[Any]
 
     def append(self, block: Array) -> None:
-        """All blocks have the same dtype and width."""
+        """All blocks have one width. A wider dtype widens those that came before."""
+        if self.count and not np.can_cast(block.dtype, self.dtype):
+            earlier, wider = self.array(), np.result_type(self.dtype, block.dtype)
+            self.count, self.buffer, self.file = 0, bytearray(), None
+            for span in paging.blocks(len(earlier), earlier, width=earlier[0].size):
+                self.append(earlier[span].astype(wider))
+        block = block.astype(self.dtype, copy=False) if self.count else block
         self.dtype, self.row_shape, self.count = (
             block.dtype,
             block.shape[1:],
             self.count + len(block),
         )
         cells = np.ascontiguousarray(block).reshape(-1).view(np.uint8).data
-        if self.file is None and len(self.buffer) + len(cells) <= max(self.budget, 2**16):
+        if self.file is None and len(self.buffer) + len(cells) <= max(self.budget, SMALLEST_FILE):
             self.buffer += cells
             return
         with blaming_scratch():
@@ -136,6 +155,13 @@ class Spool:
         if self.file is None:
             return np.ndarray(shape, self.dtype, self.buffer)
         return _mapped(self.file, shape, self.dtype)
+
+
+def stowed(array: Array) -> Array:
+    """A copy in a scratch file."""
+    spool = Spool(0)
+    spool.append(array)
+    return spool.array()
 
 
 def spool_within(memory: int | None) -> Spool:

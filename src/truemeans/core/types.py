@@ -1,6 +1,7 @@
 """The kinds of matrix, and the small values that every layer shares."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -64,6 +65,13 @@ def is_dense(X: Matrix) -> "TypeIs[Dense]":
     return isinstance(X, (np.ndarray, UnitMatrix))
 
 
+def stacked(blocks: Sequence[Any]) -> Any:
+    """Dense or sparse rows."""
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(blocks)
+    return sys.modules["scipy.sparse"].vstack(blocks, format="csr")
+
+
 def is_vector(cell: Any) -> bool:
     return isinstance(cell, np.ndarray | list | tuple) or hasattr(cell, "toArray")  # Spark's.
 
@@ -98,7 +106,9 @@ class SizeLimits(NamedTuple):
 
     def loads(self, labels: Array, weights: Array | None) -> Array:
         """What each cluster has of that which is limited."""
-        return np.bincount(labels, weights if self.by_weight else None, len(self.least))
+        loads = np.zeros(len(self.least), float if self.by_weight else int)
+        np.add.at(loads, labels, weights if self.by_weight and weights is not None else 1)
+        return loads
 
     def among(self, clusters: Array, loads: Array) -> "SizeLimits":
         """For the rows of some clusters, whose present loads stay allowed."""

@@ -1,13 +1,15 @@
 """Work on a matrix by blocks of rows, and copies of some of its rows."""
 
 import hashlib
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from truemeans.core import costs, paging
-from truemeans.core.types import Array, Matrix, Sliceable, UnitMatrix, is_dense
+from truemeans.core import costs, paging, scratch
+from truemeans.core.types import Array, Dense, Matrix, Sliceable, UnitMatrix, is_dense, stacked
 from truemeans.cpu import team
 
 T = TypeVar("T")
@@ -15,7 +17,6 @@ T = TypeVar("T")
 # Blocks depend on the shape alone, so that sums over them do not depend on the thread count.
 CELLS_IN_A_BLOCK = 2**18
 MOST_ROWS_IN_A_BLOCK = 2**15
-BYTES_IN_A_VAST_FILE, BYTES_MAPPED_AT_ONCE = 2**30, 2**26
 
 
 def rows_in_a_block(X: Sliceable) -> int:
@@ -23,45 +24,73 @@ def rows_in_a_block(X: Sliceable) -> int:
     return min(MOST_ROWS_IN_A_BLOCK, max(16, cells // 16 * 16))
 
 
-def over_blocks(work: Callable[[int, int], T], X: Sliceable, thread_count: int) -> list[T]:
-    """`work(start, stop)` for each block of the rows, in order."""
+def over_blocks(
+    work: Callable[[int, int], T], X: Sliceable, thread_count: int, *others: Array | None
+) -> list[T]:
+    """`work(start, stop)` for each block of the rows, in order. It may go through `others` too."""
     n, size = X.shape[0], rows_in_a_block(X)
     if n <= size:
         return [work(0, n)]
 
-    def blocks(_: int, start: int, stop: int) -> list[T]:
-        return [work(at, min(at + size, n)) for at in range(start, stop, size)]
+    def blocks(first: int, _: int, start: int, stop: int) -> list[T]:
+        return [work(at, min(at + size, n)) for at in range(first + start, first + stop, size)]
 
-    parts = team.map_spans(blocks, n, costs.NUMPY_PASS.of(n, X.size / n), thread_count, size)
-    return [result for part in parts for result in part]
+    results: list[T] = []
+    for first, last in paging.windows(n, X, others, multiple=size):
+        cost = costs.NUMPY_PASS.of(last - first, X.size / n)
+        for part in team.map_spans(partial(blocks, first), last - first, cost, thread_count, size):
+            results += part
+    return results
 
 
 def dense_rows(X: Sliceable, ids: Array | slice) -> Array:
-    rows = X[ids]
+    rows = X[ids] if isinstance(ids, slice) else picked(X, ids)
     if not isinstance(rows, np.ndarray):
         rows = rows.astype(np.float64).toarray()
     return np.ascontiguousarray(rows, np.float64)
 
 
-def copy_rows(X: Matrix, ids: Array, thread_count: int, allocate: Any = np.empty) -> Matrix:
-    if isinstance(X, UnitMatrix):
-        stored: Any = copy_rows(X.stored, ids, thread_count, allocate)
-        return UnitMatrix(stored, X.lengths[ids])
-    if not isinstance(X, np.ndarray) or not X.flags.c_contiguous:
+def picked(X: Any, ids: Array) -> Any:
+    """`X[ids]`, for a few rows in any order. Each might map 2 MB of a file."""
+    if not paging.needs_windows() or not paging.is_mapped(X) or not len(ids):
         return X[ids]
-    copy: Array = allocate((len(ids), X.shape[1]), X.dtype)
-    # A few rows from all over a vast file would otherwise map all of it within milliseconds.
-    is_vast = X.nbytes > BYTES_IN_A_VAST_FILE and paging.is_mapped(X)
-    parts = X.nbytes // BYTES_MAPPED_AT_ONCE if is_vast else 0
+    order = np.argsort(ids)
+    parts = [X[ids[order[start:stop]]] for start, stop in paging.windows(len(ids), X)]
+    return stacked(parts)[np.argsort(order)]
 
-    def take(_: int, start: int, stop: int) -> None:
-        X.take(ids[start:stop], 0, copy[start:stop], "clip")
-        if parts:
-            paging.drop_pages(X)
 
-    most = len(ids) // max(1, parts) + 1
-    team.map_spans(take, len(ids), costs.COPY.of(*copy.shape), thread_count, most=most)
+def every(step: int, X: Dense) -> Array:
+    """`X[::step]`, for a few rows."""
+    return picked(X, np.arange(0, len(X), step)) if paging.needs_windows() else X[::step]
+
+
+def copy_rows(X: Any, ids: Array, thread_count: int = 1) -> Any:
+    """From a matrix or a column. Of a file, the rows should ascend."""
+    if isinstance(X, UnitMatrix):
+        return UnitMatrix(copy_rows(X.stored, ids, thread_count), copy_rows(X.lengths, ids))
+    if not isinstance(X, np.ndarray):
+        return picked(X, ids)
+    copy = scratch.empty((len(ids), *X.shape[1:]), X.dtype)
+
+    def take(first: int, _: int, start: int, stop: int) -> None:
+        span = slice(first + start, first + stop)
+        if X.flags.c_contiguous:
+            X.take(ids[span], 0, copy[span], "clip")
+        else:  # `take` would first copy all of X.
+            copy[span] = X[ids[span]]
+
+    for first, last in paging.windows(len(ids), X, ids, copy):
+        cost = costs.COPY.of(last - first, math.prod(X.shape[1:]))
+        team.map_spans(partial(take, first), last - first, cost, thread_count)
     return copy
+
+
+def label_counts(labels: Array, k: int, weights: Array | None = None) -> Array:
+    """Of each label's rows, or else of their weight."""
+    counts = np.zeros(k, np.int64 if weights is None else np.float64)
+    for block in paging.blocks(len(labels), labels, weights):
+        np.add.at(counts, labels[block], 1 if weights is None else weights[block])
+    return counts
 
 
 def digest(X: Matrix, weights: Array | None, thread_count: int) -> str:
@@ -77,4 +106,6 @@ def digest(X: Matrix, weights: Array | None, thread_count: int) -> str:
         return found.digest()
 
     form = f"{X.shape[0]} {X.shape[1]} {X.dtype.str}".encode()
-    return hashlib.sha256(b"".join([form, *over_blocks(of_block, X, thread_count)])).hexdigest()
+    return hashlib.sha256(
+        b"".join([form, *over_blocks(of_block, X, thread_count, weights)])
+    ).hexdigest()

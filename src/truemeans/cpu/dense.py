@@ -1,11 +1,12 @@
 """A dense array as the compiled engines see it."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from truemeans.core import costs
-from truemeans.core.scratch import Allocator
+from truemeans.core import costs, paging, scratch
+from truemeans.core.paging import Budget
 from truemeans.core.types import Array, Dense
 from truemeans.cpu import team
 from truemeans.cpu.blocks import rows_in_a_block
@@ -19,24 +20,24 @@ NOTHING, NO_TOTALS, ALL_FIRST = np.empty(0), np.empty((0, LANES)), np.empty(0, n
 
 
 class DenseReader:
-    def __init__(self, X: Dense, thread_count: int, allocator: Allocator | None = None) -> None:
-        """An `allocator` means that X is a file, to be read in order and without much memory."""
-        self.X, self.rows = X, view_of(X)
-        self.thread_count, self.allocator = thread_count, allocator
+    def __init__(self, X: Dense, thread_count: int, budget: Budget | None = None) -> None:
+        """The budget is for calls that have none of their own."""
+        self.X, self.rows, self.thread_count = X, view_of(X), thread_count
+        self.budget = paging.current_budget() or budget
         # Several tasks on a span of so many rows find them still in the cache.
         self.rows_in_cache = max(1, CELLS_IN_CACHE // (self.rows.d + LANES) // TILE) * TILE
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, zeroed: bool = False) -> Array:
         """For arrays that grow with the rows."""
-        if self.allocator is not None:
-            return aligned(shape, dtype, self.allocator.zeros)
+        if self.budget is not None:
+            return aligned(shape, dtype, functools.partial(scratch.zeros, budget=self.budget))
         return aligned(shape, dtype, np.zeros if zeroed else np.empty)
 
     def measuring(self, centers: Array, labels: Array, squares: Array, start: int = 0) -> Task:
         return measure(self.rows, start, centers, labels, Measures(NOTHING, squares, NO_TOTALS, 1))
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        squares = np.empty(count := len(labels))
+        squares = scratch.empty(count := len(labels), np.float64)
         # A block of the rows is measured by one thread, as the others have blocks of their own.
         thread_count = self.thread_count if count == self.rows.n else 1
         cost = costs.MEASURE.of(count, self.rows.d)

@@ -68,7 +68,8 @@ def joined(parts: Sequence[tuple[float, float]]) -> Magnitudes:
 def magnitudes_of(X: Matrix, thread_count: int) -> Magnitudes:
     if isinstance(X, UnitMatrix):
         # A quotient's last bit is worth more than 2**-54 of it.
-        finest = _of_array(X.stored, thread_count).finest / X.lengths.max() * 2.0**-54
+        longest = _of_array(X.lengths[:, None], thread_count).largest
+        finest = _of_array(X.stored, thread_count).finest / longest * 2.0**-54
         return Magnitudes(1.0, max(math.ulp(0.0), finest))
     cells = X if isinstance(X, np.ndarray) else X.data[: X.nnz, None]
     return _of_array(cells, thread_count)

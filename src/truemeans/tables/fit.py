@@ -19,6 +19,7 @@ from truemeans.core import paging
 from truemeans.core.choices import SEEDINGS
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import label_counts
 from truemeans.fit import options
 from truemeans.fit.progress import Monitor
 from truemeans.fit.settings import settings_for
@@ -268,9 +269,7 @@ def _renumbered(found: Result, order: Array, features: Features, threads: int | 
         )
     # A tie goes to the lower number, so the rows are labelled again, as `predict` would.
     labels = assign(features.X, centers, metric=found.metric, threads=threads)
-    return replace(
-        found, centers=centers, labels=labels, sizes=np.bincount(labels, minlength=len(order))
-    )
+    return replace(found, centers=centers, labels=labels, sizes=label_counts(labels, len(order)))
 
 
 def _result(

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from truemeans.backends.local.rows import LocalRows
+from truemeans.core import paging
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array, is_dense
 from truemeans.cpu.dense import DenseReader
@@ -163,8 +164,10 @@ class Neighbourhoods:
 
     def settle(self, mass: Array) -> None:
         """Make the means those of the rows' present labels."""
-        ids, mass[:] = np.arange(self.rows.n), 0
-        self.labeller.blend(ids, self._weights_of(ids), self.labels, mass)
+        mass[:] = 0
+        for block in paging.blocks(self.rows.n, self.labeller.rows, self.labels, self.rows.weights):
+            ids = np.arange(block.start, block.stop)
+            self.labeller.blend(ids, self._weights_of(ids), self.labels[block], mass)
 
     def move_rows_singly(self, ids: Array, mass: Array) -> None:
         """A step of Hartigan's method for many rows at once, as few in any cluster move."""

@@ -12,14 +12,16 @@ from truemeans.algorithms.search.splitting import highest_in_each
 from truemeans.backends.base import Rows
 from truemeans.backends.dataset import Dataset
 from truemeans.backends.local.rows import LocalRows
+from truemeans.core import paging
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import copy_rows, label_counts
 from truemeans.cpu.engine import SwapBudget
 from truemeans.cpu.search.chains import best_by_swaps
 
 PARTS_OF_A_CLUSTER = 16
 # Parts take 64 bytes a row to make, on this machine. So of many rows, each cluster gives only some.
-ROWS_OF_A_CLUSTER, FEWEST_ROWS_KEPT, ROWS_AT_ONCE = 256, 2**16, 2**16
+ROWS_OF_A_CLUSTER, FEWEST_ROWS_KEPT = 256, 2**16
 WORK_TO_START = Cost(product=1)  # For a region, in the units of the budget.
 
 
@@ -35,7 +37,7 @@ def refined(
         return dataset.centers
     centers, labels = dataset.means(), dataset.labels()
     ids, multiples = _thinned(labels, k, random)
-    rows, labels = all_rows.fetched(ids), labels[ids]
+    rows, labels = all_rows.fetched(ids), copy_rows(labels, ids)
     weights = multiples[labels] * (1 if rows.weights is None else rows.weights)
     if not weights.any():
         return dataset.centers
@@ -60,12 +62,10 @@ def _thinned(labels: Array, k: int, random: np.random.Generator) -> tuple[Array,
     most = max(ROWS_OF_A_CLUSTER, FEWEST_ROWS_KEPT // k)
     if len(labels) <= 2 * most * k:
         return np.arange(len(labels)), np.ones(k)
-    blocks = {start: labels[start:][:ROWS_AT_ONCE] for start in range(0, len(labels), ROWS_AT_ONCE)}
-    sizes = sum(np.bincount(block, minlength=k) for block in blocks.values())
-    multiples = np.maximum(1, sizes / most)
+    multiples = np.maximum(1, label_counts(labels, k) / most)
     kept = [
-        start + np.flatnonzero(random.random(len(block)) * multiples[block] < 1)
-        for start, block in blocks.items()
+        block.start + np.flatnonzero(random.random(len(own := labels[block])) * multiples[own] < 1)
+        for block in paging.blocks(len(labels), labels)
     ]
     return np.concatenate(kept), multiples
 

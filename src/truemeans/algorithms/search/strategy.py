@@ -18,6 +18,8 @@ from truemeans.algorithms.search.splitting import TINY
 from truemeans.algorithms.seeding import filled_to, random_rows
 from truemeans.backends.base import ResidentRows, Rows
 from truemeans.backends.dataset import Dataset, Rules
+from truemeans.backends.sampling import count_weighted
+from truemeans.core import paging
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array, Report, SizeLimits
 from truemeans.cpu.engine import SwapBudget
@@ -35,6 +37,7 @@ WIDEST_MADE_DENSE, MOST_CELLS_MADE_DENSE = 48, 2**17
 FEWEST_ROWS_FOR_A_POINT = 16  # In the sample that is condensed.
 # Beyond this ratio, float64 sums lose the light rows, and the optimum is checked against swaps.
 WIDEST_WEIGHTS_TO_SOLVE = 1e9
+BYTES_TO_SOLVE_A_ROW = 100
 # With fewer rows to a cluster, their own pull on its centre traps Lloyd. With more, Hartigan's
 # method gains only a few parts in 10,000, which small jobs can still afford.
 FEW_ROWS_TO_A_CLUSTER, MOST_ROWS_TO_A_CLUSTER, SMALL_JOB = 100, 1000, 2**26
@@ -273,13 +276,15 @@ def _moved_singly(rows: Rows, dataset: Dataset, centers: Array, passes: int) -> 
 
 def _mostly_weighted(rows: ResidentRows) -> ResidentRows:
     """Batches and samples count rows, so rows without weight must not be the majority."""
-    if rows.weights is None or 2 * np.count_nonzero(rows.weights) > rows.n:
+    if rows.weights is None or 2 * count_weighted(rows.weights) > rows.n:
         return rows
     return rows.subset(np.flatnonzero(rows.weights))
 
 
 def _distinct_values(rows: ResidentRows) -> tuple[Array, Array]:
     """Of the only column: the ascending values that have weight, and that weight."""
+    advice = 'give more, or pass effort="fast"'
+    paging.check_budget(BYTES_TO_SOLVE_A_ROW * rows.n, "the optimum for one column", advice)
     column = rows.take(slice(None))[:, 0]
     if rows.weights is None:
         values, counts = np.unique(column, return_counts=True)

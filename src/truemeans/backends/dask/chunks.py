@@ -1,7 +1,7 @@
 """A Dask collection whose chunks are held on the workers for the length of a fit."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import distributed
@@ -27,8 +27,6 @@ class HeldChunks:
         self.collection, self.weights, self.client = X, weights, client
         self.held: list[Any] = []
         self.group: workers.WorkerGroup | None = None
-        threads = client.nthreads().values()
-        self.worker_threads = min(threads, default=1)
 
     def load(self) -> None:
         self.chunks = self._persisted(whole_rows(self.collection))
@@ -37,8 +35,9 @@ class HeldChunks:
             for length in lazy.known_lengths(self.collection)
         ]
         if np.isnan([shape[0] for shape in shapes]).any():
-            asked = self.submit_beside(_shape_of, self.chunks, [()] * len(self.chunks))
-            shapes = workers.results(self.client, asked)
+            shapes = workers.results(
+                self.client, self.client.map(_shape_of, self.chunks, pure=False)
+            )
         self.lengths = tuple(int(shape[0]) for shape in shapes)
         self.n, self.d = sum(self.lengths), max(shape[1] for shape in shapes)
 
@@ -61,17 +60,6 @@ class HeldChunks:
     def hold(self, futures: list[Any]) -> list[Any]:
         self.held += futures
         return futures
-
-    def submit_beside(
-        self, function: Any, futures: list[Any], arguments: Iterable[Any]
-    ) -> list[Any]:
-        """Tasks of `function(future, *its arguments)`, each where its future is."""
-        groups = workers.by_worker(self.client, futures)
-        places = {each.key: worker for worker, own in groups.items() for each in own}
-        return [
-            self.client.submit(function, each, *own, **workers.near(places[each.key]))
-            for each, own in zip(futures, arguments, strict=True)
-        ]
 
     def weight_chunks(self) -> list[Any]:
         """One for each chunk of rows."""

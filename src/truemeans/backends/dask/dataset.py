@@ -2,13 +2,14 @@
 
 import functools
 import math
+import operator
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from truemeans.backends.base import Rows
-from truemeans.backends.dask.part import Job, Part, added
+from truemeans.backends.dask.part import Job, Part
 from truemeans.backends.dask.workers import WorkerGroup
 from truemeans.backends.dataset import Dataset, Summary
 from truemeans.backends.local.rows import LocalRows
@@ -27,10 +28,11 @@ class DaskDataset(Dataset):
         self.workers, self.job, self.grid = workers, job, grid
 
     def _sweep(self, centers: Array) -> tuple[Totals, Sweep]:
-        limbs, (method, computed, refereed) = self.workers.reduce(
-            Part.sweep, added, self.job, centers
-        )
-        totals, n = Sums.imported(limbs, self.grid, centers.shape[1]), self.job.data_range.n
+        swept = self.workers.reduce(Part.sweep, operator.add, self.job, centers)
+        (method, computed, refereed), n = swept.record, self.job.data_range.n
+        thread_count = self.resources.threads_for(centers, 1)
+        limbs = swept.limbs.copy() if swept.is_borrowed else swept.limbs
+        totals = Sums.imported(limbs, self.grid, centers.shape[1], thread_count)
         return totals, Sweep(method, computed / n, refereed / n)
 
     def _each(self, function: Any, *arguments: Any) -> list[Any]:

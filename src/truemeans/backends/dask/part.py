@@ -1,29 +1,31 @@
 """One chunk of rows on a worker, with the labels and bounds that speed up its next sweep.
 
-Those are only a cache. Every task names its centres, so a part that Dask has moved, spilled or
+Those are only a cache. Every call names its centres, so a part that Dask has moved, spilled or
 rebuilt after a death gives the same answer, a little later.
 """
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans import cpu
 from truemeans.backends.dataset import Dataset
 from truemeans.backends.local import planner
 from truemeans.backends.local.rows import LocalRows
-from truemeans.backends.sampling import Candidates
-from truemeans.core import limits
-from truemeans.core.resources import Resources
-from truemeans.core.types import Array, Sweep
+from truemeans.backends.sampling import Candidates, among_weighted, count_weighted
+from truemeans.core import limits, paging, scratch
+from truemeans.core.resources import Resources, stored_bytes
+from truemeans.core.types import Array, Stored, Sweep
 from truemeans.cpu.magnitudes import Magnitudes, magnitudes_of
 from truemeans.cpu.sums.limbs import DataRange
 from truemeans.cpu.sums.means import Sums
 from truemeans.io import inputs
 
-LEAST_SIZE_CLAIMED = 2**26
+SAMPLING_STEP = 61
+SHARE_FOR_ROWS = 0.55  # Of a part's room. Their compact copy and their bounds need the rest.
 
 
 class Job(NamedTuple):
@@ -31,66 +33,145 @@ class Job(NamedTuple):
 
     data_range: DataRange
     sweeps: int
-    resources: Resources
 
 
-class Swept(NamedTuple):
-    limbs: Array
-    record: Sweep  # Its shares are counts of rows here, so that parts can be added.
+class Room(NamedTuple):
+    """What a worker gives a part."""
+
+    memory: int
+    threads: int
+    folder: str  # For scratch files.
+    other_files: int  # The bytes of the worker's other parts.
+
+
+class Swept:
+    """The totals of some parts. The zeros that fill the limbs' deep levels are not sent."""
+
+    def __init__(self, limbs: Array, record: Sweep, is_borrowed: bool = False) -> None:
+        """The record's shares are counts of rows here, so that parts can be added."""
+        self.limbs, self.record, self.is_borrowed = limbs, record, is_borrowed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        levels = []
+        for level in self.limbs.reshape(len(self.limbs), -1):
+            is_sparse = np.count_nonzero(level[::SAMPLING_STEP]) * SAMPLING_STEP * 4 < level.size
+            places = np.flatnonzero(level) if is_sparse else slice(None)
+            levels.append((places, level[places]))
+        return _unpacked, (self.limbs.shape, levels, self.record)
+
+    def __add__(self, other: "Swept") -> "Swept":
+        """This may use up either."""
+        deep, shallow = (self, other) if len(self.limbs) >= len(other.limbs) else (other, self)
+        limbs = deep.limbs.copy() if deep.is_borrowed else deep.limbs
+        limbs[: len(shallow.limbs)] += shallow.limbs
+        (method, computed, refereed), more = self.record, other.record
+        return Swept(limbs, Sweep(method, computed + more.computed, refereed + more.refereed))
+
+
+def _unpacked(shape: tuple[int, ...], levels: list[tuple[Any, Array]], record: Sweep) -> Swept:
+    limbs = np.zeros(shape, np.int64)
+    for level, (places, values) in zip(limbs.reshape(len(limbs), -1), levels, strict=True):
+        level[places] = values
+    return Swept(limbs, record)
+
+
+def _stowed(X: Stored) -> Stored:
+    if isinstance(X, np.ndarray):
+        return scratch.stowed(X)
+    return inputs.csr_like(X, *map(scratch.stowed, (X.data, X.indices, X.indptr)))
 
 
 class Part:
+    """Its methods are called within `given`."""
+
     def __init__(self, chunk: Any, weights: Any, first_row: int, metric: str) -> None:
-        self.arguments = (chunk, weights, first_row, metric)
-        self.first_row, X = first_row, inputs.as_rows(chunk)
-        if weights is not None:
-            weights = inputs.checked_weights(weights, X.shape[0], first_row)
-        with limits.rows_counted_from(first_row):
-            self.rows = LocalRows.for_metric(metric, X, weights, Resources(threads=1))
-            self.X, self.weights = self.rows.X, self.rows.weights
-            self.found = planner.magnitudes_in(self.X, 1)
+        self.X, self.first_row, self.metric = inputs.as_rows(chunk), first_row, metric
+        self.n, self.stored_bytes = self.X.shape[0], stored_bytes(self.X)
+        self.weights = (
+            None if weights is None else inputs.checked_weights(weights, self.n, first_row)
+        )
+        self.budget: paging.Budget | None = None
         self.dataset: Dataset | None = None
         self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Part, self.arguments
+        return Part, (self.X, self.weights, self.first_row, self.metric)
 
     def __sizeof__(self) -> int:
-        """Dask moves the smaller of a task's inputs to the larger."""
-        return max(LEAST_SIZE_CLAIMED, getattr(self.X, "nbytes", 8 * int(self.X.size)))
+        """What it has in memory, by which Dask decides to spill."""
+        if self.budget is not None:
+            return self.budget.held
+        return self.stored_bytes + (0 if self.weights is None else self.weights.nbytes)
 
-    def survey(self) -> tuple[Magnitudes, Magnitudes | None, int]:
-        """The magnitudes of the cells and of the weights, and the number of rows with weight."""
-        if self.weights is None:
-            return self.found, None, self.X.shape[0]
-        return (
-            self.found,
-            magnitudes_of(self.weights[:, None], 1),
-            int(np.count_nonzero(self.weights)),
-        )
+    @contextlib.contextmanager
+    def given(self, room: Room) -> Iterator[None]:
+        with self.lock, limits.rows_counted_from(self.first_row):
+            budget, self.room = self.budget, room
+            # Its room shrinks when the parts of another worker arrive.
+            if budget is None or room.memory < min(budget.total, budget.held):
+                budget = self._settle()
+            try:
+                with paging.under(budget):
+                    yield
+            finally:
+                budget.drop_pages()
+
+    def _settle(self) -> paging.Budget:
+        """Keep the rows in memory if there is room, and otherwise in a file of our own.
+
+        Dask would bring back all of a spilled part, where a sweep needs only a few of its rows.
+        """
+        budget = paging.Budget(self.room.memory, folder=self.room.folder)
+        self.budget, self.dataset, budget.other_files = None, None, self.room.other_files
+        with paging.under(budget):
+            if self.__sizeof__() <= SHARE_FOR_ROWS * budget.total:
+                budget.charge(self, self.__sizeof__())
+            elif not paging.is_mapped(self.X):
+                self.X = _stowed(self.X)
+                self.weights = None if self.weights is None else scratch.stowed(self.weights)
+            budget.note(self.X, self.weights)
+            resources = Resources(self.room.threads, self.room.memory)
+            self.rows = LocalRows.for_metric(self.metric, self.X, self.weights, resources)
+        self.budget = budget
+        return budget
+
+    def _keeps_engine(self, k: int) -> bool:
+        return planner.bytes_for_an_engine(self.X, k, self.room.threads) <= self.room.memory
+
+    def survey(self) -> tuple[Magnitudes, Magnitudes | None, int, int]:
+        """The magnitudes of cells and weights; and the counts of weighted rows and stored cells."""
+        found, weights = planner.magnitudes_in(self.rows.X, self.room.threads), self.rows.weights
+        if weights is None:
+            return found, None, self.n, self.X.size
+        return found, magnitudes_of(weights[:, None], 1), count_weighted(weights), self.X.size
 
     def _swept(self, job: Job, centers: Array) -> Dataset:
-        if self.dataset is None or len(self.dataset.swept_centers) != len(centers):
-            cpu.small_jobs_are_compiled = True  # Only the kernels' sums can be sent and added.
-            rows = replace(self.rows, resources=job.resources, known=job.data_range)
+        assert self.budget is not None
+        k, dataset = len(centers), self.dataset
+        if dataset is not None and len(dataset.swept_centers) == k:
+            if not np.array_equal(dataset.swept_centers, centers):
+                dataset.sweep(centers)
+            return dataset
+        self.dataset = dataset = None  # Its memory is needed.
+        rows, keeps_engine = replace(self.rows, known=job.data_range), self._keeps_engine(k)
+        with paging.under(self.budget if keeps_engine else None):
             if rows.weights is None and job.data_range.weights is not None:
-                rows.weights = np.ones(rows.n)
-            self.dataset = rows.dataset(len(centers), job.sweeps)
-        elif np.array_equal(self.dataset.swept_centers, centers):
-            return self.dataset
-        self.dataset.sweep(np.require(centers, requirements=["C", "W", "A"]))
-        return self.dataset
+                rows.weights = scratch.full(rows.n, 1)
+            dataset = rows.dataset(k, job.sweeps if keeps_engine else 1)
+            self.budget.charge(dataset, planner.bytes_for_an_engine(self.X, k, self.room.threads))
+            dataset.sweep(centers)
+        self.dataset = dataset if keeps_engine else None
+        return dataset
 
     def sweep(self, job: Job, centers: Array) -> Swept:
-        with self.lock:
-            dataset, n = self._swept(job, centers), self.X.shape[0]
-            assert isinstance(dataset.totals, Sums)
-            method, computed, refereed = dataset.history[-1]
-            return Swept(dataset.totals.exported(), Sweep(method, computed * n, refereed * n))
+        dataset = self._swept(job, centers)
+        assert isinstance(dataset.totals, Sums)
+        method, computed, refereed = dataset.history[-1]
+        record = Sweep(method, computed * self.n, refereed * self.n)
+        return Swept(dataset.totals.exported(), record, is_borrowed=True)
 
     def ask(self, job: Job, centers: Array, method: str, *arguments: Any) -> Any:
-        with self.lock:
-            return getattr(self._swept(job, centers), method)(*arguments)
+        return getattr(self._swept(job, centers), method)(*arguments)
 
     def summary(self, job: Job, centers: Array, mean: Array) -> tuple[Array, float, float]:
         """Without the labels, which stay here."""
@@ -100,20 +181,13 @@ class Part:
         found: Candidates = self.ask(job, centers, "costly", count, seed + self.first_row, mean)
         return found._replace(ids=found.ids + self.first_row)
 
-    def pick(self, places: Array, among_weighted: bool) -> tuple[Any, Array]:
-        """Some rows, and their weights."""
-        if self.weights is None:
-            return self.X[places], np.ones(len(places))
-        ids = np.flatnonzero(self.weights)[places] if among_weighted else places
-        return self.X[ids], self.weights[ids]
+    def pick(self, wanted: dict[int, Array], are_weighted: bool) -> tuple[Any, Array]:
+        """Some rows, and their weights. `wanted` has their places, by each part's first row."""
+        places, X, weights = wanted[self.first_row], self.rows.X, self.rows.weights
+        if weights is None:
+            return X[places], np.ones(len(places))
+        ids = among_weighted(weights, places) if are_weighted else places
+        return X[ids], weights[ids]
 
     def digest(self) -> str:
         return self.rows.digest()
-
-
-def added(left: Swept, right: Swept) -> Swept:
-    deep, shallow = sorted((left.limbs, right.limbs), key=len, reverse=True)
-    limbs = deep.copy()
-    limbs[: len(shallow)] += shallow
-    (method, computed, refereed), other = left.record, right.record
-    return Swept(limbs, Sweep(method, computed + other.computed, refereed + other.refereed))

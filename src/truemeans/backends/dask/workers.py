@@ -1,15 +1,34 @@
-"""Runs a function on each worker's share of some futures."""
+"""Runs a function on every part, where it lies, and merges the answers in a tree of workers.
 
+A task spends 10 ms in the scheduler's queues, which is more than many a sweep takes. So these are
+calls of Dask's `run`, which pass by the queues and leave nothing that could pin a worker.
+"""
+
+import asyncio
+import contextlib
 import functools
 import operator
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import distributed
+from distributed.protocol.pickle import dumps
 
-BRANCHES = 8  # Of the tree in which answers are merged. Its root is the client.
-MOST_WORKERS_CALLED_DIRECTLY = BRANCHES
+from truemeans.backends.dask.hosting import Request, Share, answer_for, attend
+
+BRANCHES = 8  # Of the tree, whose root is the client.
+MOST_ATTEMPTS = 12  # At one call. A part that kills each worker that it reaches must not go on.
+SECONDS_TO_LEAVE = 0.5
+SECONDS_FOR_NEWS = 0.02  # Of a death, to reach the scheduler.
+
+# For each worker's address: its share, and the workers that it calls in turn.
+Tree: TypeAlias = dict[str, tuple[Share, "Tree"]]
+
+
+class Failure(NamedTuple):
+    error: BaseException
+    is_passing: bool  # A worker or a part has gone, so it is worth asking again.
 
 
 def release(futures: Sequence[Any]) -> None:
@@ -24,100 +43,132 @@ def results(client: Any, futures: list[Any]) -> list[Any]:
         release(futures)
 
 
-def by_worker(client: Any, futures: list[Any]) -> dict[str, list[Any]]:
-    """Where each is held. It waits for any that a death has sent back to be computed."""
-    while True:
-        distributed.wait(futures)
-        for future in futures:
-            if future.status in ("error", "cancelled"):
-                future.result()
-        holders = client.who_has(futures)
-        if all(holders.get(future.key) for future in futures):
-            break
-        time.sleep(0.01)  # The news of the death is on its way.
-    groups: dict[str, list[Any]] = {}
-    for future in futures:
-        worker = min(holders[future.key], key=lambda address: len(groups.get(address, ())))
-        groups.setdefault(worker, []).append(future)
-    return groups
+def _tree_of(shares: list[tuple[str, Share]]) -> Tree:
+    return {
+        address: (share, _tree_of(shares[BRANCHES + place :: BRANCHES]))
+        for place, (address, share) in enumerate(shares[:BRANCHES])
+    }
 
 
-def near(worker: str) -> dict[str, Any]:
-    """Options for a task that Dask would otherwise be free to drag its rows after."""
-    return {"workers": [worker], "allow_other_workers": True, "pure": False}
-
-
-def _merged(merge: Callable[[Any, Any], Any], *answers: Any) -> Any:
+def _merged(merge: Callable[[Any, Any], Any], answers: Iterable[Any]) -> Any:
+    """An exception among the answers comes from the call, and not from the work."""
+    answers = [
+        Failure(each, isinstance(each, OSError)) if isinstance(each, BaseException) else each
+        for each in answers
+    ]
+    if failures := [each for each in answers if isinstance(each, Failure)]:
+        return min(failures, key=lambda failure: failure.is_passing)
     return functools.reduce(merge, answers)
 
 
-def _reduced(function: Any, merge: Any, arguments: Sequence[Any], *held: Any) -> Any:
-    return functools.reduce(merge, (function(each, *arguments) for each in held))
+async def _own_answer(worker: Any, share: Share, request: Request) -> Any:
+    try:
+        return await answer_for(worker, share, request)
+    except Exception as error:
+        has_gone = any(key not in worker.data for key in share.keys)
+        return Failure(error, has_gone or worker.status.name in ("closing", "closed"))
 
 
-class _DirectCaller:
-    """An actor without state: a way to call a worker that passes by the scheduler's queues."""
+async def _called(caller: Any, tree: Tree, request: Request) -> list[Any]:
+    """The answers of the workers at the top of a tree, for a client or a worker."""
 
-    def call(self, function: Any, merge: Any, keys: list[Any], *arguments: Any) -> Any:
-        data = distributed.get_worker().data
-        return _reduced(function, merge, arguments, *(data[key] for key in keys))
+    async def call(address: str) -> Any:
+        given = {"function": _serve, "args": ({address: tree[address]}, request), "kwargs": {}}
+        reply = await caller.rpc(address).run(**{name: dumps(each) for name, each in given.items()})
+        return reply["result"]
+
+    return await asyncio.gather(*map(call, tree), return_exceptions=True)
+
+
+async def _serve(tree: Tree, request: Request, dask_worker: Any) -> Any:
+    share, below = tree[dask_worker.contact_address]
+    own, others = await asyncio.gather(
+        _own_answer(dask_worker, share, request), _called(dask_worker, below, request)
+    )
+    return _merged(request.merge, [own, *others])
+
+
+def _reaches_workers(client: Any) -> bool:
+    """Otherwise the scheduler passes each call on, which doubles the traffic."""
+    if client.direct_to_workers is not None:
+        return bool(client.direct_to_workers)
+    return isinstance(client.cluster, distributed.LocalCluster)
 
 
 class WorkerGroup:
-    """The workers that hold some futures."""
+    """The workers that hold the parts. `sizes` gives the parts' numbers of rows."""
 
-    def __init__(self, client: Any, futures: list[Any]) -> None:
-        self.client, self.futures = client, futures
-        self.groups = by_worker(client, futures)
-        self.held: list[Any] = []
-        self.callers: list[Any] = []
-
-    def reduce(self, function: Any, merge: Callable[[Any, Any], Any], *arguments: Any) -> Any:
-        """`function(value, *arguments)` for all the futures, merged in no fixed order."""
-        if len(self.groups) <= MOST_WORKERS_CALLED_DIRECTLY:
-            try:
-                return self._call(function, merge, arguments)
-            except Exception:  # A worker or a value has gone. Any fault of ours will recur below.
-                self.close()
-        return self._run_tree(function, merge, arguments)
+    def __init__(self, client: Any, parts: list[Any], sizes: list[int], resources: Any) -> None:
+        self.client, self.parts, self.sizes, self.resources = client, parts, sizes, resources
+        self.places: dict[str, list[int]] = {}  # The numbers of the parts on each worker.
+        self.attending: list[Any] = []
 
     def close(self) -> None:
-        self.client.cancel(self.held)  # An actor has a future of its own, which releasing misses.
-        self.held, self.callers = [], []
+        release(self.parts)
+        with contextlib.suppress(
+            TimeoutError
+        ):  # A worker warns of any task that it must cut short.
+            distributed.wait(self.attending, SECONDS_TO_LEAVE)
+        release(self.attending)
 
-    def _call(self, function: Any, merge: Any, arguments: Sequence[Any]) -> Any:
-        """A task spends 10 ms in the scheduler's queues, which is more than many a sweep takes."""
-        if not self.callers:
-            self.held = [
-                self.client.submit(_DirectCaller, actor=True, **near(worker))
-                for worker in self.groups
-            ]
-            self.callers = self.client.gather(self.held)
-        calls = [
-            caller.call(function, merge, [future.key for future in group], *arguments)
-            for caller, group in zip(self.callers, self.groups.values(), strict=True)
+    def _locate(self) -> None:
+        """It waits for any part that a death has sent back to be computed."""
+        while True:
+            distributed.wait(self.parts)
+            for future in self.parts:
+                if future.status in ("error", "cancelled"):
+                    future.result()
+            holders = self.client.who_has(self.parts)
+            if all(holders.get(future.key) for future in self.parts):
+                break
+            time.sleep(SECONDS_FOR_NEWS)
+        self.places = {}
+        for number, future in enumerate(self.parts):
+            address = min(holders[future.key], key=lambda each: len(self.places.get(each, ())))
+            self.places.setdefault(address, []).append(number)
+        release(self.attending)
+        self.attending = [
+            self.client.submit(attend, str(self.parts[own[0]].key), workers=[address], pure=False)
+            for address, own in self.places.items()
         ]
-        return _merged(merge, *(call.result() for call in calls))
 
-    def _run_tree(self, function: Any, merge: Any, arguments: Sequence[Any]) -> Any:
-        """As tasks, which Dask runs again if their worker dies."""
-        submit, self.groups = self.client.submit, by_worker(self.client, self.futures)
-        # The arguments are a task too: sent once, and unlike scattered data, safe from a death.
-        sent = submit(functools.partial(tuple, arguments), pure=False)
-        level = [
-            submit(_reduced, function, merge, sent, *group, **near(worker))
-            for worker, group in self.groups.items()
-        ]
-        sent.release()
-        while len(level) > BRANCHES:
-            groups = (level[at : at + BRANCHES] for at in range(0, len(level), BRANCHES))
-            below, level = level, [submit(_merged, merge, *group, pure=False) for group in groups]
-            release(below)
-        return _merged(merge, *results(self.client, level))
+    def _shares(self, wanted: Any) -> list[tuple[str, Share]]:
+        shares = []
+        for address, own in self.places.items():
+            sizes = [self.sizes[number] for number in own]
+            keys = [self.parts[number].key for number in own if number in wanted]
+            shares += [(address, Share(keys, sum(sizes), max(sizes)))] if keys else []
+        return shares
 
-    def each(self, function: Any, *arguments: Any) -> list[Any]:
-        """The answers for parts, in the order of their rows."""
-        listed = self.reduce(_tagged, operator.add, function, *arguments)
+    def _answers(self, tree: Tree, request: Request) -> Any:
+        client = self.client
+        if _reaches_workers(client):
+            return client.sync(_called, client, tree, request)
+        return client.run(_serve, tree, request, workers=list(tree), on_error="return").values()
+
+    def reduce(
+        self, function: Any, merge: Callable[[Any, Any], Any], *arguments: Any, only: Any = None
+    ) -> Any:
+        """`function(part, *arguments)` for all parts or `only` some, merged in no fixed order."""
+        request = Request(function, arguments, merge, self.resources)
+        for attempt in range(MOST_ATTEMPTS):
+            # A call to a worker that has left would wait long for its connection.
+            if attempt or not self.places or self.places.keys() - self.client.nthreads().keys():
+                self._locate()
+            tree = _tree_of(self._shares(range(len(self.parts)) if only is None else only))
+            if not isinstance(answer := _merged(merge, self._answers(tree, request)), Failure):
+                return answer
+            if not answer.is_passing:
+                raise answer.error
+            time.sleep(SECONDS_FOR_NEWS * 2 ** min(attempt, 7))
+        raise RuntimeError(
+            f"Dask's workers kept going away, {MOST_ATTEMPTS} times in one pass: if they ran out"
+            " of memory, use smaller chunks"
+        ) from answer.error
+
+    def each(self, function: Any, *arguments: Any, only: Any = None) -> list[Any]:
+        """The parts' answers, in the order of their rows."""
+        listed = self.reduce(_tagged, operator.add, function, *arguments, only=only)
         return [answer for _, answer in sorted(listed, key=lambda entry: entry[0])]
 
 

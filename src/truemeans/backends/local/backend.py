@@ -112,7 +112,9 @@ class LocalBackend(Backend):
         """To the centres that the rows are labelled with, which under size limits may be far."""
         rows = LocalRows.for_metric(self.metric, self.matrix(), None, self.resources)
         squares = rows.zero_rows.overwrite(rows.own_squares(centers, labels))
-        return np.sqrt(squares, out=squares)
+        for block in paging.blocks(len(squares), squares):
+            np.sqrt(squares[block], out=squares[block])
+        return squares
 
     def distance_table(self, centers: Array, dtype: type) -> Array:
         rows = LocalRows.for_metric(self.metric, self.matrix(), None, self.resources)

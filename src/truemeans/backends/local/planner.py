@@ -14,8 +14,7 @@ from truemeans.backends.local import waiting
 from truemeans.backends.local.waiting import WIDEST_FOR_BOXES
 from truemeans.core import cores, costs, limits, machine, paging, scratch
 from truemeans.core.resources import CELLS_THAT_SURELY_FIT, Resources
-from truemeans.core.scratch import Allocator
-from truemeans.core.types import Array, Dense, Matrix, SizeLimits, Sweep, is_dense
+from truemeans.core.types import Array, CsrMatrix, Dense, Matrix, SizeLimits, Sweep, is_dense
 from truemeans.cpu.blocks import over_blocks
 from truemeans.cpu.engine import CostTracker, Engine, Labeller, Nearest
 from truemeans.cpu.small.lattice import Lattice, descend
@@ -24,6 +23,7 @@ from truemeans.cpu.small.tracking import MeasuredCosts
 from truemeans.cpu.sums.integers import IntegerEngine
 
 if TYPE_CHECKING:
+    from truemeans.cpu.dense import DenseReader
     from truemeans.cpu.magnitudes import Magnitudes
     from truemeans.cpu.screen.labeller import ScreenLabeller
     from truemeans.cpu.sizes.engine import FlowLabeller
@@ -35,6 +35,9 @@ PLAIN_BYTES_PER_CELL = 250
 BYTES_PER_CELL_OF_CENTERS = 96  # With their sums and their packed copies.
 BYTES_PER_ROW_ON_DISK = 64  # Labels, bounds and orders.
 BYTES_PER_TRACKED_ROW = 14  # Its cost, and what k-means++ notes about it.
+# As measured: for each cell of the centres; and for each thread, with more for each centre.
+ENGINE_BYTES_PER_CELL, SPARSE_ENGINE_BYTES_PER_CELL = 5, 16
+ENGINE_BYTES_PER_THREAD, ENGINE_BYTES_PER_CENTER = 600_000, 400
 SWEEPS_FORESEEN = 10
 STEPS_OF_A_DESCENT = 5
 
@@ -50,6 +53,7 @@ CENTERS_FOR_A_READ, PACKING_FOR_A_CELL, PACKING_FOR_A_ROW = 2, 10, 300
 FEWEST_CENTERS_FOR_BOUNDS = 24
 FEWEST_PAIRS_FOR_BOUNDS = 2**18
 WIDEST_BAND = 64
+SORTED_READ = 4  # Nanoseconds for a byte from the disk, in the order that bounds need.
 
 # Few rows are labelled without preparing the centres, if those have many cells.
 MOST_FEW_ROWS, FEWEST_CELLS_READ_IN_PLACE = 3, 2**13
@@ -57,6 +61,13 @@ MOST_FEW_ROWS, FEWEST_CELLS_READ_IN_PLACE = 3, 2**13
 WIDEST_FOR_LITERAL_TABLES = 32
 CELLS_LIFTED_AT_ONCE = 2**22
 SPARSE_FACTOR = 40  # Measuring a stored cell takes as long as scoring so many dense ones.
+
+
+def bytes_for_an_engine(X: Matrix, k: int, thread_count: int) -> int:
+    """What it keeps beside the arrays that may go to scratch files."""
+    cell = ENGINE_BYTES_PER_CELL if is_dense(X) else SPARSE_ENGINE_BYTES_PER_CELL
+    for_a_thread = ENGINE_BYTES_PER_THREAD + ENGINE_BYTES_PER_CENTER * k
+    return cell * k * X.shape[1] + thread_count * for_a_thread
 
 
 def _plain_labeller(X: Matrix, k: int) -> PlainLabeller | None:
@@ -230,9 +241,7 @@ def own_squares(X: Matrix, centers: Array, labels: Array, resources: Resources) 
     )
 
 
-def distance_table(
-    X: Matrix, centers: Array, dtype: type, resources: Resources, is_checked: bool = False
-) -> Array:
+def distance_table(X: Matrix, centers: Array, dtype: type, resources: Resources) -> Array:
     """(n, k) Euclidean distances."""
     needed = X.shape[0] * len(centers) * np.dtype(dtype).itemsize
     machine.check_room(needed, "the table of distances", "pass fewer rows at a time")
@@ -251,27 +260,32 @@ def distance_table(
     if is_dense(X):
         _checked(X, fill_dense(X, centers, table, thread_count, literally))
     else:
-        if not is_checked:
-            magnitudes_in(X, thread_count)
+        magnitudes_in(X, thread_count)
         fill_sparse(X, centers, table, thread_count)
     return table
+
+
+def _squares_to_each(X: Matrix, resources: Resources, candidates: Array) -> Array:
+    first = np.zeros(X.shape[0], np.int32)
+    return np.array([own_squares(X, each[None], first, resources) for each in candidates])
+
+
+def _sparse_squares_to_each(X: CsrMatrix, thread_count: int, candidates: Array) -> Array:
+    from truemeans.cpu.exact.all_pairs import fill_sparse
+
+    fill_sparse(X, candidates, table := np.empty((X.shape[0], len(candidates))), thread_count)
+    return np.square(table.T)
 
 
 def cost_tracker_for(
     X: Matrix, weights: Array | None, trials: int, resources: Resources
 ) -> CostTracker:
     thread_count = resources.threads_for(X, trials)
-    if not is_dense(X) or waiting.is_small(X):
-
-        def table_for(candidates: Array) -> Array:
-            if is_dense(X):
-                first = np.zeros(X.shape[0], np.int32)
-                return np.array([own_squares(X, c[None], first, resources) for c in candidates])
-            return np.square(
-                distance_table(X, candidates, np.float64, resources, is_checked=True).T
-            )
-
+    if not is_dense(X):
+        table_for = functools.partial(_sparse_squares_to_each, X, thread_count)
         return MeasuredCosts(X.shape[0], weights, table_for)
+    if waiting.is_small(X):
+        return MeasuredCosts(len(X), weights, functools.partial(_squares_to_each, X, resources))
     from truemeans.cpu.dense import DenseReader
     from truemeans.cpu.screen.labeller import bytes_per_packed_row
     from truemeans.cpu.search.plus_plus import ScreenedCosts
@@ -331,6 +345,7 @@ class FitPlan:
         X, k, (n, d) = self.X, self.k, self.X.shape
         if (
             self.sizes
+            or hasattr(self.known, "cells")  # It is one part of many, whose limbs must add up.
             or not isinstance(X, np.ndarray)
             or n * d * PLAIN_BYTES_PER_CELL > self.budget
         ):
@@ -381,37 +396,52 @@ class FitPlan:
         from truemeans.cpu.boxes.engine import BoxEngine, bytes_for_boxes
         from truemeans.cpu.dense import DenseReader
         from truemeans.cpu.exact.engine import ExactEngine
-        from truemeans.cpu.screen.engine import ScreenEngine, bytes_for_bounds
-        from truemeans.cpu.screen.labeller import bytes_per_packed_row
 
-        (n, d), k, budget, allocator = X.shape, self.k, self.budget, None
-        for_threads = self.thread_count * BYTES_PER_THREAD
+        (n, d), k, budget, overflow = X.shape, self.k, self.budget, paging.current_budget()
         is_worth_a_copy = d > WIDEST_FOR_BOXES and 2 * X.nbytes <= budget
         if is_worth_a_copy and isinstance(X, np.ndarray) and X.strides[1] != X.itemsize:
             X, budget = _row_major_copy(X, self.thread_count), budget - X.nbytes
         if X.size > CELLS_THAT_SURELY_FIT and paging.is_mapped(X):
-            # The rest is for the pages of files that are in use.
-            allocator = Allocator(budget // 3 - for_threads - BYTES_PER_CELL_OF_CENTERS * k * d)
+            overflow = overflow or self.resources.budget_for(X)
+        dense = DenseReader(X, self.thread_count, overflow)
+        if overflow is not None:
             budget += min(X.nbytes + BYTES_PER_ROW_ON_DISK * n, scratch.free_disk() // 2)
-        dense, is_sortable = DenseReader(X, self.thread_count, allocator), n < MOST_ROWS_TO_SORT
+            if overflow.has_windows:
+                fixed = self.thread_count * BYTES_PER_THREAD + BYTES_PER_CELL_OF_CENTERS * k * d
+                overflow.charge(dense, fixed)
         if not _repays_filter(n, d, k, self.sweeps):
             return ExactEngine(dense, grid, k)
         is_narrow = d <= WIDEST_FOR_BOXES and len(grid.units) <= MOST_LEVELS_FOR_BOXES
-        if is_narrow and is_sortable and bytes_for_boxes(X, grid) <= budget:
+        if is_narrow and n < MOST_ROWS_TO_SORT and bytes_for_boxes(X, grid) <= budget:
             return BoxEngine(dense, grid, k)
+        return self._screen(dense, grid, max(0, budget - self.thread_count * BYTES_PER_THREAD))
 
-        budget, band = max(0, budget - for_threads), 0
-        if is_sortable and k >= FEWEST_CENTERS_FOR_BOUNDS and n * k >= FEWEST_PAIRS_FOR_BOUNDS:
-            share = max(budget // 2, budget - n * bytes_per_packed_row(d))
-            bands = range(1, WIDEST_BAND + 1)
+    def _screen(self, dense: "DenseReader", grid: "Grid", budget: int) -> Engine:
+        from truemeans.cpu.screen.engine import ScreenEngine, bytes_for_bounds
+        from truemeans.cpu.screen.labeller import bytes_per_packed_row
+
+        X, (n, d), k, band = dense.X, dense.X.shape, self.k, 0
+        packed, may_pack = n * bytes_per_packed_row(d), self.sweeps > 1
+        may_bound = k >= FEWEST_CENTERS_FOR_BOUNDS and n * k >= FEWEST_PAIRS_FOR_BOUNDS
+        if dense.budget is not None and paging.is_mapped(X):
+            # The few rows that a sweep needs whole lie on nearly every page. So if the system's
+            # cache cannot hold all, a compact copy only adds to what is read from the disk.
+            files = (X.nbytes + dense.budget.other_files) * (1 + packed / X.nbytes)
+            if files > machine.free_memory():
+                scoring = costs.SCREEN.of(n, d, k) / self.thread_count
+                may_pack, may_bound = False, may_bound and scoring > SORTED_READ * X.nbytes
+        if may_bound and n < MOST_ROWS_TO_SORT:
+            share, bands = max(budget // 2, budget - packed), range(1, WIDEST_BAND + 1)
             band = next((b for b in bands if bytes_for_bounds(n, k, b) <= share), 0)
         if band:
             budget -= bytes_for_bounds(n, k, band)
-        resident = min(n, budget // bytes_per_packed_row(d)) if self.sweeps > 1 else 0
+        resident = min(n, budget // bytes_per_packed_row(d)) if may_pack else 0
         return ScreenEngine(dense, grid, k, resident, band, self.sweeps)
 
 
 def _row_major_copy(X: Array, thread_count: int) -> Array:
-    copy = np.empty(X.shape, X.dtype)
-    over_blocks(lambda start, stop: np.copyto(copy[start:stop], X[start:stop]), X, thread_count)
+    copy = scratch.empty(X.shape, X.dtype)
+    over_blocks(
+        lambda start, stop: np.copyto(copy[start:stop], X[start:stop]), X, thread_count, copy
+    )
     return copy

@@ -10,9 +10,8 @@ from truemeans.backends.base import ResidentRows
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.local import planner, waiting
 from truemeans.backends.resident import ResidentDataset
-from truemeans.core import limits, paging
+from truemeans.core import limits
 from truemeans.core.resources import Resources
-from truemeans.core.scratch import Allocator
 from truemeans.core.types import Array, Matrix, SizeLimits, Stored, is_dense
 from truemeans.cpu.blocks import copy_rows, digest
 from truemeans.cpu.engine import Batch, CostTracker, Nearest
@@ -81,17 +80,9 @@ class LocalRows(ResidentRows):
         return ResidentDataset(self, zero_rows, plan.thread_count, plan.engine_for, plan.prices)
 
     def subset(self, ids: Array) -> Self:
-        """A copy, which comes out of the budget; or from a file, goes to disk if it is large."""
-        weights = None if self.weights is None else self.weights[ids]
-        threads, memory = self.resources
-        if memory is None or not paging.is_mapped(self.X):
-            X = copy_rows(self.X, ids, self.thread_count)
-        else:
-            allocator = Allocator(memory // 3)
-            X = copy_rows(self.X, ids, self.thread_count, allocator.zeros)
-            memory -= memory // 3 - allocator.left
-        resources = Resources(threads, memory)
-        return replace(self, X=X, weights=weights, resources=resources, zero_rows=NO_ZERO_ROWS)
+        weights = None if self.weights is None else copy_rows(self.weights, ids)
+        X = copy_rows(self.X, ids, self.thread_count)
+        return replace(self, X=X, weights=weights, zero_rows=NO_ZERO_ROWS)
 
     def fetched(self, ids: Array) -> Self:
         return self if len(ids) == self.n else self.subset(ids)
@@ -134,8 +125,7 @@ class LocalRows(ResidentRows):
         from truemeans.cpu.dense import DenseReader
 
         assert is_dense(self.X)
-        budget = self.resources.memory_for(self.X) // (3 if paging.is_mapped(self.X) else 1)
-        return DenseReader(self.X, self.thread_count, Allocator(budget))
+        return DenseReader(self.X, self.thread_count, self.resources.budget_for(self.X))
 
     def means_of(self, labels: Array, weights: Array, k: int) -> tuple[Array, Array]:
         """Roughly the means of k clusters under other weights, and the clusters' weights."""

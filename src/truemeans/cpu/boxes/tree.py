@@ -140,15 +140,19 @@ def _build_leaves(
 
 
 @task
-def _build_branches(_: int, __: Span, tree: BoxTree) -> None:
-    first_node, children = tree.first_node, (tree.n + TILE - 1) // TILE
-    for height in range(1, len(first_node) - 1):
-        _fill_node(tree, first_node[height + 1] - 1, (children - 1) % TILE + 1)
-        children = first_node[height + 1] - first_node[height]
-        for child in range(children if children > 1 else 0):
-            node, parent = first_node[height] + child, first_node[height + 1] + child // TILE
-            corners = (tree.boxes[node, 0], tree.boxes[node, 1])
-            _record_child(tree, parent, child % TILE, corners, tree.sums[node])
+def _build_branches(_: int, span: Span, tree: BoxTree, height: int) -> None:
+    """Summarise a span of the nodes of one height in their parents."""
+    below, first, above = (
+        tree.first_node[height - 1],
+        tree.first_node[height],
+        tree.first_node[height + 1],
+    )
+    if first + span[1] == above:
+        children = first - below if height > 1 else (tree.n + TILE - 1) // TILE
+        _fill_node(tree, above - 1, (children - 1) % TILE + 1)
+    for child in range(span[0], span[1] if above - first > 1 else 0):
+        corners = (tree.boxes[first + child, 0], tree.boxes[first + child, 1])
+        _record_child(tree, above + child // TILE, child % TILE, corners, tree.sums[first + child])
 
 
 def build_tree(dense: DenseReader, order: Array, grid: Grid) -> BoxTree:
@@ -170,5 +174,11 @@ def build_tree(dense: DenseReader, order: Array, grid: Grid) -> BoxTree:
     )
     leaves = _build_leaves(dense.rows, order, grid, tree, tile_space(dense.thread_count, tree))
     building = team.Step([leaves], tiles, costs.BUILD_BOXES.of(n, d), TILE)
-    team.perform([building, team.Step([_build_branches(tree)])], dense.thread_count)
+    branches = [
+        team.Step(
+            [_build_branches(tree, height)], count, costs.BUILD_BOXES.of(count * TILE, d), TILE
+        )
+        for height, count in enumerate(np.diff(first_node).tolist())
+    ]
+    team.perform([building, *branches[1:]], dense.thread_count)
     return tree

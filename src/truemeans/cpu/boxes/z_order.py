@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core import costs
+from truemeans.core import costs, paging
 from truemeans.core.types import Array, Dense, Span
 from truemeans.cpu import sorting, team
+from truemeans.cpu.blocks import every
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.jit import own, task
 from truemeans.cpu.jit.signatures import F64, I32, U32, F64x2, I32x2
@@ -60,7 +61,7 @@ def _write_keys(
 
 
 def _cells_for(X: Dense, bits: int) -> Cells:
-    sample = X[:: max(16, len(X) // MOST_SAMPLED_ROWS)].T.astype(np.float64, order="C")
+    sample = every(max(16, len(X) // MOST_SAMPLED_ROWS), X).T.astype(np.float64, order="C")
     sample.sort()
     # Rows beyond the outer knots share the outermost cells, which costs time but is safe.
     knots = sample.take((_QUANTILES * sample.shape[1]).astype(np.intp), axis=1)
@@ -91,7 +92,12 @@ def z_order(dense: DenseReader, k: int) -> Array:
 
     # A run that gives each cell a few tiles prunes as well as a full sort, and stays in the cache.
     run = ROWS_PER_CELL << bits
-    if n < 2 * run * dense.thread_count:
+    if paging.needs_windows():
+        run = min(run, round_up(paging.longest_run(dense.X.nbytes // n + 12), TILE))
+        for first, last in paging.windows(n, dense.X, order, multiple=run):
+            for start in range(first, last, run):
+                sort(start, min(last, start + run), dense.thread_count)
+    elif n < 2 * run * dense.thread_count:
         sort(0, n, dense.thread_count)
     else:
         team.map_spans(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truemeans.core import costs
+from truemeans.core import costs, scratch
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu import team
 from truemeans.cpu.dense import NOTHING, DenseReader
@@ -22,7 +22,7 @@ class ExactLabeller:
     def __init__(self, dense: DenseReader, k: int) -> None:
         n, d = dense.X.shape
         self.dense, self.cost = dense, costs.EXACT.of(n, d, k)
-        self.found = (np.empty if k > 1 else np.zeros)(round_up(n, TILE), np.int32)
+        self.found = (scratch.empty if k > 1 else scratch.zeros)(round_up(n, TILE), np.int32)
         self.all_centers, self.tally = np.arange(k, dtype=np.int32), new_tally(dense.thread_count)
         self.columns = each_thread(dense.thread_count, (d * TILE,), np.float64)
 
@@ -39,7 +39,9 @@ class ExactLabeller:
 
     def nearest(self, centers: Array, measure: bool = False) -> Nearest:
         dense, n, tasks = self.dense, self.dense.rows.n, [self.labelling(centers)]
-        squares, most = (np.empty(n), dense.rows_in_cache) if measure else (NOTHING, n)
+        squares, most = (
+            (scratch.empty(n, np.float64), dense.rows_in_cache) if measure else (NOTHING, n)
+        )
         if measure:
             tasks.append(dense.measuring(centers, self.found, squares))
         team.perform([Step(tasks, n, self.cost, TILE, most)], dense.thread_count)

@@ -7,6 +7,7 @@ import numpy as np
 
 from truemeans.core.cores import blas_on_one_thread
 from truemeans.core.types import Array, Dense
+from truemeans.cpu.blocks import every
 from truemeans.cpu.jit import FEATURES, HAS_VNNI, Task
 from truemeans.cpu.layout import TILE
 from truemeans.cpu.looks import coarse, sketches
@@ -122,7 +123,7 @@ def _sketches_tried(
     X: Dense, centers: Array, frame: Frame, top: int, lengths: list[int]
 ) -> list[Choice]:
     (k, d), choices = centers.shape, []
-    rows, row_norms = _framed(X[:: -(-len(X) // ROWS_TRIED)], frame)
+    rows, row_norms = _framed(every(-(-len(X) // ROWS_TRIED), X), frame)
     points, norms = _framed(centers, frame)
     some = slice(None, None, -(-k // CENTERS_FOR_AXES))
     # Far centres must not take all the axes.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from truemeans.core import paging
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu import sorting
 from truemeans.cpu.dense import DenseReader
@@ -92,11 +93,13 @@ class ScreenEngine(ScreenLabeller, DenseEngine):
         dense = self.dense
         n, self.order = len(labels), dense.allocate((len(self.found),), np.uint32)
         run = n
-        if dense.allocator is not None:
-            run = round_up(max(CELLS_IN_A_RUN // dense.rows.d, ROWS_FOR_A_CENTER * self.k), TILE)
-        for start in range(0, n, run):
-            keys = labels[start : start + run]
-            sorting.sort_rows(keys, self.k, start, self.order, dense.thread_count)
+        if paging.is_mapped(dense.X):
+            run = max(CELLS_IN_A_RUN // dense.rows.d, ROWS_FOR_A_CENTER * self.k)
+            run = round_up(min(run, paging.longest_run(dense.X.nbytes // n + 8)), TILE)
+        for first, last in paging.windows(n, labels, self.order, multiple=run):
+            for start in range(first, last, run):
+                keys = labels[start : start + run]
+                sorting.sort_rows(keys, self.k, start, self.order, dense.thread_count)
         if self.sweeps_made:
             sorting.put_in_order(labels, self.order, self.sums.summed, dense.thread_count)
         self.tiles_are_packed = False

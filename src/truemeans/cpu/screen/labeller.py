@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from truemeans.core import costs, limits
+from truemeans.core import costs, limits, scratch
 from truemeans.core.types import Array
 from truemeans.cpu import team
 from truemeans.cpu.dense import NOTHING, DenseReader
@@ -165,9 +165,11 @@ class ScreenLabeller(Scorer):
     def nearest(self, centers: Array, measure: bool = False) -> Nearest:
         dense, n = self.dense, self.dense.rows.n
         self.choose_look(centers, n)
+        if measure:  # Rows beyond the limits are left unlabelled, but are measured too.
+            self.found = dense.allocate(self.found.shape, np.int32, zeroed=True)
         step, squares = self.scoring([self.labelling(centers)], n, checks=True), NOTHING
         if measure:
-            self.found[:], squares = 0, np.empty(n)  # Rows beyond the limits are left unlabelled.
+            squares = scratch.empty(n, np.float64)
             step = step._replace(tasks=[*step.tasks, dense.measuring(centers, self.found, squares)])
         team.perform([*self.center_steps(centers), step], dense.thread_count)
         return Nearest(self.found[:n], squares, self.largest())

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from truemeans.core.types import Dense, Span
+from truemeans.cpu.blocks import every
 from truemeans.cpu.jit import FEATURES, Task, inline, invoke, own, task
 from truemeans.cpu.jit.signatures import F32, F64, U32, F32x2, I32x2, I32x3
 from truemeans.cpu.layout import CACHE_LINE, TILE, aligned, each_thread, round_up
@@ -86,7 +87,7 @@ class PackingSpace(NamedTuple):
 
 def frame_for(X: Dense) -> Frame:
     """A frame around the bulk of the rows. Any frame is safe; a poor one is only slow."""
-    sample = X[:: len(X) // SAMPLED_ROWS + 1].astype(np.float64)
+    sample = every(len(X) // SAMPLED_ROWS + 1, X).astype(np.float64)
     sample.sort(axis=0)
     origin = np.zeros(round_up(X.shape[1], TILE))
     origin[: X.shape[1]] = sample[len(sample) // 2]

@@ -4,13 +4,15 @@ This is not rule 3, and need not be exact. One thread takes each cluster's rows 
 order, so the bits do not depend on the thread count.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans.core import costs
+from truemeans.core import costs, paging
 from truemeans.core.types import Array, Matrix, Span, is_dense
 from truemeans.cpu import sorting, team
+from truemeans.cpu.blocks import picked
 from truemeans.cpu.engine import Batch
 from truemeans.cpu.jit import task
 from truemeans.cpu.jit.signatures import F64, I64, U32, F64x2
@@ -37,7 +39,7 @@ def _blend(_: int, span: Span, rows: DenseView, new: Arrivals, means: F64x2, mas
     d = rows.d
     for cluster in range(span[0], span[1]):
         # In registers, as other threads write to the same cache lines.
-        held, arrived, cost = mass[cluster], 0.0, 0.0
+        held, arrived, cost = mass[cluster], new.totals[0, cluster], new.totals[1, cluster]
         for i in range(new.starts[cluster], new.starts[cluster + 1]):
             row, weight = new.ids[new.order[i]], new.weights[new.order[i]]
             upcoming = new.order[min(i + 1 + CELLS_PREFETCHED // d, len(new.ids) - 1)]
@@ -84,12 +86,17 @@ def _blend_sparse(
 
 
 def arrivals(
-    ids: Array, weights: Array, labels: Array, k: int, thread_count: int
-) -> tuple[list[team.Step], Arrivals]:
-    """Also gives the steps that sort them."""
-    order = np.empty(len(ids), np.uint32)
-    steps, starts = sorting.sorting_steps(np.asarray(labels, np.int32), k, 0, order, thread_count)
-    return steps, Arrivals(np.asarray(ids, np.int64), weights, order, starts, np.zeros((2, k)))
+    ids: Array, weights: Array, labels: Array, totals: Array, thread_count: int, *reached: Any
+) -> Iterator[tuple[slice, list[team.Step], Arrivals]]:
+    """For each window on what the batch `reached`: its places, the steps that sort it, and itself.
+
+    The batch's order holds within each cluster, so windows change no bit.
+    """
+    for start, stop in paging.windows(len(ids), reached):
+        span, order = slice(start, stop), np.empty(stop - start, np.uint32)
+        keys, own = np.asarray(labels[span], np.int32), np.asarray(ids[span], np.int64)
+        steps, starts = sorting.sorting_steps(keys, totals.shape[1], 0, order, thread_count)
+        yield span, steps, Arrivals(own, weights[span], order, starts, totals)
 
 
 def blend(
@@ -102,12 +109,14 @@ def blend(
     thread_count: int,
 ) -> Batch:
     """Move `means`, which stand for `mass`, towards the rows `ids`. Both change in place."""
-    (k, d), count = means.shape, len(ids)
-    steps, new = arrivals(ids, weights, labels, k, thread_count)
-    if is_dense(X):
-        blending, cost = _blend(view_of(X), new, means, mass), costs.BLEND.of(count, d)
-    else:
-        blending = _blend_sparse(sparse_view_of(X), new, means, mass)
-        cost = costs.BLEND_SPARSE_ROWS.of(count) + costs.SHRINK_MEANS.of(k, d)
-    team.perform([*steps, team.Step([blending], k, cost)], thread_count)
-    return Batch(labels, *new.totals)
+    (k, d), totals = means.shape, np.zeros((2, len(means)))
+    if not is_dense(X) and paging.needs_windows():  # Each mean must be shrunk once for them all.
+        X, ids = picked(X, ids), np.arange(len(ids))
+    for _, steps, new in arrivals(ids, weights, labels, totals, thread_count, X):
+        if is_dense(X):
+            blending, cost = _blend(view_of(X), new, means, mass), costs.BLEND.of(len(new.ids), d)
+        else:
+            blending = _blend_sparse(sparse_view_of(X), new, means, mass)
+            cost = costs.BLEND_SPARSE_ROWS.of(len(ids)) + costs.SHRINK_MEANS.of(k, d)
+        team.perform([*steps, team.Step([blending], k, cost)], thread_count)
+    return Batch(labels, *totals)

@@ -167,8 +167,14 @@ class NearbyLabeller(PackedMeans):
     def visit(self, ids: Array, before: Array, pulls: Pulls) -> Array:
         """New labels for different rows, whose rivals are brought up to date."""
         (k, d), labels = self.means.cells.shape, np.empty(len(ids), np.int32)
-        steps, batch = arrivals(ids, NOTHING, before, k, self.thread_count)
-        visiting = _visit(self.rows, self.means.packed, batch, self.near, pulls, self.space, labels)
-        cost = costs.VISIT.of(len(ids), d, len(self.space.keys))
-        team.perform([*steps, team.Step([visiting], len(ids), cost, TILE)], self.thread_count)
+        threads, reached = self.thread_count, (self.rows, self.near.rivals)
+        for span, steps, batch in arrivals(
+            ids, NOTHING, before, np.empty((0, k)), threads, reached
+        ):
+            own, count = pulls._replace(pull=pulls.pull[span]), len(batch.ids)
+            visiting = _visit(
+                self.rows, self.means.packed, batch, self.near, own, self.space, labels[span]
+            )
+            cost = costs.VISIT.of(count, d, len(self.space.keys))
+            team.perform([*steps, team.Step([visiting], count, cost, TILE)], threads)
         return labels

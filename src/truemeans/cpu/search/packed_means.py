@@ -81,7 +81,8 @@ def _repack(means: Means, center: int) -> None:
 def _blend(_: int, span: Span, rows: PackedCenters, new: Arrivals, means: Means, mass: F64) -> None:
     width = rows.words.shape[1]
     for cluster in range(span[0], span[1]):
-        held, arrived, cost, cells = mass[cluster], 0.0, 0.0, means.cells[cluster]
+        held, cells = mass[cluster], means.cells[cluster]
+        arrived, cost = new.totals[0, cluster], new.totals[1, cluster]
         for i in range(new.starts[cluster], new.starts[cluster + 1]):
             row, weight = new.ids[new.order[i]], new.weights[new.order[i]]
             ahead = new.ids[new.order[min(i + ROWS_AHEAD, len(new.ids) - 1)]]
@@ -172,10 +173,12 @@ class PackedMeans:
     def blend(self, ids: Array, weights: Array, labels: Array, mass: Array) -> Array:
         """As `blending.blend`. Gives each cluster's weight and cost in this batch."""
         k, d = self.means.cells.shape
-        steps, new = arrivals(ids, weights, labels, k, self.thread_count)
-        blending = team.Step(
-            [_blend(self.rows, new, self.means, mass)], k, costs.BLEND.of(len(ids) + k, d)
-        )
-        team.perform([*steps, blending], self.thread_count)
-        new.totals[1] *= self.frame.scale**-2
-        return new.totals
+        totals = np.zeros((2, k))
+        for _, steps, new in arrivals(ids, weights, labels, totals, self.thread_count, self.rows):
+            blending, cost = (
+                _blend(self.rows, new, self.means, mass),
+                costs.BLEND.of(len(new.ids) + k, d),
+            )
+            team.perform([*steps, team.Step([blending], k, cost)], self.thread_count)
+        totals[1] *= self.frame.scale**-2
+        return totals

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from truemeans.core import scratch
 from truemeans.core.costs import FOLLOW_LABELS
 from truemeans.core.types import Array, Span
 from truemeans.cpu import team
@@ -44,7 +45,7 @@ BLOCK = 1024  # Rows whose gains are added up together, whichever thread does it
 class Tracked(NamedTuple):
     costs: F64
     weights: F64
-    marks: U16x2  # For each candidate and tile, the bits of the rows that it may come nearer to.
+    marks: U16x2  # For each tile and candidate, the bits of the rows that it may come nearer to.
     listed: I32  # Each thread's own.
 
 
@@ -66,7 +67,7 @@ def _mark(
         threshold = highest_rival_score(sqrt(squared) * (1 + SPARE), margins)
         real = bits(load(costs, tile * TILE, TILE) > 0.0)
         for place in range(count):
-            marks[place, tile] = bits(load(space.scores, place * TILE, TILE) <= threshold) & real
+            marks[tile, place] = bits(load(space.scores, place * TILE, TILE) <= threshold) & real
 
 
 @task
@@ -89,7 +90,7 @@ def _measure_marked(
             count, total = 0, splat(0.0, LANES)
             for at in range(start, stop, TILE):
                 count = append_lanes(
-                    listed, count, as_int(marks[candidate, at // TILE]), at - start
+                    listed, count, as_int(marks[at // TILE, candidate]), at - start
                 )
             store(listed, count, splat(listed[0], LANES))
             for at in range(0, count, LANES):
@@ -123,12 +124,12 @@ class ScreenedCosts(Scorer):
         self, dense: DenseReader, weights: Array | None, trials: int, resident: int
     ) -> None:
         super().__init__(dense, trials, resident, BLOCK)
-        self.costs = np.zeros(round_up(dense.rows.n, TILE))
-        self.costs[: dense.rows.n] = np.inf
+        self.costs = scratch.full(round_up(dense.rows.n, TILE), np.inf)
+        self.costs[dense.rows.n :] = 0
         self.tracked = Tracked(
             self.costs,
             NO_WEIGHTS if weights is None else weights,
-            np.empty((trials, len(self.costs) // TILE), np.uint16),
+            scratch.empty((len(self.costs) // TILE, trials), np.uint16),
             each_thread(dense.thread_count, (BLOCK + 2 * TILE,), np.int32),
         )
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from truemeans.core import costs
+from truemeans.core import costs, paging, scratch
 from truemeans.core.types import Array, SizeLimits, Sweep
 from truemeans.cpu import sorting, team
 from truemeans.cpu.dense import DenseReader
@@ -45,9 +45,10 @@ class FlowLabeller:
         self.transfers = transfers_for(k, depth)
         self.prices = np.zeros(self.transfers.least.shape[1])
         self.paths = paths_for(len(self.prices))
-        self.found = np.full(round_up(n, TILE), NO_CLUSTER, np.int32)
-        self.found[:n] = np.arange(n) * k // n
-        self.order = np.zeros(n + 2 * TILE, np.uint32)
+        self.found = scratch.full(round_up(n, TILE), NO_CLUSTER, np.int32)
+        for block in paging.blocks(n, self.found):
+            self.found[block] = np.arange(block.start, block.stop) * k // n
+        self.order = scratch.zeros(n + 2 * TILE, np.uint32)
         self.spaces = (
             each_thread(dense.thread_count, (dense.rows.d * TILE,), np.float64),
             each_thread(dense.thread_count, (k + TILE, TILE), np.float64),
@@ -66,6 +67,10 @@ class FlowLabeller:
         return Nearest(self.labels(), squares)
 
     def label(self, centers: Array) -> None:
+        with paging.all_at_once(self.dense.X, self.found):  # Any row may be next to move.
+            self._label(centers)
+
+    def _label(self, centers: Array) -> None:
         n, k, (least, most, total, by_weight) = self.dense.rows.n, self.k, self.sizes
         assignment = Assignment(self.dense.rows, self.factors, centers, self.found, self.prices)
         may_sample = n >= SAMPLING_STEP * FEWEST_SAMPLED * k
@@ -99,7 +104,7 @@ class FlowLabeller:
     def _price_by_sample(self, centers: Array) -> None:
         if self.sample is None:
             rows = DenseReader(self.dense.X[::SAMPLING_STEP], self.dense.thread_count)
-            weights = self.weights[::SAMPLING_STEP].copy()
+            weights = scratch.copy_of(self.weights[::SAMPLING_STEP])
             if self.sizes.by_weight and not weights.any():
                 return
             self.sample = FlowLabeller(
@@ -110,13 +115,17 @@ class FlowLabeller:
 
     def _survey(self, assignment: Assignment) -> Array:
         """Gives the rows that moved."""
-        before, k = self.labels().copy(), self.k
+        before, k = scratch.copy_of(self.labels()), self.k
         steps, starts = sorting.sorting_steps(before, k, 0, self.order, self.dense.thread_count)
         # With no prices, rule 2 holds. With them, many rows tie, and moving those is only work.
         keeps_ties = bool(self.prices.any())
         surveying = survey(assignment, self.order, starts, keeps_ties, self.transfers, self.spaces)
         team.perform([*steps, Step([surveying], k, self.cost)], self.dense.thread_count)
-        return np.flatnonzero(before != self.labels())
+        moved, count = scratch.empty(len(before), np.intp), 0
+        for block in paging.blocks(len(before)):
+            some = block.start + np.flatnonzero(before[block] != self.found[block])
+            moved[count : count + len(some)], count = some, count + len(some)
+        return moved[:count]
 
 
 class FlowEngine(FlowLabeller):

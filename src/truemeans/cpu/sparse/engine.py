@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from truemeans.core import costs, machine
+from truemeans.core import costs, machine, scratch
 from truemeans.core.types import Array, CsrMatrix, Sweep
 from truemeans.cpu import team
+from truemeans.cpu.blocks import every, picked
 from truemeans.cpu.engine import Nearest
 from truemeans.cpu.layout import TILE, aligned, each_thread, new_tally, round_up
 from truemeans.cpu.shortlists import contenders_among, list_contenders
@@ -51,14 +52,14 @@ def _cost(X: CsrMatrix, k: int) -> float:
 
 def _scale_for(values: Array) -> float:
     """A power of two that brings typical values near 1. Its square times any norm is finite."""
-    sample = np.abs(values[:: len(values) // SAMPLED_CELLS + 1].astype(np.float64))
+    sample = np.abs(every(len(values) // SAMPLED_CELLS + 1, values).astype(np.float64))
     return 2.0 ** min(120, -math.frexp(np.median(sample) if sample.size else 1)[1])
 
 
 def sparse_squares(
     rows: SparseView, start: int, centers: MeasuredCenters, labels: Array, thread_count: int
 ) -> Array:
-    squares, width = np.empty(count := len(labels)), rows.values.d / len(rows.starts)
+    squares, width = scratch.empty(count := len(labels), float), rows.values.d / len(rows.starts)
     measuring = measure_sparse(
         rows, start, centers, np.ascontiguousarray(labels, np.int32), squares
     )
@@ -79,9 +80,11 @@ class SparseLabeller:
             np.zeros(groups),
         )
         self.contenders, self.tally = contenders_among(k), new_tally(thread_count)
-        self.found, self.n = np.empty(round_up(n, TILE), np.int32), n
+        self.found, self.n = scratch.empty(round_up(n, TILE), np.int32), n
         kept, room = n if keeps_bounds else 0, (groups + GROUPS_AT_ONCE) * GROUP
-        self.bounds = SparseBounds(np.empty(kept), np.empty((kept, groups)), fresh=True)
+        self.bounds = SparseBounds(
+            scratch.empty(kept, float), scratch.empty((kept, groups), float), fresh=True
+        )
         self.blocks = each_thread(thread_count, (GROUP * BLOCK_WIDTH,), np.float32)
         self.space = SparseSpace(
             each_thread(thread_count, (room // GROUP,), np.int64),
@@ -124,7 +127,7 @@ class SparseLabeller:
 
     def nearest_to(self, ids: Array, centers: Array) -> Array:
         """The labels of some rows. From then on, this labeller is good for nothing else."""
-        batch, self.n = self.X[ids], len(ids)
+        batch, self.n = picked(self.X, ids), len(ids)
         self.rows, self.found = sparse_view_of(batch), np.empty(len(ids), np.int32)
         self.cost = _cost(batch, len(centers))
         return self.nearest(centers).labels
@@ -136,7 +139,7 @@ class SparseEngine(SparseLabeller, CompiledEngine):
     ) -> None:
         super().__init__(X, k, thread_count, keeps_bounds)
         self.sums: FollowingSums = FollowingSums(
-            grid, self.n, X.shape[1], k, thread_count, np.empty
+            grid, self.n, X.shape[1], k, thread_count, scratch.empty
         )
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from truemeans.core import costs
+from truemeans.core import costs, paging, scratch
 from truemeans.core.types import Array, Span
 from truemeans.cpu import team
 from truemeans.cpu.jit import inline, task
@@ -146,20 +146,25 @@ class Sums:
         """Threads get a copy each while that is cheap, or if `private`; beyond that they share."""
         shape = (len(grid.units), k, round_up(d + 1, LANES))
         size = 8 * math.prod(shape) * min(1, k / FEWEST_CLUSTERS_FOR_A_THREAD / thread_count) ** 2
-        is_shared = not private and thread_count > 1 and size * thread_count > MOST_BYTES_IN_COPIES
-        copies, self.grid, self.d = 1 if is_shared else thread_count, grid, d
+        # Threads that share go through all the rows at once, which leaves no room for windows.
+        may_share = (budget := paging.current_budget()) is None or not budget.has_windows
+        most = max(MOST_BYTES_IN_COPIES, 0 if may_share or not budget else budget.room() // 8)
+        copies = thread_count if private or size * thread_count <= most else 1
+        is_shared, self.grid, self.d = may_share and copies < thread_count, grid, d
         self.thread_count, self.some_are_empty = thread_count, True
-        sums = aligned((copies, *shape), np.int64, np.zeros)
+        sums = aligned((copies, *shape), np.int64, scratch.zeros)
         self.limbs = Limbs(sums, np.zeros((copies, k), np.int64), is_shared)
 
     def exported(self) -> Array:
         """(levels in use, k, width): limbs that add to those of other sums on the same grid."""
-        return np.asarray(self.limbs.sums[:, : max(1, self.limbs.depths.max())].sum(axis=0))
+        used = self.limbs.sums[:, : max(1, self.limbs.depths.max())]
+        return used[0] if len(used) == 1 else np.asarray(used.sum(axis=0))
 
     @classmethod
-    def imported(cls, limbs: Array, grid: Grid, d: int) -> "Sums":
-        sums = cls(grid._replace(units=grid.units[: len(limbs)]), limbs.shape[1], d, 1)
-        sums.limbs.sums[0], sums.limbs.depths[:] = limbs, len(limbs)
+    def imported(cls, limbs: Array, grid: Grid, d: int, thread_count: int = 1) -> "Sums":
+        sums = cls(grid._replace(units=grid.units[: len(limbs)]), 0, d, thread_count)
+        depths = np.full((1, limbs.shape[1]), len(limbs))
+        sums.limbs = Limbs(np.require(limbs[None], requirements=["C", "A"]), depths, False)
         return sums
 
     def dividing(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from truemeans.core import costs
+from truemeans.core import costs, paging
 from truemeans.core.types import Array
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.jit import Task
@@ -24,7 +24,8 @@ class FollowingSums(Sums):
     ) -> None:
         super().__init__(grid, k, d, thread_count)
         self.summed = allocate((round_up(n, TILE),), np.int32)
-        self.summed.fill(NO_CLUSTER)
+        for start, stop in paging.windows(len(self.summed), self.summed):
+            self.summed[start:stop] = NO_CLUSTER
         self.moves = each_thread(thread_count, (MOVES_AT_ONCE + 4 * TILE,), np.int32)
         self.share_moved = 1.0
 
@@ -32,9 +33,11 @@ class FollowingSums(Sums):
         """The steps that label rows of this many cells, and move them."""
         n, k = labelling.count, self.limbs.depths.shape[1]
         cost, self.share_moved = costs.MOVE.of(n * self.share_moved, width), USUAL_SHARE_MOVED
-        if not self.limbs.is_shared:
+        if len(self.limbs.sums) == self.thread_count:
             tasks = [*labelling.tasks, moving]
             return [labelling._replace(tasks=tasks, cost=labelling.cost + cost)]
+        if not self.limbs.is_shared:  # A step with no cost gets one thread.
+            return [labelling, Step([moving], n, 0, TILE)]
         multiple = max(1, k // (SPANS_FOR_A_THREAD * self.thread_count))
         return [
             labelling,

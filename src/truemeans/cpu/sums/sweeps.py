@@ -1,10 +1,11 @@
 """What the compiled engines share: a sweep as a list of steps, and many sweeps in one call."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from truemeans.core import paging
 from truemeans.core.types import Array, Span, Sweep
 from truemeans.cpu import team
 from truemeans.cpu.blocks import copy_rows
@@ -80,7 +81,8 @@ class CompiledEngine(abc.ABC):
             return self.centers, []
         # The centres of odd and of even updates. The caller may still hold those that it gave.
         thread_count = len(self.tally)
-        latest: Any = copy_rows(self.centers, np.arange(len(self.centers)), thread_count)
+        with paging.under(None):  # Centres never go to scratch files.
+            latest = copy_rows(self.centers, np.arange(len(self.centers)), thread_count)
         pair = (np.empty(latest.shape), latest)
         sweeps = [self.steps(*pair), self.steps(*pair[::-1])]
         duration = sum(step.cost / team.worth(thread_count, step.cost) for step in sweeps[0])

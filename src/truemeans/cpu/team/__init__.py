@@ -4,10 +4,11 @@ No two spans with the same `worker`, a number below the thread count, overlap in
 """
 
 import contextvars
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from truemeans.core import costs
+from truemeans.core import costs, paging
 from truemeans.core.arithmetic import has_standard_arithmetic, standard_arithmetic
 from truemeans.core.types import Array
 
@@ -23,13 +24,14 @@ WORTH_THE_GIL = 10  # A thread repays Python's work only if that is so many time
 
 
 class Step(NamedTuple):
-    """Work on `range(count)`, in spans. On each span the tasks run one after another."""
+    """Work on `count` items, in spans. On each span the tasks run one after another."""
 
     tasks: "Sequence[Task]"
     count: int = 1  # type: ignore[assignment]
     cost: float = 0.0
     multiple: int = 1  # Spans start at multiples of this,
     most: int = 2**62  # and hold no more than the larger of these two.
+    first: int = 0
 
 
 def worth(thread_count: int, cost: float) -> int:
@@ -42,6 +44,23 @@ def perform(steps: Sequence[Step], thread_count: int, halt: Array | None = None)
     if not has_standard_arithmetic():  # Such as on a Dask worker's thread.
         with standard_arithmetic():
             return perform(steps, thread_count, halt)
+    if paging.needs_windows():
+        return _perform_in_windows(steps, thread_count, halt)
+    return _perform(steps, thread_count, halt)
+
+
+def _perform_in_windows(steps: Sequence[Step], thread_count: int, halt: Array | None) -> None:
+    for step in steps if halt is None else itertools.cycle(steps):
+        for start, stop in paging.windows(step.count, step.tasks, multiple=step.multiple):
+            cost = step.cost * (stop - start) / max(1, step.count)
+            _perform(
+                [step._replace(first=start, count=stop - start, cost=cost)], thread_count, None
+            )
+        if halt is not None and halt[0]:
+            break
+
+
+def _perform(steps: Sequence[Step], thread_count: int, halt: Array | None) -> None:
     longest = LONGEST_SPAN if thread_count == 1 else 2 * costs.WORTH_A_THREAD
     for step in steps:
         if halt is not None or step.count > step.most or step.cost >= longest:
@@ -50,7 +69,7 @@ def perform(steps: Sequence[Step], thread_count: int, halt: Array | None = None)
             return lead(steps, thread_count, halt, None)
     for step in steps:
         for task in step.tasks:
-            task.run(0, (0, step.count))
+            task.run(0, (step.first, step.first + step.count))
     return None
 
 

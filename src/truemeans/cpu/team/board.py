@@ -13,7 +13,7 @@ from truemeans.cpu.simd.atomics import add_to, exchange, replace_if, shared
 
 MOST_TASKS = 4
 # A step of a program starts with its tasks. With none, the work is in Python.
-COUNT, UNIT, MOST_UNITS, THREADS, UNIT_COST, FIELDS = range(MOST_TASKS, MOST_TASKS + 6)
+FIRST, COUNT, UNIT, MOST_UNITS, THREADS, UNIT_COST, FIELDS = range(MOST_TASKS, MOST_TASKS + 7)
 
 # The board has a line for each thing that some thread writes often.
 LINE = 16
@@ -69,7 +69,8 @@ def _work(board: I64, worker: int, budget: int) -> tuple[int, int, int]:
             break
         unit, most = board[STEP + UNIT], board[STEP + MOST_UNITS]
         for at in range(first, last, most):
-            span = (at * unit, min(min(at + most, last) * unit, board[STEP + COUNT]))
+            stop = min(min(at + most, last) * unit, board[STEP + COUNT])
+            span = (board[STEP + FIRST] + at * unit, board[STEP + FIRST] + stop)
             for place in range(MOST_TASKS):
                 if board[STEP + place]:
                     invoke(board[STEP + place], worker, span)

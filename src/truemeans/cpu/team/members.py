@@ -66,10 +66,10 @@ class _Team:
                     self.errors.append(error)
 
     def _work_on(self, worker: int, first: int, last: int) -> None:
-        count, unit, most = self.board[board.COUNT : board.THREADS].tolist()
+        origin, count, unit, most = self.board[board.FIRST : board.THREADS].tolist()
         for at in range(first, last, most):
             if (work := self.work) is not None and not self.errors:
-                work(worker, at * unit, min(min(at + most, last) * unit, count))
+                work(worker, origin + at * unit, origin + min(min(at + most, last) * unit, count))
 
     def lead(self, program: Array, halt: Array) -> None:
         self.board[board.NEXT_STEP], first, last = 0, 0, 0
@@ -110,7 +110,7 @@ def most_threads() -> int:
 
 def row_of(step: team.Step, thread_count: int) -> tuple[int, ...]:
     """A step as the board takes it."""
-    tasks, count, cost, multiple, most = step
+    tasks, count, cost, multiple, most, first = step
     cost_of_one = max(cost, 1.0) / max(count, 1)
     shortest = team.SHORTEST_SPAN * (1 if tasks else team.WORTH_THE_GIL)
     unit = max(min(int(shortest / cost_of_one), most, count), count >> board.UNIT_BITS - 1)
@@ -118,7 +118,7 @@ def row_of(step: team.Step, thread_count: int) -> tuple[int, ...]:
     most_units = max(1, min(most, int(team.LONGEST_SPAN / cost_of_one)) // unit)
     threads = min(team.worth(thread_count, cost), max(1, -(-count // unit)))
     padding = (0,) * (board.MOST_TASKS - len(tasks))
-    return *tasks, *padding, count, unit, most_units, threads, int(unit * cost_of_one) + 1
+    return *tasks, *padding, first, count, unit, most_units, threads, int(unit * cost_of_one) + 1
 
 
 def lead(

@@ -9,17 +9,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from truemeans.core import paging
 from truemeans.core.types import Array
+from truemeans.io.formats import forks, versioned
 from truemeans.io.formats.dask_chunks import computed_chunks, is_dask
 
 BYTES_IN_A_BLOCK = 2**25
 SUFFIXES = {".npy": "npy", ".parquet": "parquet", ".pq": "parquet", ".parq": "parquet"}
-VERSIONED_TABLES = {
-    "_delta_log": ("a Delta Lake", "polars.read_delta"),
-    "metadata/*.metadata.json": ("an Iceberg", "polars.scan_iceberg"),
-    ".hoodie": ("a Hudi", "Hudi's own reader"),
-}
 
 
 class SomeColumns(NamedTuple):
@@ -38,7 +33,10 @@ def column_names_at(path: "str | os.PathLike[str]") -> list[str]:
         return []
     from truemeans.io.formats import parquet
 
-    return parquet.data_columns(files[0])
+    is_plain = isinstance(files[0], Path)  # Its footer is read without Polars' threads.
+    return (
+        parquet.data_columns(files[0]) if is_plain else forks.call(parquet.data_columns, files[0])
+    )
 
 
 def is_stored(X: Any) -> bool:
@@ -58,8 +56,11 @@ def is_stored(X: Any) -> bool:
     )
 
 
-def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
-    """The kind, and the files: of a folder in the order of their names, with 2 before 10."""
+def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Any]]:
+    """The kind, and the files: of a folder in the order of their names, with 2 before 10.
+
+    A versioned table is one `Snapshot`, which stands for a Parquet file.
+    """
     path = Path(path)
     if not path.is_dir():
         with path.open("rb") as file:
@@ -67,6 +68,8 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
         if start != b"\x93NUMPY" and not start.startswith(b"PAR1"):
             raise ValueError(f"{path} is neither a .npy nor a Parquet file")
         return "parquet" if start.startswith(b"PAR1") else "npy", [path]
+    if form := versioned.format_of(path):
+        return "parquet", [versioned.Snapshot(path, form)]
     files = []
     for above in path.resolve().parents:
         _refuse_versioned_table(above)
@@ -87,13 +90,10 @@ def files_at(path: "str | os.PathLike[str]") -> tuple[str, list[Path]]:
 
 
 def _refuse_versioned_table(folder: Path) -> None:
-    """Such a table keeps deleted and replaced rows in its files, and only its log says which."""
-    for mark, (kind, reader) in VERSIONED_TABLES.items():
-        if any(folder.glob(mark)):
-            raise ValueError(
-                f"{folder} is {kind} table, whose files may hold deleted rows: load it with"
-                f" {reader}, and pass the frame"
-            )
+    if form := versioned.format_of(folder):
+        raise ValueError(
+            f"{folder} is {form.name} table, whose files may hold deleted rows: pass just that"
+        )
 
 
 def mapped_npy(file: Path | BinaryIO) -> Array:
@@ -111,7 +111,6 @@ def mapped_npy(file: Path | BinaryIO) -> Array:
         except (ValueError, EOFError, OverflowError) as error:
             name = file if isinstance(file, Path) else "it"
             raise ValueError(f"{name} is damaged, or does not hold numbers ({error})") from None
-    paging.note_mapping(array)
     return np.asarray(array)
 
 
@@ -146,9 +145,8 @@ def _blocks_of(X: Any, size: int) -> Iterator[Any]:
         return _npy_blocks(files, size)
     from truemeans.io.formats import parquet
 
-    is_named = isinstance(X, SomeColumns)
-    names = list(X.names) if isinstance(X, SomeColumns) else parquet.data_columns(files[0])
-    return parquet.blocks(files, names, size, joins=is_named)
+    names = list(X.names) if isinstance(X, SomeColumns) else None
+    return forks.stream(parquet.blocks, files, names, size)
 
 
 def _slices(X: Any, size: int) -> Iterator[Array]:

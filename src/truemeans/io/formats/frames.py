@@ -124,3 +124,11 @@ def matrix_of(frame: pl.DataFrame, owner: object, joins: bool, target: Any = Non
         return (frame if set(frame.dtypes) == {target} else frame.cast(target)).to_numpy(order="c")
     blocks = [block_of(column, target) for column in frame]
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+
+
+def as_matrix(X: Any, owner: str, joins: bool) -> Array:
+    return matrix_of(to_polars(X), owner, joins)
+
+
+def has_vectors(X: Any) -> bool:
+    return any(map(holds_vectors, to_polars(X).dtypes))

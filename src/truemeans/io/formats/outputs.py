@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from truemeans.core import paging
 from truemeans.core.types import Array
 from truemeans.io.formats.arrays import SUFFIXES, mapped_npy
 from truemeans.io.formats.files import replacing
@@ -15,7 +16,8 @@ from truemeans.io.formats.files import replacing
 def write_npy(file: BinaryIO, labels: Array) -> None:
     """`np.save` goes round Python's file, and can miss that the disk is full."""
     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(labels))
-    file.write(np.ascontiguousarray(labels).data)
+    for start, stop in paging.windows(len(labels), labels):
+        file.write(np.ascontiguousarray(labels[start:stop]).data)
 
 
 def write_labels(path: "str | os.PathLike[str]", labels: Any) -> Array:

@@ -4,7 +4,7 @@ from truemeans.io.inputs.centers import as_centers, as_stored_centers
 from truemeans.io.inputs.converting import READABLE, holds_vectors, is_masked, needs_unpacking
 from truemeans.io.inputs.devices import as_tensor, is_on_gpu, on_host
 from truemeans.io.inputs.names import column_names, in_order, positions_of, selected
-from truemeans.io.inputs.rows import as_rows, row_blocks, stacked
+from truemeans.io.inputs.rows import as_rows, csr_like, row_blocks
 from truemeans.io.inputs.weights import as_weights, check_largest_weight, checked_weights
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "check_largest_weight",
     "checked_weights",
     "column_names",
+    "csr_like",
     "holds_vectors",
     "in_order",
     "is_masked",
@@ -26,5 +27,4 @@ __all__ = [
     "positions_of",
     "row_blocks",
     "selected",
-    "stacked",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 
 from truemeans.core import limits
 from truemeans.core.types import Array, CsrMatrix, is_vector
+from truemeans.io.formats import forks
 
 # The dtypes that kernels read in place.
 READABLE = "?bBhHiIlLqQefd"
@@ -29,8 +30,10 @@ def needs_unpacking(X: Any) -> bool:
     library = type(X).__module__.partition(".")[0]
     if library == "polars":
         dtypes = X.collect_schema().dtypes() if hasattr(X, "collect_schema") else [X.dtype]
-        return hasattr(X, "collect") or not all(
-            each.is_integer() or each.is_float() for each in dtypes
+        return (
+            hasattr(X, "collect")
+            or not all(each.is_integer() or each.is_float() for each in dtypes)
+            or forks.polars_may_hang
         )
     if library == "pandas" and hasattr(X, "iloc"):
         columns = (
@@ -51,7 +54,7 @@ def holds_vectors(X: Any) -> bool:
         return False
     from truemeans.io.formats import frames
 
-    return any(map(frames.holds_vectors, frames.to_polars(X[:1]).dtypes))
+    return forks.call(frames.has_vectors, X[:1])
 
 
 def as_array(X: Any, name: str) -> Array:
@@ -64,7 +67,7 @@ def as_array(X: Any, name: str) -> Array:
     elif needs_unpacking(X):
         from truemeans.io.formats import frames
 
-        X = frames.matrix_of(frames.to_polars(X), name, joins=False)
+        X = forks.call(frames.as_matrix, X, name, False)
     elif hasattr(X, "iloc") and X.ndim == 2:
         for column, dtype in X.dtypes.items():
             if dtype.kind not in "biuf" and str(dtype) != "object":

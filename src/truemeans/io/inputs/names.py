@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from truemeans.io.formats import arrays
+from truemeans.io.formats import arrays, forks
 from truemeans.io.inputs.converting import needs_unpacking
 
 MOST_LISTED, MOST_COMPARED = 12, 2000
@@ -73,7 +73,7 @@ def selected(X: Any, columns: str | Sequence[str] | None, owner: str = "X") -> t
     if len(chosen) > 1 and needs_unpacking(X):  # Once they are named, vectors may be joined.
         from truemeans.io.formats import frames
 
-        X = frames.matrix_of(frames.to_polars(X), owner, joins=True)
+        X = forks.call(frames.as_matrix, X, owner, True)
     return X, tuple(chosen)
 
 

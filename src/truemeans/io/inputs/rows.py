@@ -1,14 +1,14 @@
 """The rows to cluster, whether they are in memory or stored."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from truemeans.core import limits, paging
+from truemeans.core import limits
 from truemeans.core.scratch import spool_within
-from truemeans.core.types import Stored
+from truemeans.core.types import Array, CsrMatrix, Stored
 from truemeans.io.formats import arrays
 from truemeans.io.inputs.converting import as_array, canonical_csr, readable
 
@@ -22,8 +22,6 @@ def as_rows(X: Any, name: str = "X", memory: int | None = None) -> Stored:
     if type(X) is not np.ndarray or X.ndim == 0:
         sparse = sys.modules.get("scipy.sparse")
         X = canonical_csr(X, name) if sparse and sparse.issparse(X) else as_array(X, name)
-    if X.size > limits.FEW_CELLS and isinstance(X, np.ndarray) and X.base is not None:
-        paging.note_mapping(X)
     if X.ndim == 1:
         X = X[:, None]
     if X.ndim != 2:
@@ -54,25 +52,34 @@ def row_blocks(X: Any, name: str, memory: int | None) -> Iterator[Stored]:
 
 
 def _gathered(X: Any, name: str, memory: int | None) -> Stored:
-    """Read once, into memory or a scratch file. Kernels then pick out the rows that they need."""
-    spool, sparse = spool_within(memory), []
+    """Read once, into memory or scratch files. Kernels then pick out the rows that they need."""
+    cells, columns, starts = (spool_within(memory) for _ in range(3))
+    starts.append(np.zeros(1, np.int32))
+    kinds, n, last = set(), 0, None
     for rows in row_blocks(X, name, memory):
-        if not isinstance(rows, np.ndarray):
-            sparse.append(rows)
-        elif len(rows):
-            if spool.count and not np.can_cast(rows.dtype, spool.dtype):
-                earlier, spool = spool.array(), spool_within(memory)
-                for block in row_blocks(earlier, name, memory):
-                    spool.append(np.asarray(block, np.result_type(earlier, rows)))
-            spool.append(rows.astype(spool.dtype, copy=False) if spool.count else rows)
-    if not spool.count and not sparse:
+        if not rows.shape[0]:
+            continue
+        kinds.add(isinstance(rows, np.ndarray))
+        if len(kinds) > 1:
+            raise ValueError(f"{name} has both dense and sparse chunks: make them all one kind")
+        if isinstance(rows, np.ndarray):
+            cells.append(rows)
+        else:
+            index = rows.indices.dtype if cells.count + int(rows.nnz) < 2**31 else np.int64
+            starts.append(rows.indptr[1:].astype(index) + cells.count)
+            columns.append(rows.indices[: rows.nnz].astype(index))
+            cells.append(rows.data[: rows.nnz])
+        n, last = n + rows.shape[0], rows
+    if last is None:
         raise ValueError(f"{name} has no rows")
-    if spool.count and sparse:
-        raise ValueError(f"{name} has both dense and sparse chunks: make them all one kind")
-    return stacked(sparse) if sparse else spool.array()
+    if isinstance(last, np.ndarray):
+        return cells.array()
+    return csr_like(last, cells.array(), columns.array(), starts.array())
 
 
-def stacked(blocks: Sequence[Any]) -> Stored:
-    if isinstance(blocks[0], np.ndarray):
-        return np.asarray(np.concatenate(blocks))
-    return sys.modules["scipy.sparse"].vstack(blocks, format="csr")  # type: ignore[no-any-return]
+def csr_like(other: Any, cells: Array, columns: Array, starts: Array) -> CsrMatrix:
+    """A canonical matrix on these very arrays. SciPy's constructor might read and copy them."""
+    matrix = type(other)((len(starts) - 1, other.shape[1]), dtype=cells.dtype)
+    matrix.data, matrix.indices, matrix.indptr = cells, columns, starts
+    matrix.has_canonical_format = True
+    return matrix  # type: ignore[no-any-return]

@@ -53,9 +53,9 @@ class Profile:
         count = min(
             MOST_ROWS_READ, max(FEWEST_ROWS_READ, MOST_CELLS_READ // max(1, len(positions)))
         )
-        own = np.ones(len(labels)) if features.weights is None else features.weights
+        own = np.broadcast_to(1.0, len(labels)) if features.weights is None else features.weights
         boosts = 1 + result.sizes.mean() / np.maximum(result.sizes, 1)
-        drawn, chances = by_priority(own * boosts[labels], count, np.random.default_rng(0))
+        drawn, chances = by_priority(own, labels, boosts, count, np.random.default_rng(0))
         self.typical, self.unusual = _ends(labels, result.distances, self.k)
         self.ids = np.unique(np.concatenate([drawn, *self.typical, *self.unusual]))
         self.weights = np.zeros(len(self.ids))

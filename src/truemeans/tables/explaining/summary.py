@@ -8,7 +8,7 @@ import numpy as np
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
-from truemeans.cpu.blocks import dense_rows, over_blocks
+from truemeans.cpu.blocks import dense_rows, label_counts, over_blocks
 from truemeans.io.display import printable
 from truemeans.tables.explaining.typesetting import as_dates, narrower_way, rounded
 from truemeans.tables.preparing.features import Features
@@ -133,7 +133,7 @@ def counts(result: "TableResult") -> list[list[str]]:
     if earlier is not None and earlier.sizes is not None:
         columns.append(["model's share", *shares(earlier.sizes)])
     if weights is not None:
-        columns.append(["weight", *rounded(np.bincount(result.used_labels, weights, k))])
+        columns.append(["weight", *rounded(label_counts(result.used_labels, k, weights))])
     if result.known_stability is not None:
         columns.append(["stability", *(f"{each:.2f}" for each in result.known_stability)])
     if result.features.table.photo is not None:

@@ -1,12 +1,13 @@
 """From a table to the rows and columns that are clustered, with an account of the rest."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from truemeans.core import limits
+from truemeans.core import limits, paging, scratch
 from truemeans.core.resources import Resources
 from truemeans.core.types import Array
 from truemeans.cpu.blocks import over_blocks
@@ -27,7 +28,6 @@ from truemeans.tables.reading import numerals
 from truemeans.tables.reading.numerals import Hints
 from truemeans.tables.reading.table import NoUsableRowsError, Table, counted, quoted
 
-CELLS_AT_ONCE = 2**16
 NARROWEST_EMBEDDING = 16
 
 
@@ -118,7 +118,7 @@ def features_of(table: Table, request: Request) -> Features:
     if request.is_strict and not is_used.all():
         raise ValueError(f"{table.unit} {numbers.lines[is_used.argmin()]} lacks a number")
     weights = _weights(numbers, needed[-1], is_used, table) if weighing else None
-    filled = gaps[is_used] if gaps[is_used].any() else gaps[:0]
+    filled = gaps[is_used] if gaps.any(where=is_used) else gaps[:0].copy()
     X = _matrix(numbers.values, is_used, used)
     features = Features(table, X, weights, is_used, numbers.columns, used, filled, left_out, notes)
     remarks.account_for_gaps(features, needed, int(is_data.sum()))
@@ -223,11 +223,14 @@ def _blank_codes(numbers: Numbers, weighing: list[int], overrides: Overrides) ->
 
 
 def _blank(numbers: Numbers, column: Column, code: float) -> None:
-    cells = numbers.values[:, column.slot]
-    rows = np.flatnonzero(cells == code)
-    column.note_gaps(cells, numbers.lines, rows, rows[:0])
-    cells[rows], column.code = np.nan, code
-    column.low, column.high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+    column.code, column.low, column.high = code, np.nan, np.nan
+    for block in paging.blocks(len(numbers.values), numbers.values, numbers.lines):
+        cells = numbers.values[block, column.slot]
+        rows = np.flatnonzero(cells == code)
+        column.note_gaps(cells, numbers.lines[block], rows, rows[:0])
+        cells[rows] = np.nan
+        column.low = np.fmin.reduce(cells, initial=column.low)
+        column.high = np.fmax.reduce(cells, initial=column.high)
 
 
 def _picked(
@@ -258,6 +261,7 @@ def _usable_rows(
 ) -> tuple[Array, Array]:
     """The rows that lack under half their cells, and only such as can be filled; and the gaps."""
     is_used, gaps = is_data.copy(), np.zeros(len(is_data), np.min_scalar_type(2 * len(needed)))
+    with_gaps = []
     for place, column in enumerate(needed):
         fills = place < len(may_fill) and may_fill[place]
         is_empty = column.slot is None or column.missing + column.bad == len(is_used)
@@ -267,10 +271,13 @@ def _usable_rows(
             )
             raise ValueError(f"column {quoted(column.name)} holds no numbers{example}")
         if column.missing or column.bad:
-            is_gap = np.isnan(numbers.values[:, column.slot])
-            gaps += is_gap
-            is_used &= fills | ~is_gap
-    is_used &= 2 * gaps < len(may_fill)
+            with_gaps.append((column.slot, fills))
+    for block in paging.blocks(len(is_used), numbers.values):
+        for slot, fills in with_gaps:
+            is_gap = np.isnan(numbers.values[block, slot])
+            gaps[block] += is_gap
+            is_used[block] &= fills | ~is_gap
+        is_used[block] &= 2 * gaps[block] < len(may_fill)
     if not is_used.any():
         if is_fit:
             raise ValueError("every row lacks too many of its numbers: pick fewer with --columns")
@@ -278,28 +285,45 @@ def _usable_rows(
     return is_used, gaps
 
 
+def _used_rows(cells: Array, is_used: Array) -> Iterator[tuple[slice, Array]]:
+    """Block by block: their places among the used rows, and the rows."""
+    end = 0
+    for block in paging.blocks(len(cells), cells, width=cells[:1].size or 1):
+        rows = cells[block][is_used[block]]
+        yield slice(end, end := end + len(rows)), rows
+
+
 def _weights(numbers: Numbers, column: Column, is_used: Array, table: Table) -> Array:
-    weights: Array = numbers.values[is_used, column.slot]
-    if weights.min() < 0:
-        line = numbers.lines[is_used][np.argmax(weights < 0)]
-        raise ValueError(f"{table.unit} {line} has a negative weight in {quoted(column.name)}")
+    weights = scratch.empty(int(np.count_nonzero(is_used)), np.float64)
+    for span, some in _used_rows(numbers.values[:, column.slot], is_used):
+        weights[span] = some
+        if (some < 0).any():
+            line = numbers.lines[is_used][span.start + np.argmax(some < 0)]
+            raise ValueError(f"{table.unit} {line} has a negative weight in {quoted(column.name)}")
     return weights
 
 
 def _matrix(values: Array, is_used: Array, used: list[Column]) -> Array:
     """The used rows and columns, written over `values`, with any vectors put in their places."""
-    slots = [column.slot or 0 for column in used]
-    if not is_used.all() or slots != list(range(values.shape[1])):
-        flat, end, step = values.reshape(-1), 0, max(1, CELLS_AT_ONCE // values.shape[1])
-        for start in range(0, len(values), step):
-            block = values[start : start + step][is_used[start : start + step]].take(slots, axis=1)
-            flat[end : (end := end + block.size)] = block.ravel()
-        values = flat[:end].reshape(-1, len(slots))
-    if all(column.vectors is None for column in used):
+    slots, n = [column.slot or 0 for column in used], int(np.count_nonzero(is_used))
+    if n < len(values) or slots != list(range(values.shape[1])):
+        kept = values.reshape(-1)[: n * len(slots)].reshape(n, len(slots))
+        for span, rows in _used_rows(values, is_used):
+            kept[span] = rows.take(slots, axis=1)
+        values = kept
+    vectors = [column.vectors for column in used if column.vectors is not None]
+    if not vectors:
         return values
-    rows = slice(None) if is_used.all() else is_used
-    blocks = [
-        values[:, [i]] if each.vectors is None else each.vectors[rows]
-        for i, each in enumerate(used)
-    ]
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+    if len(used) == 1 and n == len(is_used):
+        return vectors[0]
+    dtype = np.result_type(*vectors, *([values] if len(vectors) < len(used) else []))
+    widths = [1 if each.vectors is None else each.vectors.shape[1] for each in used]
+    X = scratch.empty((n, sum(widths)), dtype)
+    for i, (column, end) in enumerate(zip(used, np.cumsum(widths), strict=True)):
+        if column.vectors is None:
+            for block in paging.blocks(n, values, X):
+                X[block, end - 1] = values[block, i]
+        else:
+            for span, rows in _used_rows(column.vectors, is_used):
+                X[span, end - widths[i] : end] = rows
+    return X

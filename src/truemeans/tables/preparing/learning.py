@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from truemeans.backends.sampling import spread_out
+from truemeans.backends.sampling import among_weighted, count_weighted, spread_out
 from truemeans.core.types import Array
+from truemeans.cpu.blocks import picked
 from truemeans.io import inputs
 from truemeans.tables.preparing import judging
 from truemeans.tables.preparing.columns import Column
@@ -41,9 +42,9 @@ def sample_of(X: Array, weights: Array | None) -> tuple[Array, Array]:
     )
     if weights is None:
         ids = spread_out(len(X), count, random)
-        return np.asfortranarray(X[ids], np.float64), np.ones(len(ids))
-    ids = (weighted := np.flatnonzero(weights))[spread_out(len(weighted), count, random)]
-    return np.asfortranarray(X[ids], np.float64), weights[ids]
+        return np.asfortranarray(picked(X, ids), np.float64), np.ones(len(ids))
+    ids = among_weighted(weights, spread_out(count_weighted(weights), count, random))
+    return np.asfortranarray(picked(X, ids), np.float64), picked(weights, ids)
 
 
 def learn(

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from truemeans.core import paging
 from truemeans.core.scratch import spool_within
 from truemeans.core.types import Array
 
 EARTH_RADIUS = 6371.0  # In km.
 PLACE = ("latitude", "longitude")
 KINDS = ("number", "date", "category", "vector", *PLACE)
-CELLS_AT_ONCE = 2**16
 TINY = 1e-300
 
 
@@ -119,9 +119,9 @@ class Recipe:
         for pair in self._places:
             scales[list(pair)] = 1  # The three coordinates are scaled instead.
         in_place = values.flags.writeable and values.dtype == np.float64 and not expands
-        spool, step = spool_within(memory), max(1, CELLS_AT_ONCE // values.shape[1])
-        for start in range(0, len(values), step):
-            block = values[start : start + step].astype(np.float64, copy=not in_place)
+        spool = spool_within(memory)
+        for rows in paging.blocks(len(values), values, width=2 * values.shape[1]):
+            block = values[rows].astype(np.float64, copy=not in_place)
             if has_gaps:
                 np.copyto(block, fills, where=np.isnan(block))
             if len(logged):

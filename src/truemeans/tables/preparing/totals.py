@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from truemeans.core import paging, scratch
 from truemeans.core.types import Array
 
 if TYPE_CHECKING:
@@ -107,14 +108,25 @@ def _is_rounding_of(cells: Array, figures: Array) -> Array:
     return np.asarray(abs(cells - figures) <= reach)
 
 
+def _sums_of(values: Array, left_out: list[int]) -> Array:
+    sums = np.zeros(values.shape[1])
+    for block in paging.blocks(len(values), values, width=values.shape[1]):
+        own = [row - block.start for row in left_out if block.start <= row < block.stop]
+        sums += np.nansum(np.delete(values[block], own, axis=0), axis=0)
+    return sums
+
+
 def _without_labels(values: Array, known: list[int]) -> list[int]:
     """In any language: rows that equal the sum of the run above them, or of all the others."""
     top = np.nan_to_num(values[:1000])
     # The column that tells most is the one whose values differ most often.
     key = max(range(min(values.shape[1], 50)), key=lambda i: len(np.unique(np.diff(top[:, i]))))
-    cells = np.nan_to_num(values[:, key])
-    cells[known] = 0
-    sums, found, start, width = np.append(0, np.cumsum(cells)), list[int](), 0, 1000
+    cells, sums = scratch.empty(len(values), float), scratch.zeros(len(values) + 1, float)
+    for block in paging.blocks(len(values), values, cells, sums):
+        cells[block] = np.nan_to_num(values[block, key])
+        cells[[row for row in known if block.start <= row < block.stop]] = 0
+        sums[block.start : block.stop + 1] = np.cumsum(np.append(sums[block.start], cells[block]))
+    found, start, width = list[int](), 0, 1000
 
     def is_sum_of(row: int, total: Array) -> bool:
         present = ~np.isnan(values[row]) & (values[row] != 0)
@@ -123,28 +135,32 @@ def _without_labels(values: Array, known: list[int]) -> list[int]:
             cells[row] and agreeing >= min(2, len(present)) and 2 * agreeing > present.sum()
         )
 
-    while (first := start + FEWEST_ROWS_SUMMED) < len(cells):
-        span = slice(first, min(len(cells), first + width))
+    def first_total(span: slice) -> int | None:
         close = np.abs(sums[span] - sums[start] - cells[span]) <= EXACT * np.abs(cells[span])
-        rows = (first + np.flatnonzero(close & (cells[span] != 0))[:10]).tolist()
-        row = next((r for r in rows if is_sum_of(r, np.nansum(values[start:r], axis=0))), None)
-        if row is not None:
+        rows = (span.start + np.flatnonzero(close & (cells[span] != 0))[:10]).tolist()
+        return next((row for row in rows if is_sum_of(row, _sums_of(values[start:row], []))), None)
+
+    first = FEWEST_ROWS_SUMMED
+    while first < len(cells):
+        paging.drop_pages()
+        if (row := first_total(slice(first, min(len(cells), first + width)))) is not None:
             found.append(row)
-            start, width = row + 1, 1000
-        elif span.stop == len(cells):
-            break
+            start, first, width = row + 1, row + 1 + FEWEST_ROWS_SUMMED, 1000
         else:
-            width *= 16
+            first, width = first + width, min(16 * width, paging.MOST_IN_A_BLOCK)
     # One match may be chance. Several that reach the table's end are not.
     found = found if len(found) > 1 and len(cells) - start < FEWEST_ROWS_SUMMED else []
     cells[found] = 0
-    largest = int(np.abs(cells).argmax())
+    largest, total = 0, 0.0
+    for block in paging.blocks(len(cells), cells):
+        peak, total = block.start + int(np.abs(cells[block]).argmax()), total + cells[block].sum()
+        largest = peak if abs(cells[peak]) > abs(cells[largest]) else largest
     is_plain = len(cells) > FEWEST_ROWS_FOR_A_BARE_TOTAL or bool(found and largest > found[-1])
     is_plain = is_plain or bool(
         len(cells) > FEWEST_ROWS_SUMMED + 1 and np.count_nonzero(np.nan_to_num(values[largest])) > 1
     )
-    if is_plain and np.isclose(2 * cells[largest], cells.sum(), EXACT, 0):
-        rest = np.nansum(np.delete(values, [*known, *found, largest], axis=0), axis=0)
+    if is_plain and np.isclose(2 * cells[largest], total, EXACT, 0):
+        rest = _sums_of(values, [*known, *found, largest])
         figures = [cell for cell in np.nan_to_num(values[largest]).tolist() if cell]
         is_rare = math.prod(map(abs, figures)) >= LEAST_PRODUCT_OF_A_BARE_TOTAL
         is_rare = is_rare or any(cell % 1 for cell in figures)

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 import polars as pl
 
-from truemeans.core import scratch
+from truemeans.core import paging, scratch
 from truemeans.io import inputs
-from truemeans.io.formats import arrays, frames, parquet
+from truemeans.io.formats import arrays, forks, frames, parquet
 from truemeans.tables.reading import text
 from truemeans.tables.reading.table import NoUsableRowsError, Photo, Piece, Reading, Table
 
@@ -33,6 +33,7 @@ STANDARD_INPUT = "-"
 
 def table_from(given: Any, reading: Reading, memory: int | None = None) -> Table:
     """From a path, a frame or an array. A file stays open for as long as the table is in use."""
+    forks.check_polars()
     if not isinstance(given, str | os.PathLike):
         _refuse_all_but(reading, "not a file", "decimal")
         if hasattr(given, "iloc") or type(given).__module__.startswith(("polars", "pyarrow")):
@@ -204,6 +205,7 @@ def _array(given: Any, header: list[str] | None = None) -> Table:
     def pieces() -> Iterator[Piece]:
         step, names = max(1, CELLS_IN_A_PIECE // X.shape[1]), list(map(str, range(X.shape[1])))
         for start in range(0, len(X), step):
+            paging.drop_pages(X)
             rows = X[start : start + step]
             rows = rows.astype(np.float32) if rows.dtype == np.float16 else rows
             yield Piece(pl.from_numpy(rows, names, orient="row"), np.arange(len(rows)) + start + 1)

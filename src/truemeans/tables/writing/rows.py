@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
-from truemeans.core import scratch
+from truemeans.core import paging, scratch
 from truemeans.core.types import Array
 from truemeans.tables.preparing.features import Features
 from truemeans.tables.reading import numerals
@@ -85,6 +85,7 @@ def _extended(features: Features, labels: Array, distances: Array) -> Iterator[P
         # Each row takes the place of the last one that was used, and is then blanked if it was not.
         places = np.maximum(0, done + np.cumsum(is_used) - 1)
         done += int(is_used.sum())
+        paging.drop_pages(labels, distances)
         added = zip(_added(features), (labels, distances, features.filled), strict=False)
         yield Piece(
             cells.with_columns(
