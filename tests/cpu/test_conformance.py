@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import truemeans
 from truemeans.backends.local import planner
+from truemeans.backends.local.rows import LocalRows
+from truemeans.core.resources import Resources
 
 
 @st.composite
@@ -228,3 +230,25 @@ def test_one_pass_over_many_rows_without_a_filter(d, monkeypatch):
     X = blobs(random, 400_000 // d, d)
     X[-900:] = near_ties(random, X[:9], 900)
     assert methods(check(X, X[:9], max_iter=0)) == {"exact"}
+
+
+@pytest.mark.parametrize("d", [2, 12])
+def test_sweeps_that_run_on_without_python(compiled, monkeypatch, d):
+    from truemeans.cpu.sums.sweeps import CompiledEngine
+
+    run_on, made = CompiledEngine.run_on, []
+    monkeypatch.setattr(
+        CompiledEngine, "run_on", lambda *given: made.append(run_on(*given)) or made[-1]
+    )
+    X = np.random.default_rng(0).normal(size=(900, d))
+    check(X, X[:9], max_iter=14)
+    assert max(len(records) for _, records in made) >= 3
+
+
+def test_a_sweep_after_few_centres_have_moved_scores_little_but_those(compiled):
+    X = blobs(np.random.default_rng(0), 3000, 12)
+    dataset, centers = LocalRows(X, None, Resources()).dataset(256, 2), X[:256].copy()
+    dataset.sweep(centers)
+    dataset.sweep(centers := np.r_[X[300:302], centers[2:]])
+    np.testing.assert_array_equal(dataset.labels(), reference.assign(X, centers))
+    assert dataset.history[-1].computed < 0.5

@@ -18,7 +18,7 @@ from truemeans.core.types import Array
 from truemeans.cpu import team
 from truemeans.fit import options
 from truemeans.fit.progress import Monitor
-from truemeans.fit.run import Clustering, fit
+from truemeans.fit.run import Clustering, clustering_of, fit
 from truemeans.fit.settings import settings_for
 from truemeans.io import inputs
 
@@ -125,7 +125,12 @@ def kmeans_batch(
             if starts[index] is not init:
                 inputs.as_centers(starts[index], "init", d)
     with options.opened(problems[0], own_weights[0], metric, *share, device) as backend:
-        k = settings_for(backend, k, init=starts[0], **others).k
+        k, start, rules, *_ = settings_for(backend, k, init=starts[0], **others)
+        if not isinstance(start, str):
+            together = backend.fit_together(
+                Xs if hasattr(Xs, "ndim") else problems, starts, own_weights, rules
+            )
+            results |= {index: clustering_of(each) for index, each in together.items()}
     # With a generator as the seed, each fit must draw where the one before it left off.
     if kind.shares_threads and not isinstance(others.get("seed"), np.random.Generator):
         workers, share = _shared_out(share, problems, k)
@@ -133,6 +138,8 @@ def kmeans_batch(
     budget = None if memory is None and workers == 1 else share.memory
 
     def solve(worker: int, index: int, _: int) -> None:
+        if index in results:
+            return
         X = problems[index]
         if isinstance(X, np.ndarray) and 4 * X.nbytes <= (share.memory or 0):
             X = np.ascontiguousarray(X)  # A slice of wider rows would waste most of each read.
@@ -155,7 +162,7 @@ def kmeans_batch(
             team.map_spans(solve, count, count * team.LONGEST_SPAN, workers, most=1)
         finally:
             cancelled.set()
-    for found in results.values():
+    for _, found in sorted(results.items()):
         warn_if_unfilled(found, stacklevel=3)
     return BatchResult([as_result(results[index], metric) for index in range(count)])
 

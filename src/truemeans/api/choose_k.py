@@ -10,8 +10,10 @@ import numpy as np
 from truemeans.algorithms.candidates import candidates_among
 from truemeans.algorithms.silhouette import Sample
 from truemeans.api.stability import stability_of
+from truemeans.backends.base import Rows
 from truemeans.backends.local.backend import LocalBackend
 from truemeans.backends.local.rows import LocalRows
+from truemeans.backends.open import open_backend
 from truemeans.core import limits, machine
 from truemeans.core.choices import METRICS
 from truemeans.core.types import Array
@@ -19,6 +21,7 @@ from truemeans.fit import options
 from truemeans.fit.progress import Monitor
 from truemeans.fit.run import fit_rows
 from truemeans.fit.settings import Settings, settings_for
+from truemeans.io import inputs
 from truemeans.io.display import html_table, markup
 
 MEANINGS = {
@@ -94,6 +97,7 @@ def choose_k(
     metric: str = "euclidean",
     threads: int | None = None,
     memory: int | str | None = None,
+    device: Any = None,
     stability: bool = False,
 ) -> Choice:
     """Cluster X for each k in `ks`, and suggest the one whose clusters stand furthest apart.
@@ -111,18 +115,23 @@ def choose_k(
         options.resources(threads, memory),
     )
     # The silhouette needs each row's label and weight, so the rows are brought to this process.
-    with LocalBackend(X, weights, metric, resources) as backend:
+    with LocalBackend(inputs.on_host(X), weights, metric, resources) as backend:
         n, d = backend.shape()
         counts = sorted({options.cluster_count(k, n) for k in listed})
         if not counts or counts[-1] < 2:
             raise ValueError("ks must hold at least one k of 2 or more")
         settings = settings_for(backend, counts[-1], effort=effort, seed=seed)
         machine.check_room(8 * sum(counts) * d, "the centres for every k", "try fewer")
-        return _choice_among(counts, backend.rows().checked(), settings, stability)
+        rows = backend.rows().checked()
+        if device is None and not inputs.is_on_gpu(X):
+            return _choice_among(counts, rows, rows, settings, stability)
+        with open_backend(X, weights, metric, resources, device) as fitting:
+            fitting.check_options()
+            return _choice_among(counts, rows, fitting.rows(), settings, stability)
 
 
 def _choice_among(
-    counts: list[int], rows: LocalRows, settings: Settings, stability: bool
+    counts: list[int], rows: LocalRows, fitted: Rows, settings: Settings, stability: bool
 ) -> Choice:
     centers, inertias, scores, stabilities = {}, {}, {}, []
     refit: Any = {
@@ -130,7 +139,8 @@ def _choice_among(
         "threads": rows.thread_count,
     }
     for k in sorted({1, *counts}):
-        fit = fit_rows(rows, settings._replace(k=k), Monitor(False, None))
+        fit = fit_rows(fitted, settings._replace(k=k), Monitor(False, None))
+        fit = fit._replace(labels=inputs.on_host(fit.labels))
         centers[k], inertias[k], scores[k] = fit.centers, fit.inertia, fit.score
         if stability and k in counts:
             stabilities.append(stability_of(rows.X, rows.weights, fit.labels, k, **refit).min())

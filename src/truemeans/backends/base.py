@@ -2,16 +2,17 @@
 
 import abc
 import contextlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from truemeans.backends import cosine
-from truemeans.backends.dataset import Dataset
+from truemeans.backends.dataset import Dataset, Rules, Stop, Summary
 from truemeans.backends.sampling import among_weighted, count_weighted, spread_out
 from truemeans.core import arithmetic, limits, machine
 from truemeans.core.resources import Resources
-from truemeans.core.types import Array, SizeLimits, Sliceable
+from truemeans.core.types import Array, SizeLimits, Sliceable, Sweep
 from truemeans.cpu.blocks import dense_rows
 from truemeans.cpu.engine import Batch, CostTracker
 from truemeans.io import inputs
@@ -38,6 +39,34 @@ class Query(NamedTuple):
 
 
 LABELS_ONLY = Query()
+
+
+class Finished(NamedTuple):
+    """Lloyd's run, at its end."""
+
+    centers: Any
+    summary: Summary
+    n_iter: int
+    stopped_by: Stop
+    sweeps: tuple[Sweep, ...]
+    filled: int  # The number of clusters that have weight.
+
+
+class Annealer(abc.ABC):
+    """Running means that stay on a device, with batches of its own."""
+
+    batches: int  # In a pass.
+
+    @abc.abstractmethod
+    def absorb(self, keep: float) -> None:
+        """Keep this share of each cluster's mass, and take in the next batch."""
+
+    @abc.abstractmethod
+    def revive(self, idle_share: float, nudge: float) -> None: ...
+
+    @abc.abstractmethod
+    def outcome(self) -> tuple[Array, float]:
+        """The centres, and a typical row's squared distance to its own."""
 
 
 class Rows(abc.ABC):
@@ -99,6 +128,10 @@ class ResidentRows(Rows):
 
     @abc.abstractmethod
     def cost_tracker(self, trials: int) -> CostTracker: ...
+
+    def annealer(self, start: Array, random: "np.random.Generator") -> "Annealer | ResidentRows":
+        """One for these rows; or else rows to which mini-batches are quick to send."""
+        return self
 
     def take(self, ids: Array | slice) -> Array:
         """A few rows, dense and in float64."""
@@ -162,6 +195,12 @@ class Backend(abc.ABC):
     def wrap(self, centers: Array, labels: Any, sizes: Array) -> tuple[Any, Any, Any]:
         """A fit's arrays, in the kind that suits X."""
         return centers, labels, sizes
+
+    def fit_together(
+        self, Xs: Any, starts: Sequence[Any], weights: Sequence[Any], rules: Rules
+    ) -> dict[int, Finished]:
+        """For a batch of problems like this one: by their numbers, any that it fits as one."""
+        return {}
 
     def inertia(self, centers: Array) -> float:
         rows = self.rows()

@@ -49,7 +49,7 @@ class ZeroRows(NamedTuple):
 NO_ZERO_ROWS = ZeroRows()
 
 
-def _snapped(squares: Array, d: int) -> Array:
+def snapped(squares: Array, d: int) -> Array:
     """Lengths within rounding of 1 count as 1, so that scaling twice changes nothing."""
     lengths = np.sqrt(squares, out=squares)
     lengths[np.abs(lengths - 1) <= (d + 8) * 2.0**-52] = 1
@@ -64,7 +64,7 @@ def row_lengths(X: Sliceable, squares: Array) -> tuple[Array, ZeroRows]:
     """What to divide the rows by, from rule 1's squared lengths, which it overwrites."""
     found = [NO_ZERO_ROWS.ids]
     for block in paging.blocks(len(squares), squares):
-        lengths = _snapped(squares[block], X.shape[1])
+        lengths = snapped(squares[block], X.shape[1])
         found.append(block.start + np.flatnonzero(lengths < SHORTEST_ROW))
         squares[found[-1]] = 1
     zeros = np.concatenate(found)
@@ -117,7 +117,7 @@ def check_some_weight(weights: Array | None) -> None:
 
 def project(centers: Array, fallback: Array, resources: Resources) -> Array:
     """Scale `centers` to length one, in place. Those with no direction come from `fallback`."""
-    lengths = _snapped(_squared_lengths(centers, resources), centers.shape[1])[:, None]
+    lengths = snapped(_squared_lengths(centers, resources), centers.shape[1])[:, None]
     aimless = np.flatnonzero(lengths < SHORTEST_ROW)
     lengths[aimless] = 1
 
@@ -130,7 +130,7 @@ def project(centers: Array, fallback: Array, resources: Resources) -> Array:
 
 
 def given_centers(centers: Array, name: str, resources: Resources) -> Array:
-    lengths = _snapped(_squared_lengths(centers, resources), centers.shape[1])
+    lengths = snapped(_squared_lengths(centers, resources), centers.shape[1])
     if lengths.min() < SHORTEST_ROW:
         raise ValueError(
             f"row {lengths.argmin()} of {name} is zero, and so has no direction for metric='cosine'"

@@ -42,6 +42,7 @@ class Dataset(abc.ABC):
     """A *sweep* labels every row and sums the clusters. Other methods speak of the last sweep."""
 
     totals: Totals
+    projects_centers = False  # Whether `_run_on` can follow the cosine metric.
 
     def __init__(self, is_cosine: bool, resources: Resources) -> None:
         self.is_cosine, self.resources = is_cosine, resources
@@ -65,7 +66,7 @@ class Dataset(abc.ABC):
         updates = 0
         while updates < most_updates:
             self.sweep(self.centers)
-            if not self.is_cosine and most_updates - updates > 1:
+            if (self.projects_centers or not self.is_cosine) and most_updates - updates > 1:
                 watch = Watch(self._least_safe_shift(rules), rules.relocate)
                 updates += self._run_on(most_updates - updates - 1, watch)
             before, updates = self.centers, updates + 1

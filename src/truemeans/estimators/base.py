@@ -106,7 +106,8 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         else:
             X = self._rows(X, reset)
             sample_weight = weights_for(sample_weight, X)
-        return options.opened(X, sample_weight, self.metric, self.threads, memory)
+        device = getattr(self, "device", None)
+        return options.opened(X, sample_weight, self.metric, self.threads, memory, device)
 
     def _opened_here(self, X: Any, sample_weight: Any, reset: bool) -> LocalBackend:
         """For the algorithms that run only in this process."""

@@ -31,7 +31,7 @@ class KMeans(base.Savable, Starts, base.Centroids):
         tol: By default 1e-4, but the search picks its own.
         copy_x, algorithm: Every value gives the same result: X is never written to, and Lloyd
             and Elkan agree when both are exact.
-        effort, metric, threads, memory, and the limits on size or weight: As in `kmeans`.
+        effort, metric, threads, memory, device, and the limits on size or weight: As in `kmeans`.
 
     Attributes:
         cluster_centers_: (k, d), in float32 if X was, and otherwise in float64.
@@ -52,6 +52,7 @@ class KMeans(base.Savable, Starts, base.Centroids):
         "min_weight": [checks.NOT_NEGATIVE, "array-like", None],
         "max_weight": [checks.NOT_NEGATIVE, "array-like", None],
         "memory": [checks.NOT_NEGATIVE, str, None],
+        "device": "no_validation",
     }
 
     def __init__(
@@ -74,17 +75,18 @@ class KMeans(base.Savable, Starts, base.Centroids):
         max_weight: Any = None,
         threads: int | None = None,
         memory: int | str | None = None,
+        device: Any = None,
     ) -> None:
         self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
         self.max_iter, self.tol, self.verbose = max_iter, tol, verbose
         self.random_state, self.copy_x, self.algorithm = random_state, copy_x, algorithm
         self.effort, self.metric, self.min_size, self.max_size = effort, metric, min_size, max_size
         self.min_weight, self.max_weight = min_weight, max_weight
-        self.threads, self.memory = threads, memory
+        self.threads, self.memory, self.device = threads, memory, device
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickles from 0.3.0 lack these parameters.
-        super().__setstate__({"min_weight": None, "max_weight": None} | state)
+        super().__setstate__({"min_weight": None, "max_weight": None, "device": None} | state)
 
     @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -11,7 +11,7 @@ from truemeans.algorithms.lloyd import (
     rounded_and_swept,
     without_empty_clusters,
 )
-from truemeans.backends.base import Backend, ResidentRows, Rows
+from truemeans.backends.base import Backend, Finished, ResidentRows, Rows
 from truemeans.backends.dataset import Dataset, Rules, Stop
 from truemeans.core.types import Array, Report, Sweep
 from truemeans.fit.progress import Monitor
@@ -52,22 +52,16 @@ def fit_rows(rows: Rows, settings: Settings, monitor: Monitor) -> Clustering:
     fills = isinstance(settings.init, str) and settings.rules.relocate
     finish = without_empty_clusters if fills else rounded_and_swept
     centers = finish(settings.center_dtype, outcome.centers, rows, dataset)
-    labels, sizes, inertia, scatter = dataset.summary()
+    history, filled = tuple(dataset.history), int(np.count_nonzero(dataset.mass()))
+    finished = Finished(centers, dataset.summary(), *outcome[1:], history, filled)
+    return clustering_of(finished, dataset.prices())
+
+
+def clustering_of(finished: Finished, prices: Array | None = None) -> Clustering:
+    centers, (labels, sizes, inertia, scatter), n_iter, stop, history, filled = finished
     # If all rows are equal, there is no variance to explain, and only a perfect answer scores.
     score = max(0.0, 1 - inertia / scatter) if scatter else float(inertia == 0)
-    history, filled = tuple(dataset.history), int(np.count_nonzero(dataset.mass()))
-    return Clustering(
-        centers,
-        labels,
-        sizes,
-        inertia,
-        score,
-        outcome.n_iter,
-        outcome.stopped_by,
-        history,
-        dataset.prices(),
-        filled,
-    )
+    return Clustering(centers, labels, sizes, inertia, score, n_iter, stop, history, prices, filled)
 
 
 def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Array, Rules]:

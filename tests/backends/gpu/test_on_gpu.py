@@ -1,6 +1,7 @@
 """The GPU back end against the oracle."""
 
 import json
+import sys
 import warnings
 
 import numpy as np
@@ -11,11 +12,16 @@ import torch
 from helpers import KINDS, WEIGHTS, assert_same, blobs, near_ties
 from test_docs import run_page
 
-from truemeans import Result, assign, kmeans, kmeans_batch, load
+from truemeans import KMeans, Result, assign, choose_k, kmeans, kmeans_batch, load
+from truemeans.algorithms.search.annealing import anneal
 from truemeans.algorithms.search.effort import EFFORTS, Effort
-from truemeans.backends.gpu import engine, launching, packing
+from truemeans.algorithms.seeding import no_report
+from truemeans.backends.gpu import engine, launching, packing, rows
 from truemeans.backends.gpu.matrix import DeviceMatrix
+from truemeans.backends.open import open_backend
 from truemeans.cli import main
+from truemeans.core.resources import Resources
+from truemeans.cpu.sums.limbs import grid_for, range_of
 from truemeans.io.inputs import on_host
 
 DEVICE = launching.device_for("cuda")
@@ -76,12 +82,188 @@ def test_near_ties_go_to_the_referee(d, offset):
     assert 0 < result.sweeps[0].refereed < 1
 
 
-def test_the_screen_decides_most_rows_and_bounds_skip_some(monkeypatch):
-    monkeypatch.setattr(engine, "MOST_PAIRS_MARKED", 40)
-    X = blobs(np.random.default_rng(0), 600 * SCALE, 6)
-    sweeps = check(X, X[:12], max_iter=12).sweeps
-    assert max(sweep.refereed for sweep in sweeps) < 0.05
-    assert sweeps[-1].computed < 0.6
+@pytest.fixture
+def early_bounds(monkeypatch):
+    monkeypatch.setattr(engine, "FEWEST_CENTERS_FOR_BOUNDS", 2)
+    monkeypatch.setattr(engine, "FEWEST_SWEEPS_FOR_BOUNDS", 2)
+    monkeypatch.setattr(engine, "SWEEPS_BEFORE_SORTING", 1)
+    monkeypatch.setattr(rows, "SECONDS_AT_ONCE", np.inf)
+
+
+@pytest.mark.parametrize(
+    ("kind", "d"), [("blobs", 2), ("outliers", 3), ("duplicates", 2), ("blobs", 130)]
+)
+def test_bounds_skip_centres_and_change_no_bit(early_bounds, kind, d):
+    X = KINDS[kind](np.random.default_rng(0), 900 * SCALE, d)
+    sweeps = check(X, X[:12], max_iter=7).sweeps
+    if kind == "blobs":
+        assert max(sweep.refereed for sweep in sweeps) < 0.1
+        assert sweeps[-1].computed < 0.8
+
+
+def test_bounds_that_do_not_pay_are_dropped(early_bounds):
+    X = np.random.default_rng(0).normal(size=(700 * SCALE, 30))
+    sweeper = sweeper_for(X, 4)
+    sweeper.label(sweeper.rows.upload(X[:4]))
+    listed = sweeper.run(16, sweeper.no_shifts, False, np.inf)[:, 0, launching.LISTED.value]
+    assert listed[0] > 0
+    assert sweeper.bounds is None
+
+
+def sweeper_for(X, k):
+    matrix = DeviceMatrix(torch.from_numpy(X).to(DEVICE))
+    return engine.GpuSweeper(
+        matrix, grid_for(range_of(matrix.magnitudes(), len(X), None, 1), None), k, 99, False
+    )
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Lists each time that our code takes a value from a tensor, or gives one from the host."""
+    found = []
+
+    def counting(method):
+        def counted(tensor, *given, **named):
+            if "truemeans" in sys._getframe(1).f_globals["__name__"]:
+                found.append(method.__name__)
+            return method(tensor, *given, **named)
+
+        return counted
+
+    for name in ("numpy", "item", "tolist", "nonzero", "__bool__", "__int__", "__float__"):
+        monkeypatch.setattr(torch.Tensor, name, counting(getattr(torch.Tensor, name)))
+    monkeypatch.setattr(torch, "from_numpy", counting(torch.from_numpy))
+    monkeypatch.setattr(rows, "SECONDS_AT_ONCE", np.inf)
+    return found
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_host_waits_less_than_once_in_two_sweeps(waits, metric):
+    line = np.linspace(0, 1, 256)  # From one end, centres take long to spread along it.
+    X, counts = torch.tensor(np.c_[np.cos(line), np.sin(line)], device=DEVICE), []
+    for max_iter in (2, 18):
+        waits.clear()
+        assert (
+            kmeans(X, init=X[:4], max_iter=max_iter, metric=metric, device="cuda").n_iter
+            == max_iter
+        )
+        counts.append(len(waits))
+    assert 0 < counts[1] - counts[0] < 16 / 2
+
+
+def test_further_problems_add_no_wait(waits):
+    Xs, counts = (
+        torch.tensor(blobs(np.random.default_rng(0), 500, 4).reshape(5, 100, 4), device=DEVICE),
+        [],
+    )
+    for problems in (1, 5):
+        waits.clear()
+        kmeans_batch(Xs[:problems], init=Xs[:problems, :3], max_iter=3, device="cuda")
+        counts.append(len(waits))
+    assert counts[0] == counts[1] > 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_iter": 0},
+        {"max_iter": 9},
+        {"max_iter": 9, "tol": 0.02, "weights": np.arange(400).reshape(4, 100) % 3},
+        {"max_iter": 3, "empty": "relocate"},
+        {"max_iter": 4, "metric": "cosine"},
+    ],
+)
+def test_each_problem_of_a_batch_stops_by_its_own_rules(early_bounds, options):
+    random = np.random.default_rng(0)
+    Xs = np.stack([KINDS[kind](random, 100, 3) for kind in ("blobs", "offset", "tails", "blobs")])
+    starts = Xs[:, :4].copy()
+    starts[3, 1] = starts[3, 0]  # An empty cluster.
+    found, wanted = (
+        kmeans_batch(Xs, init=starts, device=each, **options) for each in ("cuda", "cpu")
+    )
+    for ours, theirs in zip(found, wanted, strict=True):
+        assert_same(ours, theirs)
+        assert ours.score == pytest.approx(theirs.score)
+
+
+def test_a_fault_in_a_batch_names_its_problem():
+    Xs = np.ones((3, 40, 2))
+    Xs[2, 35, 1] = np.inf
+    with pytest.raises(ValueError, match="problem 2: X has inf in row 35, column 1"):
+        kmeans_batch(Xs, init=np.eye(2), device="cuda")
+
+
+def test_a_mean_that_needs_fractions_takes_the_slow_path():
+    X = np.c_[np.arange(40.0) ** 2, np.arange(40) % 7 * 1e-300]
+    check(X, X[:3], max_iter=4)
+    assert_same(
+        kmeans_batch(X[None], init=X[:3], max_iter=4, device="cuda")[0],
+        kmeans(X, init=X[:3], max_iter=4),
+    )
+
+
+def test_a_callback_sees_each_step_and_can_stop():
+    X, steps = blobs(np.random.default_rng(0), 200, 3), []
+    result = kmeans(
+        X, init=X[:5], device="cuda", callback=lambda s: steps.append(s.centers) or s.n_iter == 2
+    )
+    assert result.stopped_by == "callback"
+    np.testing.assert_array_equal(
+        steps, [kmeans(X, init=X[:5], max_iter=n).centers for n in (1, 2)]
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_rows_that_exceed_the_card_are_streamed(monkeypatch, metric):
+    X, uploads = blobs(np.random.default_rng(0), 300, 6), []
+    X[7] = 0
+    monkeypatch.setattr(launching, "free_bytes", lambda _: 70_000)
+    pack = packing.packed
+    monkeypatch.setattr(
+        packing, "packed", lambda own, frames: uploads.append(len(own)) or pack(own, frames)
+    )
+    options = {"init": X[:5], "max_iter": 3, "metric": metric, "weights": np.arange(300) % 3}
+    result = kmeans(X, device="cuda", **options)
+    assert_same(result, reference.lloyd(X, **options))
+    np.testing.assert_array_equal(
+        assign(X, result.centers, metric=metric, device="cuda"), result.labels
+    )
+    assert 0 < max(uploads) < 150
+
+
+@pytest.mark.parametrize(("metric", "is_weighted"), [("euclidean", False), ("cosine", True)])
+def test_annealing_on_the_card_alone_finds_planted_clusters(monkeypatch, metric, is_weighted):
+    monkeypatch.setattr(rows, "FEWEST_ROWS_TO_FILL_A_CARD", 0)
+    random = np.random.default_rng(0)
+    means = 9 * random.normal(size=(6, 20))
+    X = np.repeat(means, 90, axis=0) + random.normal(size=(540, 20))
+    weights = 1 + np.arange(540) % 2 if is_weighted else None
+    schedule = Effort().schedule._replace(passes=0, least_steps=30, revival_interval=2)
+
+    def annealed():
+        with open_backend(X, weights, metric, Resources(), "cuda") as backend:
+            own = backend.rows()
+            start = own.take(np.array([0, 1, 90, 91, 180, 270]))  # Two clusters have none.
+            return anneal(own, start, schedule, np.random.default_rng(0), no_report).centers
+
+    centers = annealed()
+    assert sorted(assign(means, centers, metric=metric)) == list(range(6))
+    if not is_weighted:
+        np.testing.assert_array_equal(annealed(), centers)
+
+
+def test_the_estimator_and_choose_k(monkeypatch):
+    X, sweepers = blobs(np.random.default_rng(0), 120, 2).astype(np.float32), []
+    model, local = (KMeans(3, init=X[:3], device=each).fit(X) for each in ("cuda", None))
+    np.testing.assert_array_equal(model.cluster_centers_, local.cluster_centers_)
+    np.testing.assert_array_equal(model.predict(X), local.labels_)
+    np.testing.assert_array_equal(model.transform(X), local.transform(X))
+    assert model.score(X) == pytest.approx(local.score(X))
+    pack = packing.packed
+    monkeypatch.setattr(packing, "packed", lambda *given: sweepers.append(1) or pack(*given))
+    X = np.repeat(50 * np.eye(3), 40, axis=0) + X[:, :1] / 9
+    assert choose_k(X, [2, 3, 4], effort="fast", device="cuda").k == 3
+    assert sweepers
 
 
 @pytest.mark.parametrize("d", [3, 128, 768])
@@ -91,11 +273,16 @@ def test_the_bounds_hold_where_truncation_all_goes_one_way(d):
     X = random.uniform(1, 2, (64 * SCALE + 5, d)) * 2.0 ** -random.choice([0, 6, 12], d)
     X = X.astype(np.float16).astype(float)
     centers, X = X[:5], np.r_[X[5:], np.zeros((3 * len(X), d))]  # The zeros become the origin.
-    labeller = engine.GpuLabeller(DeviceMatrix(torch.from_numpy(X).to(DEVICE)))
-    labeller.label(centers)
-    distances = np.sort(np.sqrt(reference.distances(X, centers))) * float(labeller.frame[0])
-    assert (on_host(labeller.upper) >= distances[:, 0]).all()
-    assert (on_host(labeller.lower) <= distances[:, 1]).all()
+    sweeper = sweeper_for(X, 5)
+    sweeper.label(sweeper.rows.upload(centers))
+    sweeper._start_bounds()
+    sweeper.label(sweeper.rows.upload(centers))  # This measures the gaps.
+    order, bounds = on_host(sweeper.tiles.order)[: len(X)], sweeper.bounds
+    distances = np.sqrt(reference.distances(X[order], centers)) * float(sweeper.frames[0, 0])
+    assert (on_host(sweeper.found.uppers)[: len(X)] >= distances.min(axis=1)).all()
+    gaps = on_host(bounds.gaps)[np.arange(len(X)) // 128, :5] - on_host(sweeper.centers.travels)[:5]
+    assert (gaps + on_host(bounds.references)[: len(X), None] <= distances).all()
+    assert (gaps > -1e29).all()
 
 
 def test_rows_beyond_the_frame_are_not_taken_for_near():
@@ -105,11 +292,11 @@ def test_rows_beyond_the_frame_are_not_taken_for_near():
 
 def test_packing_records_how_far_it_moved_each_row():
     X = KINDS["tails"](np.random.default_rng(0), 100, 7)
-    rows = DeviceMatrix(torch.from_numpy(X).to(DEVICE))
-    frame = packing.frame_for(rows)
-    halves, steps, _, errors = (on_host(each).astype(float) for each in packing.packed(rows, frame))
-    moved = (X - on_host(frame)[1:8]) * float(frame[0]) - halves[:, :7] * steps[:, None]
-    assert np.linalg.norm(moved, axis=1) == pytest.approx(errors, rel=1e-3, abs=1e-9)
+    sweeper = sweeper_for(X, 1)
+    halves, _, errors = (on_host(each)[:100].astype(float) for each in sweeper.tiles[:3])
+    scale, *origin = on_host(sweeper.frames[0])
+    moved = np.clip((X - origin) * scale, -(2**14), 2**14) - halves[:, :7]
+    assert np.linalg.norm(moved, axis=1) == pytest.approx(errors, rel=1e-3, abs=1e-7)
     assert (np.linalg.norm(moved, axis=1) <= errors).all()
 
 

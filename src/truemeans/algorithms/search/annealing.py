@@ -14,7 +14,7 @@ import numpy as np
 from truemeans import cpu
 from truemeans.algorithms.search.effort import Schedule
 from truemeans.algorithms.search.neighbourhoods import Neighbourhoods, suits_neighbourhoods
-from truemeans.backends.base import ResidentRows
+from truemeans.backends.base import Annealer, ResidentRows
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.types import Array, Report
 from truemeans.cpu.engine import Batch
@@ -44,10 +44,11 @@ def anneal(
     random: np.random.Generator,
     report: Report,
 ) -> Annealed:
-    k, centers = len(centers), centers.copy()
+    if isinstance(place := rows.annealer(centers, random), Annealer):
+        return _on_a_device(place, rows.n, centers, schedule, report)
+    k, centers, rows = len(centers), centers.copy(), place
     batches, steps = _batches_and_steps(rows, k, schedule)
-    # At first, a centre remembers about as many rows as the root of its cluster's size.
-    forgetting, near = min(1.0, math.sqrt(rows.n / k) / batches), None
+    forgetting, near = _forgetting(rows.n, k, batches), None
     if isinstance(rows, LocalRows) and suits_neighbourhoods(rows, k, schedule.passes):
         cpu.expect(*NEIGHBOURHOOD_KERNELS)
         nearby_steps = max(steps, round(schedule.nearby_passes * batches))
@@ -58,9 +59,9 @@ def anneal(
             near = None
     mass, coming = np.zeros(k), _batches(rows.n, batches, random)
     for step, ids in zip(range(steps), coming, strict=False):
-        mass *= 1 - forgetting * math.cos(math.pi / 2 * step / steps) ** schedule.cooling
+        mass *= _share_kept(forgetting, step, steps, schedule)
         batch = rows.absorb(ids, centers, mass) if near is None else near.absorb(ids, mass)
-        if step < REVIVALS_END * steps and (step + 1) % schedule.revival_interval == 0:
+        if _revives(step, steps, schedule):
             centers = centers if near is None else near.means()
             revived = _revive(rows, centers, mass, batch, ids, random)
             if near is not None:
@@ -77,9 +78,39 @@ def anneal(
     return Annealed(near.means(), float(typical), near.labels)
 
 
+def _on_a_device(
+    annealer: Annealer, n: int, start: Array, schedule: Schedule, report: Report
+) -> Annealed:
+    k, batches = len(start), annealer.batches
+    steps = max(schedule.least_steps, round(_passes(n, k, schedule) * batches))
+    for step in range(steps):
+        annealer.absorb(_share_kept(_forgetting(n, k, batches), step, steps, schedule))
+        if _revives(step, steps, schedule):
+            annealer.revive(IDLE, NUDGE)
+        report(step + 1, steps, start)
+    return Annealed(*annealer.outcome(), None)
+
+
+def _passes(n: int, k: int, schedule: Schedule) -> float:
+    return schedule.passes * min(1, math.sqrt(schedule.large_cluster * k / n))
+
+
+def _forgetting(n: int, k: int, batches: int) -> float:
+    """At first, a centre remembers about as many rows as the root of its cluster's size."""
+    return min(1.0, math.sqrt(n / k) / batches)
+
+
+def _share_kept(forgetting: float, step: int, steps: int, schedule: Schedule) -> float:
+    return float(1 - forgetting * math.cos(math.pi / 2 * step / steps) ** schedule.cooling)
+
+
+def _revives(step: int, steps: int, schedule: Schedule) -> bool:
+    return step < REVIVALS_END * steps and (step + 1) % schedule.revival_interval == 0
+
+
 def _batches_and_steps(rows: ResidentRows, k: int, schedule: Schedule) -> tuple[int, int]:
     """The batches in a pass, and the steps in all."""
-    passes = schedule.passes * min(1, math.sqrt(schedule.large_cluster * k / rows.n))
+    passes = _passes(rows.n, k, schedule)
     # Centres are dense, so it takes more sparse rows to repay a step.
     smallest = SMALLEST_BATCH * rows.n * rows.d // max(1, rows.size)
     size = max(smallest, int(passes * rows.n / (schedule.ample_steps / 2)))

@@ -31,8 +31,7 @@ class DaskDataset(Dataset):
         swept = self.workers.reduce(Part.sweep, operator.add, self.job, centers)
         (method, computed, refereed), n = swept.record, self.job.data_range.n
         thread_count = self.resources.threads_for(centers, 1)
-        limbs = swept.limbs.copy() if swept.is_borrowed else swept.limbs
-        totals = Sums.imported(limbs, self.grid, centers.shape[1], thread_count)
+        totals = Sums.imported(swept.limbs(), self.grid, centers.shape[1], thread_count)
         return totals, Sweep(method, computed / n, refereed / n)
 
     def _each(self, function: Any, *arguments: Any) -> list[Any]:

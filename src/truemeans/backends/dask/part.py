@@ -24,7 +24,7 @@ from truemeans.cpu.sums.limbs import DataRange
 from truemeans.cpu.sums.means import Sums
 from truemeans.io import inputs
 
-SAMPLING_STEP = 61
+EVERYWHERE, SAMPLING_STEP, FEW_LIMBS = ..., 61, 0.25
 SHARE_FOR_ROWS = 0.55  # Of a part's room. Their compact copy and their bounds need the rest.
 
 
@@ -47,32 +47,42 @@ class Room(NamedTuple):
 class Swept:
     """The totals of some parts. The zeros that fill the limbs' deep levels are not sent."""
 
-    def __init__(self, limbs: Array, record: Sweep, is_borrowed: bool = False) -> None:
-        """The record's shares are counts of rows here, so that parts can be added."""
-        self.limbs, self.record, self.is_borrowed = limbs, record, is_borrowed
+    def __init__(
+        self, levels: list[tuple[Any, Array]], shape: tuple[int, ...], record: Sweep
+    ) -> None:
+        """Each level has some places and their limbs. The record's shares are counts of rows."""
+        self.levels, self.shape, self.record = levels, shape, record
+        self.own: Array | None = None  # The same limbs, in an array that may be added to.
+
+    @classmethod
+    def of(cls, limbs: Array, record: Sweep) -> "Swept":
+        return cls([(EVERYWHERE, level.ravel()) for level in limbs], limbs.shape[1:], record)
 
     def __reduce__(self) -> tuple[Any, ...]:
         levels = []
-        for level in self.limbs.reshape(len(self.limbs), -1):
-            is_sparse = np.count_nonzero(level[::SAMPLING_STEP]) * SAMPLING_STEP * 4 < level.size
-            places = np.flatnonzero(level) if is_sparse else slice(None)
-            levels.append((places, level[places]))
-        return _unpacked, (self.limbs.shape, levels, self.record)
+        for places, limbs in self.levels:
+            if places is EVERYWHERE and limbs[::SAMPLING_STEP].astype(bool).mean() < FEW_LIMBS:
+                levels.append((used := np.flatnonzero(limbs != 0), limbs[used]))
+            else:
+                levels.append((places, limbs))
+        return Swept, (levels, self.shape, self.record)
+
+    def limbs(self) -> Array:
+        if self.own is None:
+            self.own = np.zeros((len(self.levels), *self.shape), np.int64)
+            for level, (places, limbs) in zip(self.own, self.levels, strict=True):
+                level.ravel()[places] = limbs
+        return self.own
 
     def __add__(self, other: "Swept") -> "Swept":
         """This may use up either."""
-        deep, shallow = (self, other) if len(self.limbs) >= len(other.limbs) else (other, self)
-        limbs = deep.limbs.copy() if deep.is_borrowed else deep.limbs
-        limbs[: len(shallow.limbs)] += shallow.limbs
+        deep, shallow = (self, other) if len(self.levels) >= len(other.levels) else (other, self)
+        for level, (places, limbs) in zip(total := deep.limbs(), shallow.levels, strict=False):
+            level.ravel()[places] += limbs
         (method, computed, refereed), more = self.record, other.record
-        return Swept(limbs, Sweep(method, computed + more.computed, refereed + more.refereed))
-
-
-def _unpacked(shape: tuple[int, ...], levels: list[tuple[Any, Array]], record: Sweep) -> Swept:
-    limbs = np.zeros(shape, np.int64)
-    for level, (places, values) in zip(limbs.reshape(len(limbs), -1), levels, strict=True):
-        level[places] = values
-    return Swept(limbs, record)
+        both = Swept.of(total, Sweep(method, computed + more.computed, refereed + more.refereed))
+        both.own = total
+        return both
 
 
 def _stowed(X: Stored) -> Stored:
@@ -168,7 +178,7 @@ class Part:
         assert isinstance(dataset.totals, Sums)
         method, computed, refereed = dataset.history[-1]
         record = Sweep(method, computed * self.n, refereed * self.n)
-        return Swept(dataset.totals.exported(), record, is_borrowed=True)
+        return Swept.of(dataset.totals.exported(), record)
 
     def ask(self, job: Job, centers: Array, method: str, *arguments: Any) -> Any:
         return getattr(self._swept(job, centers), method)(*arguments)

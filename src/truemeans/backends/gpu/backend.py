@@ -1,93 +1,168 @@
 """The back end for a GPU: from the caller's array to a tensor on the card, and back to its kind."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from truemeans.backends import cosine
-from truemeans.backends.base import Backend, Query, refuse
+from truemeans.backends.base import Backend, Finished, Query, ResidentRows, refuse
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
+from truemeans.backends.dataset import Rules
+from truemeans.backends.gpu import batches, launching
 from truemeans.backends.gpu.engine import GpuLabeller
-from truemeans.backends.gpu.launching import device_for, working_on
+from truemeans.backends.gpu.launching import device_for, fetch, working_on
 from truemeans.backends.gpu.matrix import DeviceMatrix, host_tensor
-from truemeans.backends.gpu.packing import width_for
-from truemeans.backends.gpu.rows import GpuRows
+from truemeans.backends.gpu.packing import PADDING, width_for
+from truemeans.backends.gpu.rows import GpuRows, StreamedRows
 from truemeans.backends.local import planner
 from truemeans.backends.local.backend import LocalBackend
 from truemeans.core import cores, limits
 from truemeans.core.resources import LEAST_DEFAULT_MEMORY, Resources
 from truemeans.core.types import Array
+from truemeans.cpu.layout import round_up
 from truemeans.io import inputs
 from truemeans.io.formats.dask_chunks import is_dask
 
 CELLS_LABELLED_AT_ONCE = 2**28
+# Beside a row's own cells: its packed ones, twice over while they are sorted, and its bounds.
+BYTES_PER_PACKED_CELL, BYTES_PER_ROW = 8, 120
+SHARE_FOR_ROWS = 0.8  # Of the card's free memory.
+MOST_ROWS, MOST_PROBLEMS = 2**31 - 2**16, 2**16 - 1  # For 32-bit places, and for an axis of a grid.
 
 
 class GpuBackend(Backend):
     shares_threads = False
+    _tensor: torch.Tensor | None = None
     _matrix: DeviceMatrix | None = None
 
-    def matrix(self) -> DeviceMatrix:
-        """Data that is on a GPU stays where it is, unless `device` is another GPU."""
-        if self._matrix is None:
+    def tensor(self) -> torch.Tensor:
+        """Where it lies. Data on a GPU is worked on there, unless `device` is another GPU."""
+        if self._tensor is None:
             tensor, name = _as_tensor(self.given), str(self.device or "cuda")
-            device = device_for(str(tensor.device) if tensor.is_cuda and name == "cuda" else name)
-            self.hold(working_on(device))
-            self._matrix = DeviceMatrix(tensor.to(device))
-        return self._matrix
+            self.card = device_for(
+                str(tensor.device) if tensor.is_cuda and name == "cuda" else name
+            )
+            self.hold(working_on(self.card))
+            self._tensor = tensor
+        return self._tensor
 
     def shape(self) -> tuple[int, ...]:
-        return self.matrix().shape
+        return tuple(self.tensor().shape)
 
     def check_options(self, labels_file: Any = None, **given: Any) -> None:
         refuse("on a GPU", "use the CPU", memory=self.resources.memory, **given)
 
-    def rows(self) -> GpuRows:
-        weights = inputs.as_weights(self.given_weights, len(self.matrix()))
-        X, zeros = self._under_the_metric()
+    def _rows_that_fit(self) -> int:
+        d, size = self.shape()[1], self.tensor().itemsize
+        row = (
+            d * size * (not self.tensor().is_cuda)
+            + BYTES_PER_PACKED_CELL * width_for(d)
+            + BYTES_PER_ROW
+        )
+        return min(MOST_ROWS, max(1, int(SHARE_FOR_ROWS * launching.free_bytes(self.card) / row)))
+
+    def rows(self) -> ResidentRows:
+        tensor, threads = self.tensor(), self.resources.threads or cores.usable_threads()
+        weights, resources = (
+            inputs.as_weights(self.given_weights, len(tensor)),
+            Resources(threads, LEAST_DEFAULT_MEMORY),
+        )
+        most = MOST_ROWS if tensor.is_cuda or self._matrix else self._rows_that_fit()
+        if len(tensor) > most:
+            host = StreamedRows.for_metric(
+                self.metric, inputs.as_rows(tensor.cpu()), weights, resources
+            )
+            cosine.check_some_weight(host.weights)
+            return replace(host, device=self.card, block=self._rows_that_fit())
+        self._matrix = self._matrix or DeviceMatrix(tensor.to(self.card))
+        X, zeros = self._under_the_metric(self._matrix)
         cosine.check_some_weight(weights := zeros.weightless(weights, len(X)))
         limits.check_scale((known := X.magnitudes()).largest)
-        threads = self.resources.threads or cores.usable_threads()
-        resources = Resources(threads, LEAST_DEFAULT_MEMORY)
         return GpuRows(X, weights, resources, self.metric == "cosine", known, zeros)
 
-    def _under_the_metric(self) -> tuple[DeviceMatrix, ZeroRows]:
-        X = self.matrix()
+    def _under_the_metric(self, X: DeviceMatrix) -> tuple[DeviceMatrix, ZeroRows]:
         if self.metric == "euclidean":
             return X, NO_ZERO_ROWS
         X.magnitudes()
-        squares = X.squares_from(np.zeros((1, X.shape[1]))).cpu().numpy()
-        lengths, zeros = cosine.row_lengths(X, squares)
+        lengths, zeros = cosine.row_lengths(X, fetch(X.squares_from(np.zeros((1, X.shape[1])))))
         return DeviceMatrix(X.tensor, X.upload(lengths)), zeros
+
+    def fit_together(
+        self, Xs: Any, starts: Sequence[Any], weights: Sequence[Any], rules: Rules
+    ) -> dict[int, Finished]:
+        (n, d), count = self.shape(), len(starts)
+        if count > MOST_PROBLEMS or count * round_up(n, PADDING) > self._rows_that_fit():
+            return {}
+        if not isinstance(Xs, torch.Tensor) or Xs.is_neg():
+            tensors = [_as_tensor(X) for X in Xs]
+            if len({(each.dtype, each.device) for each in tensors}) > 1:
+                return {}
+            Xs = torch.stack(tensors)
+        own = [inputs.as_weights(each, n) for each in weights]
+        stacked = None
+        if any(each is not None for each in own):
+            stacked = np.array([np.ones(n) if each is None else each for each in own])
+        try:
+            centers = np.array([self.known_centers(each, "init", d) for each in starts])
+            X, to_host = DeviceMatrix(Xs.detach().to(self.card)), not _is_foreign(self.given)
+            found = batches.fit_together(
+                X, stacked, centers, rules, self.metric == "cosine", to_host
+            )
+        except ValueError:  # Fitted alone, the problem at fault will be named.
+            return {}
+        return {number: self._wrapped(each) for number, each in found.items()}
+
+    def _wrapped(self, found: Finished) -> Finished:
+        centers, labels, sizes = self.wrap(found.centers, *found.summary[:2])
+        return found._replace(
+            centers=centers, summary=found.summary._replace(labels=labels, sizes=sizes)
+        )
 
     def assign(self, centers: Any, query: Query) -> tuple[Any, Any]:
         measure, top, prices = query
         if prices is not None:  # They come from size limits, which only the CPU has.
-            host = LocalBackend(inputs.on_host(self.given), None, self.metric, self.resources)
-            return self._like_given(host.assign(centers, query)[0]), None
-        n, d = (X := self.matrix()).shape
-        centers = self.known_centers(centers, "centers", d)
+            return self._like_given(self._on_host().assign(centers, query)[0]), None
+        n, d = (tensor := self.tensor()).shape
+        centers, each, largest = (
+            self.known_centers(centers, "centers", d),
+            () if top is None else (top,),
+            0.0,
+        )
         query.check(len(centers))
-        each = () if top is None else (top,)
-        labels = X.empty(n, *each, dtype=torch.int32)
-        distances = X.empty(n if measure else 0, *each)
+        labels = torch.empty((n, *each), dtype=torch.int32, device=tensor.device)
+        distances = torch.empty(
+            (n if measure else 0, *each), dtype=torch.float64, device=tensor.device
+        )
         if top is not None:
             fellows = planner.several_nearest(centers, centers, top, self.resources, False).labels
-        X, zeros = self._under_the_metric() if n else (X, NO_ZERO_ROWS)
-        if n:
-            limits.check_scale(max(X.magnitudes().largest, limits.largest_magnitude(centers)))
-        for start in range(0, n, step := max(1, CELLS_LABELLED_AT_ONCE // width_for(d))):
-            labeller = GpuLabeller(X.part(slice(start, start + step)))
-            labeller.label(centers)
+        step = min(self._rows_that_fit(), max(1, CELLS_LABELLED_AT_ONCE // width_for(d)))
+        for start in range(0, n, step):
+            span = slice(start, start + step)
+            with limits.rows_counted_from(start):
+                X, zeros = self._under_the_metric(DeviceMatrix(tensor[span].to(self.card)))
+                largest = max(largest, X.magnitudes().largest)
+            labeller = GpuLabeller(X, len(centers))
+            turn = labeller.label(X.upload(centers))
             if top is None:
-                found, squares = labeller.found, labeller.squares() if measure else None
+                found = labeller.labels()[0]
+                squares = X.squares(labeller.centers.means, found) if measure else None
             else:
-                found, squares = labeller.several_nearest(X.upload(fellows))
-            labels[start : start + step] = found
+                found, squares = labeller.several_nearest(turn, X.upload(fellows))
+            labels[span] = zeros.label(found)
             if squares is not None and measure:
-                distances[start : start + step] = squares.sqrt_()
-        return self._like_given(zeros.label(labels)), self._like_given(zeros.overwrite(distances))
+                distances[span] = zeros.overwrite(squares.sqrt_())
+        if n:
+            limits.check_scale(max(largest, limits.largest_magnitude(centers)))
+        return self._like_given(labels), self._like_given(distances)
+
+    def _on_host(self) -> LocalBackend:
+        return LocalBackend(inputs.on_host(self.given), None, self.metric, self.resources)
+
+    def distance_table(self, centers: Array, dtype: type) -> Any:
+        return self._on_host().distance_table(centers, dtype)
 
     def wrap(self, centers: Array, labels: Any, sizes: Array) -> tuple[Any, Any, Any]:
         return self._like_given(centers), self._like_given(labels), self._like_given(sizes)
@@ -118,8 +193,7 @@ def _as_tensor(X: Any) -> torch.Tensor:
         rows = inputs.as_rows(X)
         if not isinstance(rows, np.ndarray):
             raise ValueError("a GPU does not take sparse input: pass X.toarray(), or use the CPU")
-        is_known = rows.dtype.kind != "u" or rows.itemsize == 1
-        tensor = host_tensor(rows if is_known else rows.astype(np.float64))
+        tensor = host_tensor(rows)
     if tensor.layout != torch.strided:
         raise ValueError("a GPU does not take sparse input: pass X.to_dense()")
     if tensor.is_complex() or (tensor.is_floating_point() and tensor.itemsize == 1):

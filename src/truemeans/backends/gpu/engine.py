@@ -1,147 +1,297 @@
-"""Labels on a GPU: bounds, then the screen, then the referee."""
+"""Lloyd's turns on a card, for one problem or many. Launching them never waits for the card."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import triton
+from triton.tools.tensor_descriptor import TensorDescriptor
 
-from truemeans.backends.gpu import packing, screen
-from truemeans.backends.gpu.launching import launch
-from truemeans.backends.gpu.limbs import GpuSums
+from truemeans.backends.gpu import launching, packing, referee, screen, sums
+from truemeans.backends.gpu.launching import (
+    DOUBTS,
+    IS_LAST,
+    LISTED,
+    MOVED,
+    RUNS,
+    TURN_WIDTH,
+    Glance,
+    fetch,
+    launch,
+)
 from truemeans.backends.gpu.matrix import DeviceMatrix
+from truemeans.backends.gpu.packing import COLUMNS_IN_A_STEP, SPARE, WIDEST_AT_ONCE
 from truemeans.core.types import Array, Sweep
-from truemeans.cpu.sums.limbs import Grid
-from truemeans.cpu.sums.means import Sums
+from truemeans.cpu.sums.limbs import NO_CLUSTER, Grid
 
-# For each program of the screen. These have not been tuned on a card.
-TILING = {"BLOCK": 128, "CENTERS": 64, "num_warps": 4, "num_stages": 3}
-SHORTLIST_TILING = {"BLOCK": 64, "CENTERS": 32}  # Larger ones spill registers.
+TURNS_BETWEEN_GLANCES, TURNS_IN_A_BLOCK = 4, 64
+# Programs for each of the card's processors, in the kernels that go through a list.
+SHORTLISTING, REFEREEING, MOVING = 8, 32, 16
+ROWS_REFEREED, ROWS_MOVED, CENTERS_LISTED = 4, 8, 1024  # At once, by a program.
+CELLS_OF_CENTERS_AT_ONCE = 256
+AMPLE_SHARED_BYTES = 160 * 1024
+
+# Sorting costs a few sweeps. A listed centre takes about twice as long to score.
+SWEEPS_BEFORE_SORTING, FEWEST_SWEEPS_FOR_BOUNDS, FEWEST_CENTERS_FOR_BOUNDS = 3, 10, 512
+SWEEPS_OF_GRACE, BREAK_EVEN = 6, 0.5
+MOST_CENTERS_FOR_A_COLUMN = 64  # So that the bounds take at most twice the packed rows' memory.
+FARTHEST_REFERENCE = 2.0**30
 MOST_PAIRS_MARKED = 2**24
-SMALLEST_SQUARE = 1e-300  # Above whatever underflow can hide.
-SPARE = screen.SPARE.value
+
+
+class Tiling(NamedTuple):
+    """Of a kernel that scores. These won on an H100."""
+
+    BLOCK: int
+    CENTERS: int
+    STEP: int
+    num_warps: int
+    num_stages: int
+
+
+class Tilings(NamedTuple):
+    dense: Tiling
+    listed: Tiling
+    doubtful: Tiling
+
+
+def tilings_for(width: int, card: launching.Card) -> Tilings:
+    if width <= WIDEST_AT_ONCE:
+        return Tilings(
+            Tiling(128, 64, width, 4, 2), Tiling(128, 64, width, 4, 3), Tiling(64, 128, width, 4, 2)
+        )
+    step, is_ample = COLUMNS_IN_A_STEP, card.shared_bytes >= AMPLE_SHARED_BYTES
+    dense = Tiling(128, 256 if is_ample else 128, step, 8, 3)
+    return Tilings(dense, Tiling(128, 128, step, 4, 3), Tiling(128, 128, step, 8, 3))
+
+
+def described(halves: torch.Tensor, count: int, tiling: Tiling) -> TensorDescriptor:
+    return TensorDescriptor.from_tensor(halves, [count, tiling.STEP])
 
 
 class GpuLabeller:
-    """Each row keeps a bound above its own distance and one below all others (Hamerly, 2010)."""
-
-    def __init__(self, rows: DeviceMatrix) -> None:
-        n, d = rows.shape
-        self.rows, self.frame = rows, packing.frame_for(rows)
-        self.packed = packing.packed(rows, self.frame)
-        self.found = rows.empty(n, dtype=torch.int32).zero_()
-        self.upper, self.lower = rows.empty(n).fill_(torch.inf), rows.empty(n).zero_()
-        self.centers: torch.Tensor | None = None
-        width = packing.width_for(d)
-        step = width if width <= packing.WIDEST_AT_ONCE else packing.COLUMNS_IN_A_STEP
-        self.constants = {"WIDTH": width, "STEP": step, **TILING}
-
-    def label(self, given: Array) -> Sweep:
-        (n, d), k, centers = self.rows.shape, len(given), self.rows.upload(given).clone()
-        if self.centers is not None:
-            # By the triangle inequality. A move too small to square is far below the errors.
-            moves = (centers - self.centers).norm(dim=1) * (self.frame[0] * (1 + SPARE))
-            self.upper.add_(moves[self.found]).mul_(1 + 2.0**-50)
-            self.lower.sub_(moves.max()).mul_(1 - 2.0**-50)
-        self.centers, packed = centers, packing.packed(DeviceMatrix(centers), self.frame)
-        spread = screen.accumulation_error(d)
-        relative = packed.errors / (packed.squared_norms.sqrt() + screen.TINY.value)
-        margins = torch.stack([relative.new_full((), spread), relative.max()])
-        bases = (packed.squared_norms * (1 - spread)).float()
-        self.screened = packed.halves, packed.steps, bases, k, margins
-        due = self._undecided()
-        launch(
-            screen.screen,
-            len(due),
-            due,
-            len(due),
-            *self.packed,
-            *packed,
-            bases,
-            k,
-            margins,
-            self.found,
-            self.upper,
-            self.lower,
-            **self.constants,
+    def __init__(self, rows: DeviceMatrix, k: int) -> None:
+        self.rows, self.k, self.card = rows, k, launching.card_of(rows.device)
+        self.frames = packing.frames_for(rows)
+        self.tiles, self.centers = packing.packed(rows, self.frames), packing.center_store(rows, k)
+        self.width = width = self.tiles.halves.shape[1]
+        self.tilings, self.step = tilings_for(width, self.card), min(width & -width, WIDEST_AT_ONCE)
+        count = len(self.tiles.order)
+        labels, uppers, summed, *lists = rows.empty(7, count, dtype=torch.int32)
+        self.found = screen.Labelling(
+            labels, uppers.view(torch.float32), summed.fill_(NO_CLUSTER), *lists
         )
-        doubtful = self._undecided()
-        for ids in doubtful.split(max(1, MOST_PAIRS_MARKED // k)) if len(doubtful) else ():
-            self._referee(ids)
-        return Sweep("gpu", len(due) / n, len(doubtful) / n)
+        self.candidates = rows.empty(count, referee.SLOTS.value, dtype=torch.int32)
+        self.bounds: screen.Bounds | None = None
+        self.spare_turns: list[torch.Tensor] = []
+        self.start, self.no_shifts = self.new_turn(), rows.zeros(rows.problems, 2)
+        self.start[:, RUNS.value] = 1
 
-    def squares(self) -> torch.Tensor:
-        assert self.centers is not None
-        return self.rows.squares(None, self.centers, self.found)
+    def new_turn(self) -> torch.Tensor:
+        if not self.spare_turns:
+            shape = (TURNS_IN_A_BLOCK, self.rows.problems, TURN_WIDTH.value)
+            self.spare_turns = list(self.rows.zeros(*shape, dtype=torch.int64))
+        return self.spare_turns.pop()
 
-    def _undecided(self) -> torch.Tensor:
-        return (self.upper < self.lower).logical_not_().nonzero()[:, 0]
+    def _programs(self, per_processor: int) -> tuple[int, int]:
+        problems = self.rows.problems
+        return triton.cdiv(per_processor * self.card.processors, problems), problems
 
-    def several_nearest(self, fellows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """After `label`, and spoiling its bounds: (n, m) labels and squared distances.
+    def adopt(
+        self,
+        proposed: torch.Tensor,
+        before: torch.Tensor,
+        turn: torch.Tensor,
+        shifts: torch.Tensor,
+        minds_empty: bool,
+    ) -> None:
+        given = (proposed, self.frames, self.centers, before, turn, shifts, int(minds_empty))
+        self._for_centers(packing.adopt, self.k, *given, self.rows.shape[1], self.width)
+
+    def _for_centers(self, kernel: Any, k: int, *arguments: Any) -> None:
+        block = CELLS_OF_CENTERS_AT_ONCE // self.step
+        launch(kernel, (triton.cdiv(k, block), self.rows.problems), *arguments, self.step, block)
+
+    def label(self, centers: torch.Tensor) -> torch.Tensor:
+        """Gives the turn."""
+        turn = self.new_turn()
+        turn[:, MOVED.value] = 1
+        self.adopt(centers, self.start, turn, self.no_shifts, False)
+        self._sweep(turn)
+        return turn
+
+    def _sweep(self, turn: torch.Tensor) -> None:
+        tiles, centers, (dense, listed, doubtful) = self.tiles, self.centers, self.tilings
+        state, grid = (
+            (tiles, centers, self.found),
+            (tiles.padded // dense.BLOCK, self.rows.problems),
+        )
+        if self.bounds is None:
+            halves = (
+                described(tiles.halves, dense.BLOCK, dense),
+                described(centers.halves, dense.CENTERS, dense),
+            )
+            launch(screen.screen, grid, *halves, *state, turn, **dense._asdict())
+        else:
+            launch(
+                screen.list_survivors, grid, *state, self.bounds, turn, listed.BLOCK, CENTERS_LISTED
+            )
+            launch(screen.screen_listed, grid, *state, self.bounds, turn, **listed._asdict())
+        given = (*state, self.candidates, turn)
+        launch(referee.shortlist, self._programs(SHORTLISTING), *given, **doubtful._asdict())
+        grid = self._programs(REFEREEING)
+        launch(referee.referee, grid, self.rows.view, *given, self.step, ROWS_REFEREED, num_warps=1)
+
+    def labels(self) -> torch.Tensor:
+        """(problems, n), in the order of the rows."""
+        shape, n = (self.rows.problems, -1), len(self.rows)
+        labels, order = (each.view(shape)[:, :n] for each in (self.found.labels, self.tiles.order))
+        return self.rows.empty(*labels.shape, dtype=torch.int32).scatter_(1, order.long(), labels)
+
+    def several_nearest(
+        self, turn: torch.Tensor, fellows: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """After that turn, for one problem: (n, m) labels and squared distances.
 
         `fellows` has each centre's m nearest. Those of a row's own bound its m-th distance.
         """
-        assert self.centers is not None
-        (k, top), labels, squares = fellows.shape, [], []
-        for ids in torch.arange(len(self.rows), device=self.rows.device).split(
-            max(1, MOST_PAIRS_MARKED // k)
-        ):
-            known = self.rows.squares(
-                ids.repeat_interleave(top), self.centers, fellows[self.found[ids].long()].ravel()
+        (k, top), rows, means, tiling = (
+            fellows.shape,
+            self.rows,
+            self.centers.means,
+            self.tilings.doubtful,
+        )
+        labels, squares, step = [], [], max(1, MOST_PAIRS_MARKED // k)
+        for start in range(0, len(rows), step):
+            ids = torch.arange(start, min(start + step, len(rows)), device=rows.device)
+            near = fellows[self.found.labels[ids].long()].ravel()
+            known = rows.squares(means, near, ids.repeat_interleave(top)).view(-1, top)
+            uppers = (known.amax(dim=1).sqrt() * (self.frames[0, 0] * (1 + SPARE.value))).float()
+            marks = rows.empty(len(ids), k, dtype=torch.int8)
+            given = (self.tiles, self.centers, turn, start, len(ids), uppers, marks)
+            launch(
+                referee.mark_in_reach,
+                (triton.cdiv(len(ids), tiling.BLOCK), 1),
+                *given,
+                **tiling._asdict(),
             )
-            reach = (known.view(-1, top).amax(dim=1) + SMALLEST_SQUARE).sqrt()
-            self.upper[ids] = reach * (self.frame[0] * (1 + SPARE))
-            places, rivals, found = self._in_reach(ids)
+            places, rivals = marks.nonzero().T.contiguous()
+            found = rows.squares(means, rivals, ids[places])
             order = found.argsort(stable=True)
             order = order[places[order].argsort(stable=True)]
-            firsts = torch.searchsorted(places, ids - ids[0])[:, None]
+            firsts = torch.searchsorted(places, ids - start)[:, None]
             chosen = order[firsts + torch.arange(top, device=ids.device)]
             labels.append(rivals[chosen].int())
             squares.append(found[chosen])
         return torch.cat(labels), torch.cat(squares)
 
-    def _in_reach(self, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The pairs that may lie within `upper`: places in `ids`, centres, and rule 1's squares."""
-        assert self.centers is not None
-        marks = self.rows.empty(len(ids), len(self.centers), dtype=torch.int8)
-        given = (ids, len(ids), *self.packed, *self.screened, self.upper, marks)
-        launch(screen.shortlist, len(ids), *given, **self.constants | SHORTLIST_TILING)
-        places, rivals = marks.nonzero().T.contiguous()
-        return places, rivals, self.rows.squares(ids[places], self.centers, rivals)
 
-    def _referee(self, ids: torch.Tensor) -> None:
-        """Their bounds still overlap afterwards, so the next sweep looks at them again."""
-        count, k = len(ids), self.screened[3]
-        places, rivals, squares = self._in_reach(ids)
-        least = self.rows.empty(count).fill_(torch.inf).scatter_reduce_(0, places, squares, "amin")
-        nearest = torch.where(squares == least[places], rivals, k)
-        first = torch.full_like(ids, k).scatter_reduce_(0, places, nearest, "amin")
-        self.found[ids] = first.int()
+class GpuSweeper(GpuLabeller):
+    """It also sums the clusters and moves the centres, and keeps bounds while they pay."""
 
+    def __init__(
+        self, rows: DeviceMatrix, grid: Grid, k: int, sweeps: int, is_cosine: bool
+    ) -> None:
+        """The grid has the weights of all the problems, one after another."""
+        super().__init__(rows, k)
+        self.grid, self.is_cosine, self.limbs = grid, is_cosine, sums.limbs_for(rows, grid, k)
+        self.weights = rows.upload(grid.weights * grid.weight_scale) if grid.weights.size else None
+        self.proposed, self.sweeps_made = torch.empty_like(self.centers.means), 0
+        has_room = k <= MOST_CENTERS_FOR_A_COLUMN * self.width
+        self.awaits_bounds = (
+            has_room and k >= FEWEST_CENTERS_FOR_BOUNDS and sweeps >= FEWEST_SWEEPS_FOR_BOUNDS
+        )
 
-class GpuEngine(GpuLabeller):
-    def __init__(self, rows: DeviceMatrix, grid: Grid, k: int) -> None:
-        super().__init__(rows)
-        self.sums = GpuSums(rows, grid, k)
-        self.on_host: dict[str, Array] = {}
+    def _sweep(self, turn: torch.Tensor) -> None:
+        if self.awaits_bounds and self.sweeps_made >= SWEEPS_BEFORE_SORTING:
+            self._start_bounds()
+        super()._sweep(turn)
+        given = (self.rows.view, self.weights, self.tiles, self.found, self.limbs, turn)
+        launch(sums.move_rows, self._programs(MOVING), *given, self.step, ROWS_MOVED)
+        self.sweeps_made += 1
 
-    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
-        self.swept_centers, self.on_host, record = centers, {}, self.label(centers)
-        return self.sums.follow(self.found), record
+    def _start_bounds(self) -> None:
+        """Sort by cluster and then by distance, so that a tile holds like rows."""
+        rows, tiles, found, self.awaits_bounds = self.rows, self.tiles, self.found, False
+        keys = (found.labels.long() << 32 | found.uppers.view(torch.int32)).view(rows.problems, -1)
+        keys[:, tiles.n :] = 2**62
+        origins = tiles.padded * torch.arange(rows.problems, device=rows.device)[:, None]
+        places = (keys.argsort(dim=1) + origins).view(-1)
+        self.tiles = packing.Tiles._make([*(each[places] for each in tiles[:4]), *tiles[4:]])
+        self.found = screen.Labelling._make([*(each[places] for each in found[:3]), *found[3:]])
+        shape = (len(places) // self.tilings.listed.BLOCK, self.centers.padded)
+        self.bounds = screen.Bounds(
+            self.found.uppers.clamp(max=FARTHEST_REFERENCE),
+            rows.empty(*shape, dtype=torch.float32).fill_(-1e30),
+            rows.empty(*shape, dtype=torch.int32),
+            rows.empty(shape[0], dtype=torch.int32),
+        )
 
-    def labels(self) -> Array:
-        if "labels" not in self.on_host:
-            self.on_host["labels"] = self.found.cpu().numpy().copy()
-        return self.on_host["labels"]
+    def divide(
+        self,
+        limbs: sums.Limbs,
+        means: torch.Tensor,
+        proposed: torch.Tensor,
+        before: torch.Tensor,
+        is_cosine: bool,
+    ) -> torch.Tensor:
+        """Begin a turn, and give it."""
+        given = (limbs, means, proposed, before, turn := self.new_turn())
+        self._for_centers(sums.divide, limbs.k, *given, self.rows.shape[1], is_cosine)
+        return turn
 
-    def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        """For the last sweep's centres, all are fetched at once: many blocks will ask in turn."""
-        rows, span = self.rows, slice(start, start + len(labels))
-        if centers is not self.swept_centers or not np.array_equal(labels, self.labels()[span]):
-            return (
-                rows.part(span)
-                .squares(None, rows.upload(centers), rows.upload(labels))
-                .cpu()
-                .numpy()
+    def overall_means(self) -> torch.Tensor:
+        """(problems, 1, d), with NaN for what cannot be rounded for sure."""
+        limbs = self.limbs._replace(sums=self.limbs.sums.sum(dim=2, keepdim=True), k=1)
+        nowhere, means = self.rows.zeros(2, self.rows.problems, 1, self.rows.shape[1])
+        self.divide(limbs, nowhere, means, self.start, False)
+        return means
+
+    def _turns(self, shifts: torch.Tensor, minds_empty: bool) -> Iterator[torch.Tensor]:
+        before = self.start
+        while True:
+            turn = self.divide(
+                self.limbs, self.centers.means, self.proposed, before, self.is_cosine
             )
-        if "squares" not in self.on_host:
-            self.on_host["squares"] = self.squares().cpu().numpy()
-        return self.on_host["squares"][span].copy()
+            self.adopt(self.proposed, before, turn, shifts, minds_empty)
+            self._sweep(before := turn)
+            yield turn
+
+    def run(self, most: int, shifts: torch.Tensor, minds_empty: bool, seconds: float) -> Array:
+        """Up to `most` turns, as (turns, problems, TURN_WIDTH). `adopt` tells what `shifts` are.
+
+        A problem that halts sits out the later turns. The host learns of it a few turns late, from
+        a glance that it took before it launched those, so the card always has work.
+        """
+        due, turns = time.monotonic() + seconds, []
+        earlier: Glance | None = None
+        for turn in itertools.islice(self._turns(shifts, minds_empty), most):
+            turns.append(turn)
+            if len(turns) % TURNS_BETWEEN_GLANCES == 0:
+                glance, earlier = earlier, Glance(turn)
+                if glance is not None:
+                    self._review_bounds(seen := glance.wait())
+                    if (
+                        not (seen[:, RUNS.value] > seen[:, IS_LAST.value]).any()
+                        or time.monotonic() > due
+                    ):
+                        break
+        return fetch(torch.stack(turns))
+
+    def _review_bounds(self, turn: Array) -> None:
+        shares = [self.record(each).computed for each in turn if each[LISTED.value]]
+        is_settled = (
+            self.sweeps_made > SWEEPS_BEFORE_SORTING + SWEEPS_OF_GRACE + TURNS_BETWEEN_GLANCES
+        )
+        if shares and is_settled and np.mean(shares) > BREAK_EVEN:
+            self.bounds = None
+
+    def record(self, turn: Array) -> Sweep:
+        """From one problem's row of a turn that ran."""
+        pairs = self.tiles.padded // self.tilings.listed.BLOCK * self.k
+        return Sweep(
+            "gpu", int(turn[LISTED.value]) / pairs or 1.0, int(turn[DOUBTS.value]) / len(self.rows)
+        )

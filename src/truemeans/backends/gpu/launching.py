@@ -1,16 +1,31 @@
-"""All launching policy: the device, and the options that exactness needs."""
+"""How the host and the kernels deal with each other: devices, launches, flags and waits."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
+import triton.language as tl
+
+from truemeans.core import machine
+from truemeans.core.types import Array
 
 LEAST_CAPABILITY = (8, 0)
 # Triton would otherwise fuse a product with a sum, which rules 1 and 3 forbid.
 OPTIONS = {"enable_fp_fusion": False}
+
+# A *turn* is an update and its sweep. For each problem, its kernels share a row of int64, in which
+# each leaves what the next needs. So the host can launch many turns without reading any.
+TURN_WIDTH = tl.constexpr(16)
+# From the means: flags, and the total squared shift in float64.
+MOVED, UNSURE, EMPTY, SHIFT = map(tl.constexpr, range(4))
+# The verdict: whether the sweep runs, whether it is the last, and whether the host must decide.
+RUNS, IS_LAST, ASKS = map(tl.constexpr, range(4, 7))
+# The centres' largest relative error in float32; and counts of doubts, moves and listed centres.
+RELATIVE, DOUBTS, MOVES, LISTED = map(tl.constexpr, range(7, 11))
 
 
 def device_for(name: str) -> torch.device:
@@ -36,11 +51,64 @@ def working_on(device: torch.device) -> Iterator[None]:
         except torch.OutOfMemoryError as error:
             raise MemoryError(
                 f"the data is too large for {device}: beside X, a fit needs a 16-bit copy of it,"
-                " and about 100 bytes for each row. Pass fewer rows, or fit on the CPU"
+                " and about 100 bytes for each row. Pass X from the host, to stream it"
             ) from error
 
 
-def launch(kernel: Any, count: int, *arguments: Any, BLOCK: int, **constants: Any) -> None:
-    """One program for each `BLOCK` of `count` items."""
-    if count:
-        kernel[(triton.cdiv(count, BLOCK),)](*arguments, BLOCK=BLOCK, **constants, **OPTIONS)
+def launch(kernel: Any, grid: tuple[int, int], *arguments: Any, **constants: Any) -> None:
+    """The grid's second axis is that of the problems."""
+    if grid[0]:
+        kernel[grid](*arguments, **constants, **OPTIONS)
+
+
+class Card(NamedTuple):
+    processors: int
+    shared_bytes: int  # The most for one program.
+
+
+@functools.cache
+def card_of(device: torch.device) -> Card:
+    if device.type != "cuda":
+        return Card(1, 2**20)
+    found = triton.runtime.driver.active.utils.get_device_properties(device.index)
+    return Card(found["multiprocessor_count"], found["max_shared_mem"])
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return machine.free_memory()
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(torch.cuda.mem_get_info(device)[0] + unused)
+
+
+class Glance:
+    """A copy that is on its way to the host. The card goes on with whatever is launched next."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.copy = tensor.to("cpu", non_blocking=True, copy=True)
+        self.arrival = torch.cuda.current_stream().record_event() if tensor.is_cuda else None
+
+    def wait(self) -> Array:
+        if self.arrival is not None:
+            self.arrival.synchronize()
+        return self.copy.numpy()
+
+
+def fetch(tensor: torch.Tensor) -> Array:
+    """A copy on the host, for which the card must first finish all its work."""
+    return tensor.to("cpu", copy=True).numpy()
+
+
+@triton.jit
+def own_turn(turns):
+    return turns + tl.program_id(1) * TURN_WIDTH
+
+
+@triton.jit
+def append(items, counter, values, mask):
+    """To a list that all programs share. Gives the places."""
+    taken = mask.to(tl.int32)
+    first = tl.atomic_add(counter, tl.sum(taken).to(tl.int64), sem="relaxed").to(tl.int32)
+    places = first + tl.cumsum(taken) - 1
+    tl.store(items + places, values, mask)
+    return places

@@ -1,4 +1,4 @@
-"""Every pass over the rows runs on the card. What concerns only the centres stays on the host."""
+"""One problem's rows and dataset: on the card, or on the host and streamed through it."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -6,33 +6,106 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from truemeans.backends.base import ResidentRows
+from truemeans.backends.base import Annealer, ResidentRows
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.dataset import Summary
-from truemeans.backends.gpu.engine import GpuEngine
-from truemeans.backends.gpu.matrix import DeviceMatrix
+from truemeans.backends.gpu.annealing import GpuAnnealer
+from truemeans.backends.gpu.engine import GpuSweeper
+from truemeans.backends.gpu.launching import MOVED, RUNS, UNSURE, fetch
+from truemeans.backends.gpu.matrix import DeviceMatrix, host_tensor
+from truemeans.backends.local import planner
 from truemeans.backends.local.rows import LocalRows
 from truemeans.backends.resident import ResidentDataset
 from truemeans.backends.sampling import Candidates
-from truemeans.core import limits
+from truemeans.core import limits, scratch
 from truemeans.core.resources import Resources
-from truemeans.core.types import Array, SizeLimits
-from truemeans.cpu.engine import Batch
+from truemeans.core.types import Array, SizeLimits, Sweep, UnitMatrix
+from truemeans.cpu.engine import Batch, Watch
 from truemeans.cpu.magnitudes import Magnitudes
-from truemeans.cpu.sums.limbs import grid_for, range_of
+from truemeans.cpu.sums.limbs import Grid, grid_for, range_of
+from truemeans.cpu.sums.means import Sums
+
+SECONDS_AT_ONCE = 0.5  # After these, the loop gets its turn to show progress.
+FEWEST_ROWS_TO_FILL_A_CARD = 2**15
+
+
+class GpuTotals:
+    """Only a mean that needs fractions brings all the sums to the host."""
+
+    def __init__(self, sweeper: GpuSweeper) -> None:
+        self.sweeper, self.d = sweeper, sweeper.rows.shape[1]
+
+    def _on_host(self, sums: torch.Tensor, d: int) -> Sums:
+        return Sums.imported(fetch(sums.contiguous()), self.sweeper.grid, d)
+
+    def means(self, centers: Array) -> tuple[Array, bool]:
+        sweeper = self.sweeper
+        given = (sweeper.limbs, sweeper.centers.means, sweeper.proposed, sweeper.start)
+        turn = fetch(sweeper.divide(*given, is_cosine=False))[0]
+        if turn[UNSURE.value]:
+            return self._on_host(sweeper.limbs.sums[0], self.d).means(centers)
+        return fetch(sweeper.proposed[0]), bool(turn[MOVED.value])
+
+    def weights(self) -> Array:
+        return self._on_host(self.sweeper.limbs.sums[0, ..., self.d, None], 0).weights()
+
+    def empty_clusters(self) -> Array:
+        return np.flatnonzero(self.weights() == 0)
+
+    def overall_mean(self) -> Array:
+        if not np.isnan(mean := fetch(self.sweeper.overall_means()[0])).any():
+            return mean
+        return self._on_host(self.sweeper.limbs.sums[0], self.d).overall_mean()
+
+
+class GpuEngine:
+    def __init__(self, sweeper: GpuSweeper) -> None:
+        self.sweeper, self.rows, self.totals = sweeper, sweeper.rows, GpuTotals(sweeper)
+        self.on_host: dict[str, Array] = {}
+
+    def sweep(self, centers: Array) -> tuple[GpuTotals, Sweep]:
+        self.centers, self.on_host = centers, {}
+        turn = self.sweeper.label(self.rows.upload(centers))
+        return self.totals, self.sweeper.record(fetch(turn)[0])
+
+    def run_on(self, most: int, watch: Watch) -> tuple[Array, list[Sweep]]:
+        shifts, sweeper = self.rows.upload(np.array([0, watch.least_shift])), self.sweeper
+        turns = sweeper.run(most, shifts, watch.minds_empty, SECONDS_AT_ONCE)[:, 0]
+        if records := [sweeper.record(turn) for turn in turns if turn[RUNS.value]]:
+            self.centers, self.on_host = fetch(sweeper.centers.means[0]), {}
+        return self.centers, records
+
+    def labels(self) -> Array:
+        if "labels" not in self.on_host:
+            self.on_host["labels"] = fetch(self.sweeper.labels()[0])
+        return self.on_host["labels"]
+
+    def distances(self, centers: Array, labels: Array, start: int) -> Array:
+        """For the last sweep's centres, all are fetched at once: many blocks will ask in turn."""
+        rows, span = self.rows, slice(start, start + len(labels))
+        if centers is not self.centers or not np.array_equal(labels, self.labels()[span]):
+            return fetch(rows.part(span).squares(rows.upload(centers), rows.upload(labels)))
+        if "squares" not in self.on_host:
+            means, own = self.sweeper.centers.means, self.sweeper.labels()
+            self.on_host["squares"] = fetch(rows.squares(means, own, in_order=False))
+        return self.on_host["squares"][span].copy()
 
 
 class GpuDataset(ResidentDataset):
-    def __init__(self, rows: "GpuRows", engine: GpuEngine) -> None:
-        super().__init__(rows, rows.zero_rows, 1, lambda _: engine)
-        self.on_card = engine
+    projects_centers = True
 
-    def _total(self, squares: torch.Tensor) -> float:
-        weights = 1.0 if self.weights is None else self.on_card.rows.upload(self.weights)
-        return float((squares * weights).sum())
+    def __init__(self, rows: "GpuRows", sweeper: GpuSweeper) -> None:
+        engine = GpuEngine(sweeper)
+        super().__init__(rows, rows.zero_rows, 1, lambda _: engine)
+        self.sweeper = sweeper
+
+    def _inertia(self, centers: torch.Tensor, labels: torch.Tensor | None = None) -> float:
+        rows = self.sweeper.rows
+        weights = 1.0 if self.weights is None else rows.upload(self.weights)
+        return float(fetch((rows.squares(centers, labels, in_order=False) * weights).sum()))
 
     def scatter(self, mean: Array) -> float:
-        return self._total(self.on_card.rows.squares_from(mean))
+        return self._inertia(self.sweeper.rows.upload(mean))
 
     def costly(self, count: int, seed: int, mean: Array) -> Candidates:
         self.scatter_about = mean  # Skips a slow pass: the card measures the scatter in `summary`.
@@ -40,9 +113,15 @@ class GpuDataset(ResidentDataset):
 
     def _summary_about(self, mean: Array) -> Summary:
         """The labels stay on the card."""
-        labels = self.on_card.found
-        sizes = torch.bincount(labels, minlength=len(self.swept_centers)).cpu().numpy()
-        return Summary(labels, sizes, self._total(self.on_card.squares()), self.scatter(mean))
+        labels, means = self.sweeper.labels()[0], self.sweeper.centers.means
+        sizes = fetch(torch.bincount(labels, minlength=len(self.swept_centers)))
+        return Summary(labels, sizes, self._inertia(means, labels), self.scatter(mean))
+
+
+def _grid_for(known: Magnitudes, n: int, weights: Array | None) -> Grid:
+    if (grid := grid_for(range_of(known, n, weights, 1), weights)) is None:
+        raise limits.too_wide_a_range("on a GPU")
+    return grid
 
 
 class GpuCosts:
@@ -91,9 +170,13 @@ class GpuRows(ResidentRows):
         (self.n, self.d), self.size = self.X.shape, self.X.size
 
     def dataset(self, k: int, sweeps: int, sizes: SizeLimits | None = None) -> GpuDataset:
-        if (grid := grid_for(range_of(self.known, self.n, self.weights, 1), self.weights)) is None:
-            raise limits.too_wide_a_range("on a GPU")
-        return GpuDataset(self, GpuEngine(self.X, grid, k))
+        grid = _grid_for(self.known, self.n, self.weights)
+        return GpuDataset(self, GpuSweeper(self.X, grid, k, sweeps, self.is_cosine))
+
+    def annealer(self, start: Array, random: np.random.Generator) -> Annealer | ResidentRows:
+        if self.n < FEWEST_ROWS_TO_FILL_A_CARD:
+            return self.fetched(np.arange(self.n))
+        return GpuAnnealer(self.X, self.weights, self.is_cosine, start, random)
 
     def subset(self, ids: Array) -> Self:
         weights = None if self.weights is None else self.weights[ids]
@@ -104,12 +187,55 @@ class GpuRows(ResidentRows):
         return LocalRows(self.take(ids), weights, self.resources, self.is_cosine, self.known)
 
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
-        batch = self.subset(ids)
-        dataset = replace(batch, weights=batch.weights if weighted else None).dataset(len(means), 1)
-        dataset.sweep(self.projected(means).copy())
-        mass += (arrived := dataset.mass())
-        means += (dataset.means() - means) * (arrived / np.where(mass > 0, mass, 1))[:, None]
-        return Batch(dataset.labels(), arrived, dataset.cluster_costs())
+        return self.fetched(ids).absorb(np.arange(len(ids)), means, mass, weighted)
 
     def cost_tracker(self, trials: int) -> GpuCosts:
         return GpuCosts(self.X, self.weights)
+
+
+def uploaded(X: Any, span: slice, device: torch.device) -> DeviceMatrix:
+    """Some rows from the host."""
+    if isinstance(X, UnitMatrix):
+        return DeviceMatrix(*(host_tensor(each[span]).to(device) for each in (X.stored, X.lengths)))
+    return DeviceMatrix(host_tensor(X[span]).to(device))
+
+
+class StreamedEngine:
+    """Each sweep sends all the rows through the card, block by block, and adds their sums."""
+
+    def __init__(self, rows: "StreamedRows", grid: Grid) -> None:
+        self.rows, self.grid, self.found = rows, grid, scratch.empty(rows.n, np.int32)
+
+    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
+        rows, sums, refereed = self.rows, torch.zeros((), dtype=torch.int64), 0.0
+        for start in range(0, rows.n, rows.block):
+            block = uploaded(rows.X, span := slice(start, start + rows.block), rows.device)
+            grid = self.grid._replace(weights=self.grid.weights[span])
+            sweeper = GpuSweeper(block, grid, len(centers), 1, rows.is_cosine)
+            turn = sweeper.label(block.upload(centers))
+            self.found[span], sums = fetch(sweeper.labels()[0]), sums + sweeper.limbs.sums[0]
+            refereed += sweeper.record(fetch(turn)[0]).refereed * len(block) / rows.n
+            del block, sweeper  # The next block needs their memory.
+        return Sums.imported(fetch(sums), self.grid, rows.d), Sweep("gpu", 1.0, refereed)
+
+    def labels(self) -> Array:
+        return self.found
+
+    def distances(self, centers: Array, labels: Array, start: int) -> Array:
+        rows = self.rows.X[start : start + len(labels)]
+        return planner.own_squares(rows, centers, labels, Resources(threads=1))
+
+
+@dataclass(eq=False)
+class StreamedRows(LocalRows):
+    """Rows that exceed the card. All but their sweeps is done on the host."""
+
+    device: Any = None
+    block: int = 0  # The rows that the card holds at once.
+
+    def dataset(self, k: int, sweeps: int, sizes: SizeLimits | None = None) -> ResidentDataset:
+        known = self.known or planner.magnitudes_in(self.X, self.thread_count)
+        assert isinstance(known, Magnitudes)
+        limits.check_scale(known.largest)
+        engine = StreamedEngine(self, _grid_for(known, self.n, self.weights))
+        return ResidentDataset(self, self.zero_rows, self.thread_count, lambda _: engine)

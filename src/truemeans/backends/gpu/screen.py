@@ -1,169 +1,309 @@
 """The screen: tensor-core estimates of distances, with proven bounds on the true ones.
 
 Let x and c be a packed row and centre of d columns, and t the distance between the points that
-they stand for, so that |t - |x - c|| <= error(x) + error(c).
+they stand for, so that |t - |x - c|| <= error(x) + error(c) within the cube.
 
 Products of float16 are exact in float32. Tensor cores add them in blocks, in an order of their own,
-and may truncate at the last bit of the largest term (Fasi et al., 2021). That loses at most 2^-23
-of |x||c| for each product, and twice that for each block. We allow 2^-21 for each product. With
-g = (d + 4) 2^-21 to cover the float32 steps after it, and 2 |x||c| <= |x|^2 + |c|^2, the score
-s = (1 - g) |c|^2 - 2 x.c gives
+and may truncate at the last bit of the largest term (Fasi et al., 2021). That is at most
+2 (|x|^2 + |c|^2), so with g = (d + 4) 2^-21 a sum errs by under g (|x|^2 + |c|^2). The score
 
-    s + (1 - g) |x|^2  <=  |x - c|^2  <=  s + (1 + g) |x|^2 + 2 g |c|^2.
+    s = (1 + 5 g) |x|^2 + (1 - g) |c|^2 - 2 x.c,  with  |c|^2 <= 2 |x|^2 + 2 |x - c|^2,
 
-With r the largest relative error of any centre, error(c) <= r (|x| + |x - c| + TINY), so
+then gives  s - 6 g |x|^2 <= |x - c|^2 <= s / (1 - 4 g).  So it is not negative, and its bits order
+as an integer, its *key*. With r the centres' largest relative error,
 
-    t >= sqrt(s + (1 - g) |x|^2) (1 - r) - error(x) - r (|x| + TINY),
+    error(c) <= r (|x| + |x - c| + SHORTEST).
 
-which rises with s. SPARE covers rule 1's own rounding, and TINY any underflow.
+For bounds, rows are sorted by cluster. Each keeps a *reference*, and a tile keeps for each centre
+gap(c) <= min over x of t(x, c) - reference(x). Once c has travelled a further s, it wins no row of
+the tile while gap(c) - s > max over x of upper(x) - reference(x).
 """
+
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
-from truemeans.backends.gpu.matrix import block_places
-from truemeans.backends.gpu.packing import FAR
+from truemeans.backends.gpu.launching import DOUBTS, LISTED, MOVES, RELATIVE, RUNS, append, own_turn
+from truemeans.backends.gpu.packing import EDGE, SHORTEST, SPARE, accumulation_error
 
-SPARE = tl.constexpr(2.0**-18)
-TINY = tl.constexpr(2.0**-45)
-UNDERFLOW = tl.constexpr(2.0**-120)
-# The places of g and r in `margins`.
-ACCUMULATION, RELATIVE = tl.constexpr(0), tl.constexpr(1)
-
-
-def accumulation_error(d: int) -> float:
-    return (d + 4) * 2.0**-21
+NO_KEY = tl.constexpr(0x7F000000)
+INDEX_BITS = tl.constexpr(255)  # These may give way to a centre's place in its tile.
+TINY = tl.constexpr(2.0**-45)  # Above whatever underflow can hide.
+IS_COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)
 
 
-@triton.jit
-def _scores(
-    row_halves,
-    first_halves,
-    row_steps,
-    halves,
-    steps,
-    bases,
-    chosen,
-    k,
-    WIDTH: tl.constexpr,
-    STEP: tl.constexpr,
-):
-    """A block of rows against the `chosen` centres. Those from k on score infinity."""
-    centers = tl.minimum(chosen, k - 1).to(tl.int64)
-    center_halves = halves + centers[None, :] * WIDTH + tl.arange(0, STEP)[:, None]
-    if WIDTH == STEP:
-        dots = tl.dot(first_halves, tl.load(center_halves))
-    else:
-        dots = tl.zeros((row_halves.shape[0], chosen.shape[0]), tl.float32)
-        for column in range(0, WIDTH, STEP):
-            dots = tl.dot(tl.load(row_halves + column), tl.load(center_halves + column), dots)
-    base = tl.load(bases + centers, chosen < k, other=float("inf"))
-    # The steps are powers of two, so only the sum rounds, whether or not it is fused.
-    return tl.fma(dots * tl.load(steps + centers)[None, :], -2 * row_steps[:, None], base[None, :])
+class Labelling(NamedTuple):
+    """For each position. The last four hold lists, whose lengths are in the turn."""
+
+    labels: Any
+    uppers: Any  # Above the distance to the nearest centre.
+    summed: Any  # The cluster whose sums hold the row.
+    moved: Any
+    doubtful: Any
+    thresholds: Any  # For each doubtful row, the highest key that may win it,
+    tallies: Any  # and the number of such keys.
+
+
+class Bounds(NamedTuple):
+    references: Any
+    gaps: Any  # For each tile and centre, with the centre's travel so far added.
+    lists: Any  # For each tile, the centres that may win a row,
+    lengths: Any  # and their number.
 
 
 @triton.jit
-def _lower_bound(scores, squared_norm, error, margins):
-    relative = tl.load(margins + RELATIVE) + SPARE
-    squared = scores.to(tl.float64) + squared_norm * (1 - tl.load(margins + ACCUMULATION))
-    distance = tl.sqrt(tl.maximum(squared - UNDERFLOW, 0))
-    return distance * (1 - relative) - error - relative * (tl.sqrt(squared_norm) + TINY)
+def offsets_of(tiles, rows):
+    return tl.load(tiles.norms + rows) * (1 + 5 * accumulation_error(tiles.WIDTH)) + TINY * TINY
 
 
-@triton.jit(do_not_specialize=["count", "k"])
-def screen(
-    ids,
-    count,
-    row_halves,
-    row_steps,
-    row_norms,
-    row_errors,
-    halves,
-    steps,
-    norms,
-    errors,
-    bases,
-    k,
-    margins,
-    labels,
-    upper,
-    lower,
-    WIDTH: tl.constexpr,
-    STEP: tl.constexpr,
-    CENTERS: tl.constexpr,
-    BLOCK: tl.constexpr,
-):
-    """For the listed rows: a centre, a bound above its distance, and one below all the others'."""
-    places, is_real = block_places(count, BLOCK)
-    rows = tl.load(ids + places)
-    own_halves = row_halves + rows[:, None] * WIDTH + tl.arange(0, STEP)[None, :]
-    first_halves, own_steps = tl.load(own_halves), tl.load(row_steps + rows)
-    best = tl.full((BLOCK,), float("inf"), tl.float32)
-    second = best
-    label = tl.zeros((BLOCK,), tl.int32)
-    for first in range(0, k, CENTERS):
-        chosen = first + tl.arange(0, CENTERS)
-        scores = _scores(
-            own_halves, first_halves, own_steps, halves, steps, bases, chosen, k, WIDTH, STEP
-        )
-        least, place = tl.min(scores, 1, return_indices=True)
-        others = tl.where(tl.arange(0, CENTERS)[None, :] == place[:, None], float("inf"), scores)
-        second = tl.minimum(tl.minimum(second, tl.min(others, 1)), tl.maximum(best, least))
-        label = tl.where(least < best, first + place, label)
-        best = tl.minimum(best, least)
-    norm, error, spread = (
-        tl.load(row_norms + rows),
-        tl.load(row_errors + rows),
-        tl.load(margins + ACCUMULATION),
+@triton.jit
+def relative_error(turn):
+    return tl.load(turn + RELATIVE).to(tl.int32).to(tl.float32, bitcast=True) + SPARE
+
+
+@triton.jit
+def _slack(tiles, rows, relative):
+    """The part of error(x) + error(c) that does not grow with the distance."""
+    length = tl.sqrt(tl.load(tiles.norms + rows))
+    return (tl.load(tiles.errors + rows) + relative * (length + SHORTEST)) * (1 + SPARE)
+
+
+@triton.jit
+def upper_bound(tiles, rows, key, relative):
+    score = (key | INDEX_BITS).to(tl.float32, bitcast=True)
+    distance = tl.sqrt(score / (1 - 4 * accumulation_error(tiles.WIDTH)))
+    # Otherwise either point may have been clamped, and be further away than it seems.
+    is_within = tl.sqrt(tl.load(tiles.norms + rows)) + distance < EDGE * 0.99
+    upper = distance * (1 + relative) + _slack(tiles, rows, relative)
+    return tl.where(is_within, upper * (1 + SPARE), float("inf"))
+
+
+@triton.jit
+def highest_rival_key(tiles, rows, upper, relative):
+    reach = (upper + _slack(tiles, rows, relative)) / tl.maximum(1 - relative, 0)
+    highest = reach * reach + 6 * accumulation_error(tiles.WIDTH) * tl.load(tiles.norms + rows)
+    return (
+        tl.minimum(highest * (1 + SPARE) + 2 * TINY * TINY, 1e36).to(tl.uint32, bitcast=True)
+        | INDEX_BITS
     )
-    squared = best.to(tl.float64) + norm * (1 + spread) + 2 * spread * tl.load(norms + label)
-    above = tl.sqrt(tl.maximum(squared, 0) + UNDERFLOW) + error + tl.load(errors + label)
-    # Either point may have been clamped, and then it is further away than it seems.
-    is_near = (above < FAR / 4) & (norm < FAR * FAR / 16)
-    tl.store(labels + rows, label, is_real)
-    tl.store(upper + rows, tl.where(is_near, above * (1 + SPARE), float("inf")), is_real)
-    tl.store(lower + rows, _lower_bound(second, norm, error, margins), is_real)
 
 
-@triton.jit(do_not_specialize=["count", "k"])
-def shortlist(
-    ids,
+@triton.jit
+def next_key(keys, last):
+    """Subtracting wraps every key up to `last` round to the top."""
+    return tl.min(keys + (last ^ 0xFFFFFFFF)[:, None], 1) + last + 1
+
+
+@triton.jit
+def two_least(scores, CENTERS: tl.constexpr):
+    """Also gives all the keys, whose last bits give way to the column."""
+    columns = tl.arange(0, CENTERS).to(tl.uint32)[None, :]
+    keys = (scores.to(tl.uint32, bitcast=True) & (2**32 - CENTERS)) | columns
+    least = tl.min(keys, 1)
+    return keys, least, next_key(keys, least)
+
+
+@triton.jit
+def best_two(
+    row_tiles,
+    center_tiles,
+    centers,
     count,
-    row_halves,
-    row_steps,
-    row_norms,
-    row_errors,
-    halves,
-    steps,
-    bases,
-    k,
-    margins,
-    upper,
-    in_reach,
+    start,
+    offsets,
     WIDTH: tl.constexpr,
     STEP: tl.constexpr,
-    CENTERS: tl.constexpr,
     BLOCK: tl.constexpr,
+    CENTERS: tl.constexpr,
 ):
-    """For rows that `screen` left undecided: which centres may be as near as `upper`."""
-    places, is_real = block_places(count, BLOCK)
-    rows = tl.load(ids + places)
-    own_halves = row_halves + rows[:, None] * WIDTH + tl.arange(0, STEP)[None, :]
-    first_halves, own_steps = tl.load(own_halves), tl.load(row_steps + rows)
-    # `_lower_bound`, solved for the score, and rounded up to float32.
-    norm, relative = tl.load(row_norms + rows), tl.load(margins + RELATIVE) + SPARE
-    slack = tl.load(row_errors + rows) + relative * (tl.sqrt(norm) + TINY)
-    reach = (tl.load(upper + rows) + slack) / (1 - relative)
-    highest = reach * reach + 2 * UNDERFLOW - norm * (1 - tl.load(margins + ACCUMULATION))
-    threshold = (highest + tl.abs(highest) * 2.0**-22).to(tl.float32)
-    for first in range(0, k, CENTERS):
-        chosen = first + tl.arange(0, CENTERS)
-        scores = _scores(
-            own_halves, first_halves, own_steps, halves, steps, bases, chosen, k, WIDTH, STEP
+    """A tile of rows against so many centres: a label, the least key, and the next.
+
+    The label is that of the least key, unless the two differ only in their last bits.
+    """
+    origin = tl.program_id(1) * centers.padded
+    if WIDTH == STEP:
+        x = row_tiles.load([start, 0])
+        slots = tl.full((BLOCK, CENTERS), NO_KEY, tl.uint32)
+    best = tl.full((BLOCK,), NO_KEY, tl.uint32)
+    second, best_tile = best, tl.zeros((BLOCK,), tl.int32)
+    for first in tl.range(origin, origin + count, CENTERS, flatten=WIDTH != STEP):
+        if WIDTH == STEP:
+            # Any other centre differs from the best in its tile or in its slot, so the least of
+            # each tile and of each slot give the runner-up: two minima a score, and no index.
+            terms = (
+                offsets[:, None] + tl.load(centers.bases + first + tl.arange(0, CENTERS))[None, :]
+            )
+            keys = tl.dot(x, center_tiles.load([first, 0]).T, terms).to(tl.uint32, bitcast=True)
+            slots = tl.minimum(slots, keys)
+            least = tl.min(keys, 1)
+        else:
+            dots = tl.zeros((BLOCK, CENTERS), tl.float32)
+            for column in range(0, WIDTH, STEP):
+                dots = tl.dot(
+                    row_tiles.load([start, column]), center_tiles.load([first, column]).T, dots
+                )
+            scores = (
+                dots
+                + offsets[:, None]
+                + tl.load(centers.bases + first + tl.arange(0, CENTERS))[None, :]
+            )
+            keys, least, runner_up = two_least(scores, CENTERS)
+            second = tl.minimum(second, runner_up)
+        second = tl.minimum(second, tl.maximum(best, least))
+        best_tile = tl.where(least < best, first, best_tile)
+        best = tl.minimum(best, least)
+    if WIDTH == STEP:
+        keys, best, runner_up = two_least(slots.to(tl.float32, bitcast=True), CENTERS)
+        second = tl.minimum(second, runner_up)
+    return best_tile - origin + (best & (CENTERS - 1)).to(tl.int32), best, second
+
+
+@triton.jit
+def first_halves(tiles, rows, STEP: tl.constexpr):
+    """Where the rows' first columns are, and those columns."""
+    own = tiles.halves + rows.to(tl.int64)[:, None] * tiles.WIDTH + tl.arange(0, STEP)[None, :]
+    return own, tl.load(own)
+
+
+@triton.jit
+def scores_of(own, x, offsets, centers, chosen, WIDTH: tl.constexpr, STEP: tl.constexpr):
+    """Any rows against any centres."""
+    theirs = centers.halves + chosen[None, :] * WIDTH + tl.arange(0, STEP)[:, None]
+    if WIDTH == STEP:
+        dots = tl.dot(x, tl.load(theirs))
+    else:
+        dots = tl.zeros((own.shape[0], chosen.shape[0]), tl.float32)
+        for column in range(0, WIDTH, STEP):
+            dots = tl.dot(tl.load(own + column), tl.load(theirs + column), dots)
+    return dots + offsets[:, None] + tl.load(centers.bases + chosen)[None, :]
+
+
+@triton.jit
+def _decide(tiles, found, turn, rows, label, best, second):
+    """Lists the rows whose runner-up could be as near as `label`, and the others that moved."""
+    origin, relative = tl.program_id(1) * tiles.padded, relative_error(turn)
+    upper = upper_bound(tiles, rows, best, relative)
+    threshold = highest_rival_key(tiles, rows, upper, relative)
+    is_real = rows - origin < tiles.n
+    in_doubt = is_real & (second <= threshold)
+    places = append(found.doubtful + origin, turn + DOUBTS, rows, in_doubt)
+    tl.store(found.thresholds + origin + places, threshold.to(tl.int32, bitcast=True), in_doubt)
+    tl.store(found.labels + rows, label)
+    tl.store(found.uppers + rows, upper)
+    has_moved = is_real & ~in_doubt & (label != tl.load(found.summed + rows))
+    append(found.moved + origin, turn + MOVES, rows, has_moved)
+
+
+@triton.jit()
+def screen(
+    row_tiles,
+    center_tiles,
+    tiles,
+    centers,
+    found,
+    turns,
+    STEP: tl.constexpr,
+    BLOCK: tl.constexpr,
+    CENTERS: tl.constexpr,
+):
+    turn = own_turn(turns)
+    # A problem that sits out scores no centres. A branch round the loop would lengthen it.
+    count = centers.k * tl.load(turn + RUNS).to(tl.int32)
+    start = tl.program_id(1) * tiles.padded + tl.program_id(0) * BLOCK
+    rows = start + tl.arange(0, BLOCK)
+    label, best, second = best_two(
+        row_tiles,
+        center_tiles,
+        centers,
+        count,
+        start,
+        offsets_of(tiles, rows),
+        tiles.WIDTH,
+        STEP,
+        BLOCK,
+        CENTERS,
+    )
+    if count > 0:
+        _decide(tiles, found, turn, rows, label, best, second)
+
+
+@triton.jit()
+def list_survivors(tiles, centers, found, bounds, turns, BLOCK: tl.constexpr, STEP: tl.constexpr):
+    """The centres that may win a row of one tile."""
+    turn, origin = own_turn(turns), tl.program_id(1) * centers.padded
+    if tl.load(turn + RUNS) > 0:
+        tile = (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64)
+        rows = tile * BLOCK + tl.arange(0, BLOCK)
+        is_real = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK) < tiles.n
+        drifts = tl.load(centers.drifts + origin + tl.load(found.labels + rows), is_real, other=0)
+        upper = (tl.load(found.uppers + rows) + drifts) * (1 + SPARE)
+        need = tl.max(tl.where(is_real, upper - tl.load(bounds.references + rows), -1e20))
+        count = 0
+        for first in range(0, centers.k, STEP):
+            chosen = first + tl.arange(0, STEP)
+            exists = chosen < centers.k
+            reach = tl.load(centers.travels + origin + chosen, exists, other=0) * (1 + SPARE) + need
+            gaps = tl.load(bounds.gaps + tile * centers.padded + chosen, exists, other=0)
+            survives = (exists & (gaps <= reach)).to(tl.int32)
+            places = count + tl.cumsum(survives) - 1
+            tl.store(bounds.lists + tile * centers.padded + places, chosen, survives > 0)
+            count += tl.sum(survives)
+        tl.store(bounds.lengths + tile, count)
+        tl.atomic_add(turn + LISTED, tl.cast(count, tl.int64), sem="relaxed")
+
+
+@triton.jit
+def _rough_roots(squares):
+    if IS_COMPILED:
+        return tl.inline_asm_elementwise(
+            "sqrt.approx.ftz.f32 $0, $1;", "=f,f", [squares], tl.float32, True, 1
         )
-        marks = in_reach + places[:, None] * k + chosen[None, :]
-        tl.store(
-            marks,
-            (scores <= threshold[:, None]).to(tl.int8),
-            is_real[:, None] & (chosen < k)[None, :],
+    else:  # noqa: RET505 (Triton would compile a statement after the first return.)
+        return tl.sqrt(squares)
+
+
+@triton.jit()
+def screen_listed(
+    tiles,
+    centers,
+    found,
+    bounds,
+    turns,
+    STEP: tl.constexpr,
+    BLOCK: tl.constexpr,
+    CENTERS: tl.constexpr,
+):
+    """A tile against its survivors, whose gaps are renewed."""
+    turn, origin = own_turn(turns), tl.program_id(1) * centers.padded
+    if tl.load(turn + RUNS) > 0:
+        tile = (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64)
+        rows = tile.to(tl.int32) * BLOCK + tl.arange(0, BLOCK)
+        own, x = first_halves(tiles, rows, STEP)
+        relative, count, offsets = (
+            relative_error(turn),
+            tl.load(bounds.lengths + tile),
+            offsets_of(tiles, rows),
+        )
+        spread = 6 * accumulation_error(tiles.WIDTH) * tl.load(tiles.norms + rows)
+        shift = (tl.load(bounds.references + rows) + _slack(tiles, rows, relative)) * (1 + SPARE)
+        shift = tl.where(tl.program_id(0) * BLOCK + tl.arange(0, BLOCK) < tiles.n, shift, -1e20)
+        listed = bounds.lists + tile * centers.padded
+        best = tl.full((BLOCK,), NO_KEY, tl.uint32)
+        second, best_tile = best, tl.zeros((BLOCK,), tl.int32)
+        for first in range(0, count, CENTERS):
+            places = first + tl.arange(0, CENTERS)
+            chosen = tl.load(listed + places, places < count, other=centers.k)  # That is padding.
+            scores = scores_of(own, x, offsets, centers, origin + chosen, tiles.WIDTH, STEP)
+            roots = _rough_roots(tl.maximum(scores - spread[:, None], 0))
+            gaps = tl.min(roots * (1 - relative) - shift[:, None], 0)
+            travels = tl.load(centers.travels + origin + chosen) * (1 - SPARE)
+            tl.store(bounds.gaps + tile * centers.padded + chosen, gaps + travels)
+            _, least, runner_up = two_least(scores, CENTERS)
+            second = tl.minimum(tl.minimum(second, runner_up), tl.maximum(best, least))
+            best_tile = tl.where(least < best, first, best_tile)
+            best = tl.minimum(best, least)
+        place = best_tile + (best & (CENTERS - 1)).to(tl.int32)
+        _decide(
+            tiles, found, turn, rows, tl.load(listed + place, place < count, other=0), best, second
         )

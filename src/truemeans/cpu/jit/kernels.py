@@ -56,8 +56,10 @@ def can_be_shared() -> bool:
 
 
 def inline(function: Function) -> Function:
-    """Make `function` callable from kernels, at no cost."""
-    return cast(Function, _inline(function))
+    """Make `function` callable from kernels, at no cost. Its Python form stays as `plain`."""
+    helper = _inline(function)
+    helper.plain = function  # type: ignore[attr-defined]
+    return cast(Function, helper)
 
 
 class Compiled:

@@ -25,7 +25,6 @@ from truemeans.cpu.simd import (
     Vector,
     bits,
     cast,
-    fused_multiply_add,
     lane,
     lane_numbers,
     lane_sum,
@@ -36,10 +35,8 @@ from truemeans.cpu.simd import (
     where,
 )
 from truemeans.cpu.sums.limbs import Grid, Limbs
+from truemeans.cpu.sums.quotients import LOW_BITS, rounded_quotient, two_sum, with_piece
 
-# Above this, the remainders of the divisions below are exact.
-CLEAR_OF_UNDERFLOW = 2.0**-800
-LOW_BITS = 2**31 - 1
 MOST_BYTES_IN_COPIES = 2**23
 FEWEST_CLUSTERS_FOR_A_THREAD = 2  # With fewer, threads cannot share the sums by cluster.
 COLUMNS_IN_A_PIECE = 4096
@@ -47,18 +44,10 @@ NONE = np.empty(0, np.intp)
 
 
 @inline
-def _two_sum(left: Vector, right: Vector) -> tuple[Vector, Vector]:
-    """The rounded sum and its exact error (Knuth)."""
-    total = left + right
-    part = total - left
-    return total, (left - (total - part)) + (right - part)
-
-
-@inline
 def _read_sums(
     sums: Array, units: Array, cluster: int, column: int, depth: int
 ) -> tuple[Vector, Vector, Vector]:
-    """`high, low, doubt`: each sum is within `doubt` of `high + low`."""
+    """`high, low, doubt`, as in `quotients`."""
     copies, levels, k, width = sums.shape
     high = low = doubt = splat(0.0, LANES)
     for level in range(depth):
@@ -67,34 +56,19 @@ def _read_sums(
             limb += load(sums, ((copy * levels + level) * k + cluster) * width + column, LANES)
         if bits(limb != 0):
             for piece in (limb & ~LOW_BITS, limb & LOW_BITS):
-                high, error = _two_sum(high, cast(piece, np.float64) * units[level])
-                low, error = _two_sum(low, error)
-                doubt += abs(error)
-    high, low = _two_sum(high, low)
+                high, low, doubt = with_piece(
+                    high, low, doubt, cast(piece, np.float64) * units[level]
+                )
+    high, low = two_sum(high, low)
     return high, low, doubt
 
 
 @inline
 def _quotient(total: tuple[Vector, Vector, Vector], weight: tuple[float, float, float]) -> Vector:
-    """The correctly rounded quotient, or NaN where double-double arithmetic cannot tell."""
-    high, low, doubt = total
-    weight_high, weight_low, weight_doubt = weight
-    first = high / weight_high
-    if not bits(abs(low) + doubt + (abs(weight_low) + weight_doubt) != 0.0):
-        return first
-    rest, lost = _two_sum(fused_multiply_add(-first, weight_high, high), low)
-    rest, also_lost = _two_sum(rest, -first * weight_low)
-    second = rest / weight_high
-    # The quotient is first + second + (the terms that `doubt` bounds) / weight. Rounding is
-    # monotonic, so if both ends of that range round alike, so does the quotient.
-    doubt += abs(fused_multiply_add(-second, weight_high, rest)) + abs(lost) + abs(also_lost)
-    doubt += abs(first) * (weight_doubt + 2.0**-49 * abs(weight_low))
-    exact = (doubt == 0.0) & (splat(weight_doubt + abs(weight_low), LANES) == 0.0)
-    reach = where(exact, 0.0, 4.0 * doubt / weight_high + 2.0**-51 * abs(second) + 2.0**-1000)
-    mean = first + (second + reach)
-    in_range = (abs(high) > CLEAR_OF_UNDERFLOW) & (abs(first) > CLEAR_OF_UNDERFLOW)
-    mean = where(in_range & (mean == first + (second - reach)), mean, np.nan)
-    return where((high == 0.0) & (total[2] == 0.0), 0.0, mean)
+    high, low, doubt = weight
+    if not bits(abs(total[1]) + total[2] + (abs(low) + doubt) != 0.0):
+        return total[0] / high
+    return rounded_quotient(total, (splat(high, LANES), splat(low, LANES), splat(doubt, LANES)))
 
 
 @task

@@ -1,6 +1,7 @@
 """Parquet files, read in blocks."""
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -19,10 +20,11 @@ ROWS_MEASURED = 64
 
 
 def _rewound(file: Any) -> Any:
-    """Polars reads an open file by its descriptor, of which Python's buffer knows nothing."""
-    if not isinstance(file, Path):
-        os.lseek(file.fileno(), 0, os.SEEK_SET)
-    return file
+    """Without Python's buffer: Polars would take a file that has one into memory whole."""
+    if isinstance(file, Path):
+        return file
+    os.lseek(file.fileno(), 0, os.SEEK_SET)
+    return io.FileIO(file.fileno(), closefd=False)
 
 
 def _scans(file: Any) -> Iterator[pl.LazyFrame]:
@@ -78,22 +80,12 @@ def folder_columns(file: Path | Snapshot, folder: Path) -> dict[str, str | None]
     }
 
 
-def _footer(file: Any) -> Any:
-    """Polars would read all of an open file to get at its metadata."""
-    if isinstance(file, Path):
-        return file
-    with open(file.fileno(), "rb", closefd=False) as raw:
-        raw.seek(-8, os.SEEK_END)
-        raw.seek(-8 - int.from_bytes(raw.read(4), "little"), os.SEEK_END)
-        return b"PAR1" + raw.read()
-
-
 def data_columns(file: Any) -> list[str]:
     """All but those in which pandas or Dask keep a frame's index."""
     names = schema_of(file).names()
     if isinstance(file, Snapshot):
         return [name for name in names if not re.fullmatch(r"__index_level_\d+__", name)]
-    index = json.loads(pl.read_parquet_metadata(_footer(file)).get("pandas", "{}")).get(
+    index = json.loads(pl.read_parquet_metadata(_rewound(file)).get("pandas", "{}")).get(
         "index_columns", []
     )
     return [name for name in names if name not in index]

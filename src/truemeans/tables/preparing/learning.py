@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from truemeans.backends.sampling import among_weighted, count_weighted, spread_out
+from truemeans.core import paging
 from truemeans.core.types import Array
 from truemeans.cpu.blocks import picked
 from truemeans.io import inputs
@@ -197,13 +198,16 @@ def _number(
 
 def _category(each: Treatment, column: Column, features: Features, fills: bool) -> Treatment:
     """Two categories lie as far apart as two cells of a standardised column do on average."""
-    cells = features.X[
-        :, sum(_plain(other).width for other in features.used[: features.used.index(column)])
-    ]
-    is_present = ~np.isnan(cells)
-    counts = np.bincount(cells[is_present].astype(np.intp), minlength=len(column.categories))
+    place = sum(_plain(other).width for other in features.used[: features.used.index(column)])
+    counts = np.zeros(len(column.categories), np.int64)
+    for block in paging.blocks(len(features.X), features.X):
+        cells = features.X[block, place]
+        counts += np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(counts))
     order, names = np.argsort(-counts, kind="stable"), list(column.categories)
-    cells[is_present] = np.argsort(order)[cells[is_present].astype(np.intp)]  # The commonest first.
+    codes = np.argsort(order)  # The commonest first.
+    for block in paging.blocks(len(features.X), features.X):
+        is_present = ~np.isnan(cells := features.X[block, place])
+        cells[is_present] = codes[cells[is_present].astype(np.intp)]
     kept = order[: min(MOST_CATEGORIES_USED, np.count_nonzero(counts))]
     shares = tuple((counts[kept] / counts.sum()).tolist())
     return replace(
