@@ -162,7 +162,8 @@ import os, signal, sys, numpy as np, polars as pl
 path, is_imported_first = sys.argv[1:]
 if is_imported_first == "True":
     import truemeans
-X = np.random.default_rng(0).normal(size=(300, 2))
+X = np.random.default_rng(0).integers(999, size=(300, 2)).astype(float)
+mixed = pl.DataFrame({"a": X[:, 0].astype(int), "b": X[:, 1], "c": "text"})
 frame = pl.DataFrame({"vector": X.tolist()})
 frame.write_parquet(path)
 pl.read_parquet(path)
@@ -173,7 +174,9 @@ if not os.fork():
     truemeans.kmeans(X, 1)
     sys.modules["truemeans.io.formats.forks"].SECONDS_FOR_AN_ANSWER = 0.3
     expected = truemeans.kmeans(X, 3).labels.tolist()
-    print([truemeans.kmeans(each, 3).labels.tolist() == expected for each in (path, frame)])
+    fits = [truemeans.kmeans(each, 3) for each in (path, frame, pl.scan_parquet(path))]
+    fits.append(truemeans.kmeans(mixed, 3, columns=["a", "b"]))
+    print(all(each.labels.tolist() == expected for each in fits))
     try:
         truemeans.fit_table(path, 3)
     except RuntimeError as error:
@@ -187,4 +190,4 @@ os.wait()
 @pytest.mark.parametrize("is_imported_first", [True, False])
 def test_a_forked_child_reads_parquet_after_its_parent_has_used_polars(tmp_path, is_imported_first):
     printed = run_python(FORKED_READER, tmp_path / "rows.parquet", is_imported_first)
-    assert printed.split() == ["[True,", "True]", "True"]
+    assert printed.split() == ["True", "True"]

@@ -109,3 +109,9 @@ def test_two_iceberg_versions_of_one_number_are_ambiguous(tmp_path):
     newest.with_name(f"{newest.name[:6]}rival.metadata.json").write_bytes(newest.read_bytes())
     with pytest.raises(ValueError, match="only its catalogue knows"):
         kmeans(folder, 2)
+
+
+def test_an_iceberg_hint_may_name_its_file(tmp_path):
+    first_rows = sorted((folder := iceberg(tmp_path / "lake")).glob("metadata/*.json"))[1]
+    first_rows.with_name("version-hint.text").write_text(first_rows.name.partition(".")[0])
+    assert len(kmeans(folder, 2).labels) == len(OLD)

@@ -58,6 +58,10 @@ class Annealer(abc.ABC):
     batches: int  # In a pass.
 
     @abc.abstractmethod
+    def squared_errors(self, ids: Array) -> Array:
+        """How far packing has moved these rows."""
+
+    @abc.abstractmethod
     def absorb(self, keep: float) -> None:
         """Keep this share of each cluster's mass, and take in the next batch."""
 

@@ -56,6 +56,14 @@ def count_weighted(weights: Array) -> int:
     )
 
 
+def all_weighted(weights: Array) -> Array:
+    ids, end = scratch.empty(count_weighted(weights), np.int64), 0
+    for block in paging.blocks(len(weights), weights, ids):
+        some = block.start + np.flatnonzero(weights[block])
+        ids[end : end + len(some)], end = some, end + len(some)
+    return ids
+
+
 def among_weighted(weights: Array, places: Array) -> Array:
     """The rows that stand at ascending `places` among those with weight."""
     ids, seen = scratch.empty(len(places), np.int64), 0

@@ -37,7 +37,9 @@ class DenseReader:
         return measure(self.rows, start, centers, labels, Measures(NOTHING, squares, NO_TOTALS, 1))
 
     def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        squares = scratch.empty(count := len(labels), np.float64)
+        squares = (scratch.empty if (count := len(labels)) == self.rows.n else np.empty)(
+            count, float
+        )
         # A block of the rows is measured by one thread, as the others have blocks of their own.
         thread_count = self.thread_count if count == self.rows.n else 1
         cost = costs.MEASURE.of(count, self.rows.d)

@@ -17,6 +17,7 @@ from truemeans.algorithms.search.annealing import anneal
 from truemeans.algorithms.search.effort import EFFORTS, Effort
 from truemeans.algorithms.seeding import no_report
 from truemeans.backends.gpu import engine, launching, packing, rows
+from truemeans.backends.gpu.annealing import GpuAnnealer
 from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.backends.open import open_backend
 from truemeans.cli import main
@@ -250,6 +251,28 @@ def test_annealing_on_the_card_alone_finds_planted_clusters(monkeypatch, metric,
     assert sorted(assign(means, centers, metric=metric)) == list(range(6))
     if not is_weighted:
         np.testing.assert_array_equal(annealed(), centers)
+
+
+def test_annealing_gives_tied_rows_to_one_of_their_own_centres():
+    start = 9 * np.random.default_rng(0).normal(size=(70, 8))
+    start[67] = start[50]
+    X = DeviceMatrix(torch.tensor(np.repeat(start, 8, axis=0), device=DEVICE))
+    annealer = GpuAnnealer(X, None, False, start, np.random.default_rng(0))
+    for _ in range(annealer.batches):
+        annealer.absorb(0.0)
+    np.testing.assert_allclose(annealer.outcome()[0], start, atol=0.05)
+
+
+def test_rows_that_float16_would_blur_are_annealed_as_they_are(monkeypatch):
+    monkeypatch.setattr(rows, "FEWEST_ROWS_TO_FILL_A_CARD", 0)
+    X = np.random.default_rng(0).normal(size=(540, 8))
+    X[:25], X[25:50] = X[:25] + 1e6, X[25:50] + 2e6
+    schedule = Effort().schedule._replace(passes=0, least_steps=4, spare_work=0)
+    with open_backend(X, None, "euclidean", Resources(), "cuda") as backend:
+        found = anneal(
+            backend.rows(), X[[0, 25, 99]], schedule, np.random.default_rng(0), no_report
+        )
+    np.testing.assert_allclose(np.sort(found.centers[:, 0]), [0, 1e6, 2e6], atol=3)
 
 
 def test_the_estimator_and_choose_k(monkeypatch):

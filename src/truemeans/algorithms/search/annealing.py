@@ -13,7 +13,11 @@ import numpy as np
 
 from truemeans import cpu
 from truemeans.algorithms.search.effort import Schedule
-from truemeans.algorithms.search.neighbourhoods import Neighbourhoods, suits_neighbourhoods
+from truemeans.algorithms.search.neighbourhoods import (
+    Neighbourhoods,
+    is_fine_enough,
+    suits_neighbourhoods,
+)
 from truemeans.backends.base import Annealer, ResidentRows
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.types import Array, Report
@@ -44,15 +48,18 @@ def anneal(
     random: np.random.Generator,
     report: Report,
 ) -> Annealed:
-    if isinstance(place := rows.annealer(centers, random), Annealer):
+    if not isinstance(place := rows.annealer(centers, random), Annealer):
+        rows = place
+    elif is_fine_enough(rows, centers, place.squared_errors):
         return _on_a_device(place, rows.n, centers, schedule, report)
-    k, centers, rows = len(centers), centers.copy(), place
+    k, centers = len(centers), centers.copy()
     batches, steps = _batches_and_steps(rows, k, schedule)
     forgetting, near = _forgetting(rows.n, k, batches), None
     if isinstance(rows, LocalRows) and suits_neighbourhoods(rows, k, schedule.passes):
         cpu.expect(*NEIGHBOURHOOD_KERNELS)
         nearby_steps = max(steps, round(schedule.nearby_passes * batches))
-        if (near := Neighbourhoods(rows, centers, batches, nearby_steps)).is_fine_enough(centers):
+        near = Neighbourhoods(rows, centers, batches, nearby_steps)
+        if is_fine_enough(rows, centers, near.labeller.squared_errors):
             memory = min(SHORTEST_MEMORY, MOST_REMEMBERED * rows.n / k)
             steps, forgetting = nearby_steps, min(forgetting, rows.n / batches / k / memory)
         else:

@@ -5,9 +5,11 @@ rows are labelled both ways, and if the misses cost too much, a pass scores all 
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from truemeans.backends.base import Rows
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core import paging
 from truemeans.core.costs import Cost
@@ -55,6 +57,14 @@ def suits_neighbourhoods(rows: LocalRows, k: int, passes: float) -> bool:
     return FEWEST_ROWS_TO_A_CLUSTER * k <= rows.n < 2**31 and _price(rows.d, k) >= least_price
 
 
+def is_fine_enough(rows: Rows, centers: Array, squared_errors: Callable[[Array], Array]) -> bool:
+    """Whether packed rows show what parts the clusters, as they may not if those are far apart."""
+    ids = np.arange(0, rows.n, 1 + rows.n // ROWS_AUDITED)
+    squares = rows.fetched(ids).nearest(centers, measure=True).squares
+    is_blurred = squared_errors(ids) > FINE_ENOUGH**2 * squares
+    return bool(np.count_nonzero(is_blurred & (squares > 0)) <= MOST_BLURRED * len(ids))
+
+
 def _as_items(table: Array) -> Array:
     """Each row as one item, which NumPy moves several times as fast."""
     return np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}")[:, 0]
@@ -76,13 +86,6 @@ class Neighbourhoods:
         self.full_looks_left = 0 if self.price >= PRICE_FOR_HOPPING else batches
         self.mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean())
         self.labeller.read(centers, np.arange(k))
-
-    def is_fine_enough(self, centers: Array) -> bool:
-        """Whether the packed rows show what parts the clusters, as they may not if far apart."""
-        ids = np.arange(0, self.rows.n, 1 + self.rows.n // ROWS_AUDITED)
-        squares = self.rows.subset(ids).nearest(centers, measure=True).squares
-        is_blurred = self.labeller.squared_errors(ids) > FINE_ENOUGH**2 * squares
-        return bool(np.count_nonzero(is_blurred & (squares > 0)) <= MOST_BLURRED * len(ids))
 
     def means(self) -> Array:
         """The array is overwritten later."""

@@ -18,7 +18,7 @@ from truemeans.algorithms.search.splitting import TINY
 from truemeans.algorithms.seeding import filled_to, random_rows
 from truemeans.backends.base import ResidentRows, Rows
 from truemeans.backends.dataset import Dataset, Rules
-from truemeans.backends.sampling import count_weighted
+from truemeans.backends.sampling import all_weighted, count_weighted
 from truemeans.core import paging
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array, Report, SizeLimits
@@ -278,13 +278,14 @@ def _mostly_weighted(rows: ResidentRows) -> ResidentRows:
     """Batches and samples count rows, so rows without weight must not be the majority."""
     if rows.weights is None or 2 * count_weighted(rows.weights) > rows.n:
         return rows
-    return rows.subset(np.flatnonzero(rows.weights))
+    return rows.subset(all_weighted(rows.weights))
 
 
 def _distinct_values(rows: ResidentRows) -> tuple[Array, Array]:
     """Of the only column: the ascending values that have weight, and that weight."""
-    advice = 'give more, or pass effort="fast"'
-    paging.check_budget(BYTES_TO_SOLVE_A_ROW * rows.n, "the optimum for one column", advice)
+    if paging.is_mapped(rows.X):
+        advice = 'give more, or pass effort="fast"'
+        paging.check_budget(BYTES_TO_SOLVE_A_ROW * rows.n, "the optimum for one column", advice)
     column = rows.take(slice(None))[:, 0]
     if rows.weights is None:
         values, counts = np.unique(column, return_counts=True)

@@ -64,8 +64,8 @@ def label_batch(
         STEP,
         BLOCK,
         CENTERS,
+        False,
     )
-    label = tl.minimum(label, centers.k - 1)
     tl.store(labels + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), label)
     own, cost = (
         running.arrivals + label * LINE,
@@ -191,6 +191,11 @@ class GpuAnnealer(Annealer):
             triton.next_power_of_2(width),
             num_warps=1 if width <= WIDEST_AT_ONCE else 4,
         )
+
+    def squared_errors(self, ids: Array) -> Array:
+        some = self.rows.part(ids)
+        halves = packing.packed(some, self.frame).halves[: len(ids), : self.d]
+        return np.square(some[:] - fetch(halves.double() / self.frame[0] + self.frame[1:])).sum(1)
 
     def absorb(self, keep: float) -> None:
         if not (place := self.step % self.batches):

@@ -96,22 +96,25 @@ class GpuBackend(Backend):
         (n, d), count = self.shape(), len(starts)
         if count > MOST_PROBLEMS or count * round_up(n, PADDING) > self._rows_that_fit():
             return {}
-        if not isinstance(Xs, torch.Tensor) or Xs.is_neg():
-            tensors = [_as_tensor(X) for X in Xs]
-            if len({(each.dtype, each.device) for each in tensors}) > 1:
-                return {}
-            Xs = torch.stack(tensors)
         own = [inputs.as_weights(each, n) for each in weights]
         stacked = None
         if any(each is not None for each in own):
             stacked = np.array([np.ones(n) if each is None else each for each in own])
         try:
+            if not isinstance(Xs, torch.Tensor) or Xs.is_neg():
+                tensors = [_as_tensor(X) for X in Xs]
+                if len({(each.dtype, each.device) for each in tensors}) > 1:
+                    return {}
+                Xs = torch.stack(tensors)
             centers = np.array([self.known_centers(each, "init", d) for each in starts])
             X, to_host = DeviceMatrix(Xs.detach().to(self.card)), not _is_foreign(self.given)
             found = batches.fit_together(
                 X, stacked, centers, rules, self.metric == "cosine", to_host
             )
-        except ValueError:  # Fitted alone, the problem at fault will be named.
+        except (
+            ValueError,
+            torch.OutOfMemoryError,
+        ):  # Alone, each may fit, or have its fault named.
             return {}
         return {number: self._wrapped(each) for number, each in found.items()}
 

@@ -273,15 +273,16 @@ class GpuSweeper(GpuLabeller):
             if len(turns) % TURNS_BETWEEN_GLANCES == 0:
                 glance, earlier = earlier, Glance(turn)
                 if glance is not None:
-                    self._review_bounds(seen := glance.wait())
+                    self.review_bounds(seen := glance.wait())
                     if (
                         not (seen[:, RUNS.value] > seen[:, IS_LAST.value]).any()
                         or time.monotonic() > due
                     ):
                         break
-        return fetch(torch.stack(turns))
+        self.review_bounds((fetched := fetch(torch.stack(turns)))[-1])
+        return fetched
 
-    def _review_bounds(self, turn: Array) -> None:
+    def review_bounds(self, turn: Array) -> None:
         shares = [self.record(each).computed for each in turn if each[LISTED.value]]
         is_settled = (
             self.sweeps_made > SWEEPS_BEFORE_SORTING + SWEEPS_OF_GRACE + TURNS_BETWEEN_GLANCES

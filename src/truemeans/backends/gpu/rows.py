@@ -65,8 +65,8 @@ class GpuEngine:
 
     def sweep(self, centers: Array) -> tuple[GpuTotals, Sweep]:
         self.centers, self.on_host = centers, {}
-        turn = self.sweeper.label(self.rows.upload(centers))
-        return self.totals, self.sweeper.record(fetch(turn)[0])
+        self.sweeper.review_bounds(turn := fetch(self.sweeper.label(self.rows.upload(centers))))
+        return self.totals, self.sweeper.record(turn[0])
 
     def run_on(self, most: int, watch: Watch) -> tuple[Array, list[Sweep]]:
         shifts, sweeper = self.rows.upload(np.array([0, watch.least_shift])), self.sweeper

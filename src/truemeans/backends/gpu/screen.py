@@ -116,19 +116,20 @@ def best_two(
     STEP: tl.constexpr,
     BLOCK: tl.constexpr,
     CENTERS: tl.constexpr,
+    BY_SLOT: tl.constexpr,
 ):
     """A tile of rows against so many centres: a label, the least key, and the next.
 
-    The label is that of the least key, unless the two differ only in their last bits.
+    BY_SLOT is quicker, for rows of one step. Its label means nothing if the two keys nearly tie.
     """
     origin = tl.program_id(1) * centers.padded
-    if WIDTH == STEP:
+    if BY_SLOT:
         x = row_tiles.load([start, 0])
         slots = tl.full((BLOCK, CENTERS), NO_KEY, tl.uint32)
     best = tl.full((BLOCK,), NO_KEY, tl.uint32)
     second, best_tile = best, tl.zeros((BLOCK,), tl.int32)
     for first in tl.range(origin, origin + count, CENTERS, flatten=WIDTH != STEP):
-        if WIDTH == STEP:
+        if BY_SLOT:
             # Any other centre differs from the best in its tile or in its slot, so the least of
             # each tile and of each slot give the runner-up: two minima a score, and no index.
             terms = (
@@ -153,7 +154,7 @@ def best_two(
         second = tl.minimum(second, tl.maximum(best, least))
         best_tile = tl.where(least < best, first, best_tile)
         best = tl.minimum(best, least)
-    if WIDTH == STEP:
+    if BY_SLOT:
         keys, best, runner_up = two_least(slots.to(tl.float32, bitcast=True), CENTERS)
         second = tl.minimum(second, runner_up)
     return best_tile - origin + (best & (CENTERS - 1)).to(tl.int32), best, second
@@ -223,6 +224,7 @@ def screen(
         STEP,
         BLOCK,
         CENTERS,
+        tiles.WIDTH == STEP,
     )
     if count > 0:
         _decide(tiles, found, turn, rows, label, best, second)

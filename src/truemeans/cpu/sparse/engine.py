@@ -59,7 +59,8 @@ def _scale_for(values: Array) -> float:
 def sparse_squares(
     rows: SparseView, start: int, centers: MeasuredCenters, labels: Array, thread_count: int
 ) -> Array:
-    squares, width = scratch.empty(count := len(labels), float), rows.values.d / len(rows.starts)
+    count, width = len(labels), rows.values.d / len(rows.starts)
+    squares = (scratch.empty if count == len(rows.starts) - 1 else np.empty)(count, float)
     measuring = measure_sparse(
         rows, start, centers, np.ascontiguousarray(labels, np.int32), squares
     )

@@ -31,7 +31,10 @@ def _iceberg(folder: Path) -> Scans:
             versions.setdefault(int(number[1]), []).append(file)
     hint = folder / "metadata/version-hint.text"
     hinted = hint.read_text().strip() if hint.exists() else ""
-    current = versions.get(int(hinted) if hinted.isdecimal() else max(versions, default=0), [])
+    if hinted and not hinted.isdecimal():  # It names the file.
+        current = [hint.with_name(f"{hinted.removesuffix('.metadata.json')}.metadata.json")]
+    else:
+        current = versions.get(int(hinted) if hinted else max(versions, default=0), [])
     if len(current) != 1:
         raise ValueError("only its catalogue knows the current version; pass a frame from that")
     return functools.partial(iter, [pl.scan_iceberg(StaticTable.from_metadata(str(current[0])))])

@@ -29,12 +29,10 @@ def needs_unpacking(X: Any) -> bool:
     """Whether X is a frame or a column with vectors, dates or decimals, which NumPy misreads."""
     library = type(X).__module__.partition(".")[0]
     if library == "polars":
-        dtypes = X.collect_schema().dtypes() if hasattr(X, "collect_schema") else [X.dtype]
-        return (
-            hasattr(X, "collect")
-            or not all(each.is_integer() or each.is_float() for each in dtypes)
-            or forks.polars_may_hang
-        )
+        if hasattr(X, "collect"):
+            return True
+        dtypes = X.dtypes if hasattr(X, "columns") else [X.dtype]
+        return not all(each.is_integer() or each.is_float() for each in dtypes)
     if library == "pandas" and hasattr(X, "iloc"):
         columns = (
             [X]
@@ -68,6 +66,8 @@ def as_array(X: Any, name: str) -> Array:
         from truemeans.io.formats import frames
 
         X = forks.call(frames.as_matrix, X, name, False)
+    elif forks.polars_may_hang and hasattr(X, "get_columns") and X.width:
+        X = np.column_stack([each.to_numpy() for each in X.get_columns()])  # This needs no threads.
     elif hasattr(X, "iloc") and X.ndim == 2:
         for column, dtype in X.dtypes.items():
             if dtype.kind not in "biuf" and str(dtype) != "object":

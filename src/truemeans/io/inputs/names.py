@@ -17,6 +17,8 @@ def column_names(X: Any) -> tuple[str, ...] | None:
         return X.names
     if isinstance(X, str | os.PathLike):
         names = tuple(arrays.column_names_at(X))
+    elif hasattr(type(X), "collect") and hasattr(type(X), "collect_schema"):
+        names = tuple(X.collect_schema().names())
     else:
         is_arrow = hasattr(type(X), "column_names")
         names = tuple(X.column_names if is_arrow else getattr(X, "columns", ()))
@@ -69,7 +71,10 @@ def selected(X: Any, columns: str | Sequence[str] | None, owner: str = "X") -> t
     chosen = [names[position] for position in positions_of(wanted, names, owner)]
     if isinstance(X, str | os.PathLike):
         return arrays.SomeColumns(X, tuple(chosen)), tuple(chosen)
-    X = X.select(chosen) if hasattr(type(X), "select") else X[chosen]
+    if hasattr(type(X), "get_column"):  # Polars' `select` would hang in a forked child.
+        X = type(X)([X.get_column(name) for name in chosen])
+    else:
+        X = X.select(chosen) if hasattr(type(X), "select") else X[chosen]
     if len(chosen) > 1 and needs_unpacking(X):  # Once they are named, vectors may be joined.
         from truemeans.io.formats import frames
 
