@@ -13,7 +13,7 @@ from truemeans.api.stability import stability_of
 from truemeans.backends.base import Rows
 from truemeans.backends.local.backend import LocalBackend
 from truemeans.backends.local.rows import LocalRows
-from truemeans.backends.open import open_backend
+from truemeans.backends.open import open_backend, wants_gpu
 from truemeans.core import limits, machine
 from truemeans.core.choices import METRICS
 from truemeans.core.types import Array
@@ -123,7 +123,7 @@ def choose_k(
         settings = settings_for(backend, counts[-1], effort=effort, seed=seed)
         machine.check_room(8 * sum(counts) * d, "the centres for every k", "try fewer")
         rows = backend.rows().checked()
-        if device is None and not inputs.is_on_gpu(X):
+        if not wants_gpu(X, device):
             return _choice_among(counts, rows, rows, settings, stability)
         with open_backend(X, weights, metric, resources, device) as fitting:
             fitting.check_options()

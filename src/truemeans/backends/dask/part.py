@@ -145,9 +145,6 @@ class Part:
         self.budget = budget
         return budget
 
-    def _keeps_engine(self, k: int) -> bool:
-        return planner.bytes_for_an_engine(self.X, k, self.room.threads) <= self.room.memory
-
     def survey(self) -> tuple[Magnitudes, Magnitudes | None, int, int]:
         """The magnitudes of cells and weights; and the counts of weighted rows and stored cells."""
         found, weights = planner.magnitudes_in(self.rows.X, self.room.threads), self.rows.weights
@@ -163,12 +160,14 @@ class Part:
                 dataset.sweep(centers)
             return dataset
         self.dataset = dataset = None  # Its memory is needed.
-        rows, keeps_engine = replace(self.rows, known=job.data_range), self._keeps_engine(k)
+        engine_bytes = planner.bytes_for_an_engine(self.X, k, self.room.threads)
+        keeps_engine = engine_bytes <= self.room.memory
+        rows = replace(self.rows, known=job.data_range)
         with paging.under(self.budget if keeps_engine else None):
             if rows.weights is None and job.data_range.weights is not None:
                 rows.weights = scratch.full(rows.n, 1)
             dataset = rows.dataset(k, job.sweeps if keeps_engine else 1)
-            self.budget.charge(dataset, planner.bytes_for_an_engine(self.X, k, self.room.threads))
+            self.budget.charge(dataset, engine_bytes)
             dataset.sweep(centers)
         self.dataset = dataset if keeps_engine else None
         return dataset

@@ -105,9 +105,8 @@ class WorkerGroup:
 
     def close(self) -> None:
         release(self.parts)
-        with contextlib.suppress(
-            TimeoutError
-        ):  # A worker warns of any task that it must cut short.
+        # A worker warns of any task that it must cut short.
+        with contextlib.suppress(TimeoutError):
             distributed.wait(self.attending, SECONDS_TO_LEAVE)
         release(self.attending)
 

@@ -111,11 +111,8 @@ class GpuBackend(Backend):
             found = batches.fit_together(
                 X, stacked, centers, rules, self.metric == "cosine", to_host
             )
-        except (
-            ValueError,
-            torch.OutOfMemoryError,
-        ):  # Alone, each may fit, or have its fault named.
-            return {}
+        except (ValueError, torch.OutOfMemoryError):
+            return {}  # Alone, each may fit, or have its fault named.
         return {number: self._wrapped(each) for number, each in found.items()}
 
     def _wrapped(self, found: Finished) -> Finished:

@@ -35,7 +35,7 @@ PLAIN_BYTES_PER_CELL = 250
 BYTES_PER_CELL_OF_CENTERS = 96  # With their sums and their packed copies.
 BYTES_PER_ROW_ON_DISK = 64  # Labels, bounds and orders.
 BYTES_PER_TRACKED_ROW = 14  # Its cost, and what k-means++ notes about it.
-# As measured: for each cell of the centres; and for each thread, with more for each centre.
+# Estimates: for each cell of the centres; and for each thread, with more for each centre.
 ENGINE_BYTES_PER_CELL, SPARSE_ENGINE_BYTES_PER_CELL = 5, 16
 ENGINE_BYTES_PER_THREAD, ENGINE_BYTES_PER_CENTER = 600_000, 400
 SWEEPS_FORESEEN = 10
