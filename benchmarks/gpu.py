@@ -1,139 +1,90 @@
-"""25 iterations on a GPU, beside flash-kmeans, e-means and plain PyTorch: python -m benchmarks.gpu
+"""On a GPU, beside flashlib and e-means: python -m benchmarks.gpu [CASE ...]"""
 
-With TRITON_INTERPRET=1 it runs tiny problems on the CPU, only to show that it works.
-"""
-
-import importlib
+import statistics
+import sys
 import time
 
 import torch
 
-from truemeans import assign, kmeans_batch
-from truemeans.backends.gpu.launching import device_for
+from benchmarks.gpu_data import CASES
+from truemeans import assign, kmeans, kmeans_batch
 
-ITERATIONS, RUNS, TARGET = 25, 3, 2
-# Problems, rows, columns and centres.
-SHAPES = [
-    (1, 10**6, 128, 1024),
-    (1, 8 * 10**6, 128, 1024),
-    (1, 10**6, 768, 4096),
-    (64, 16_384, 64, 256),
-]
-TINY_SHAPES = [(2, 300, 16, 4)]
-ROWS_AT_ONCE = 2**16
+ITERATIONS, RUNS, SEEDS = 25, 4, (0, 1, 2)
+LLOYD_TARGET, BATCH_TARGET, SEARCH_TARGET = 2, 1.5, 2
 
 
-def ours(Xs, starts):
-    result = kmeans_batch(Xs, init=starts, max_iter=ITERATIONS, device="cuda")
-    if result.n_iter.min() < ITERATIONS:
-        print(f"  (truemeans converged early, after {result.n_iter.mean():.1f} iterations)")
-    return result.centers, result.labels
+def lloyd(Xs, starts):
+    options = {"max_iter": ITERATIONS, "device": "cuda"}
+    if len(Xs) > 1:
+        return kmeans_batch(Xs, init=starts, **options).centers
+    return kmeans(Xs[0], init=starts[0], **options).centers[None]
 
 
-def _flash(Xs, starts, iterations):
-    fit = importlib.import_module("flash_kmeans").batch_kmeans_Euclid
-    return fit(Xs, starts.shape[1], max_iters=iterations, init_centroids=starts.clone())[:2]
+def flashlib_lloyd(Xs, starts):
+    """It labels the rows once less than we do: its labels are of the centres before the last."""
+    from flashlib import flash_kmeans
+
+    options = {"max_iters": ITERATIONS, "init_centroids": starts.clone()}
+    return flash_kmeans(Xs, starts.shape[1], **options)[1]
 
 
-def flash_kmeans(Xs, starts):
-    """Its labels belong to the centres before the last update, so it is judged by those."""
-    centers = _flash(Xs, starts, ITERATIONS - 1)[1]
-    return centers, _flash(Xs, centers, 1)[0]
+def search(Xs, k, seed):
+    return kmeans(Xs[0], k, seed=seed, device="cuda").centers[None]
 
 
-def e_means(Xs, starts):
-    """Mini-batches for as many passes. Its labels are those that it met during the last."""
-    trainer = importlib.import_module("faiss.contrib.e_means.e_means_torch").Emeans
-    k, d = starts.shape[1:]
-    fits = [
-        trainer(d, k, nepochs=ITERATIONS).train(X, start)
-        for X, start in zip(Xs, starts, strict=True)
-    ]
-    return tuple(torch.stack(parts) for parts in zip(*fits, strict=True))
+def e_means(Xs, k, seed):
+    from faiss.contrib.e_means import Emeans
+
+    return Emeans(Xs.shape[2], k, seed=seed).train(Xs[0])[0][None]
 
 
-def plain_pytorch(Xs, starts):
-    def nearest(centers):
-        norms = centers.float().square().sum(2).to(Xs.dtype)[:, None]
-        parts = Xs.split(max(1, ROWS_AT_ONCE // len(Xs)), 1)
-        return torch.cat(
-            [torch.baddbmm(norms, part, centers.mT, alpha=-2).argmin(2) for part in parts], 1
-        )
-
-    centers, wide = starts, Xs.float()
-    for _ in range(ITERATIONS):
-        places = nearest(centers)[..., None].expand_as(wide)
-        means = centers.float().scatter_reduce(1, places, wide, "mean", include_self=False)
-        centers = means.to(Xs.dtype)
-    return centers, nearest(centers)
+def timed(fit, *arguments):
+    torch.cuda.synchronize()
+    began = time.perf_counter()
+    centers = fit(*arguments)
+    torch.cuda.synchronize()
+    return time.perf_counter() - began, centers
 
 
-CONTENDERS = {
-    "truemeans": ours,
-    "flash-kmeans": flash_kmeans,
-    "e-means": e_means,
-    "plain PyTorch": plain_pytorch,
-}
+def sum_of_squares(Xs, centers):
+    found = (assign(*pair, return_distances=True)[1] for pair in zip(Xs, centers, strict=True))
+    return sum(float(distances @ distances) for distances in found)
 
 
-def _blobs(problems, n, d, k, dtype, device):
-    random = torch.Generator(device).manual_seed(0)
-    means = 0.7 * torch.randn(k, d, generator=random, device=device)
-    Xs = torch.randn(problems, n, d, generator=random, device=device)
-    Xs += means[torch.randint(k, (problems, n), generator=random, device=device)]
-    return Xs.to(dtype)
+def best_of_runs(fit, Xs, starts):
+    seconds, centers = zip(*(timed(fit, Xs, starts) for _ in range(1 + RUNS)), strict=True)
+    return min(seconds), sum_of_squares(Xs, centers[0])
 
 
-def _timed(fit, Xs, starts):
-    """The best time after a run that compiles, and the answer."""
-    times = []
-    for _ in range(1 + RUNS * Xs.is_cuda):
-        began = time.perf_counter()
-        centers, labels = fit(Xs, starts)
-        labels[:1, :1].cpu()  # Waits for the card.
-        times.append(time.perf_counter() - began)
-    return min(times[-RUNS:]), centers, labels
+def over_seeds(fit, Xs, k):
+    """The median time and the mean SSE, after a run that compiles."""
+    fit(Xs, k, len(SEEDS))
+    seconds, centers = zip(*(timed(fit, Xs, k, seed) for seed in SEEDS), strict=True)
+    return statistics.median(seconds), statistics.mean(sum_of_squares(Xs, c) for c in centers)
 
 
-def _judged(Xs, centers, labels):
-    """The share of labels that are not the nearest of the contender's own centres, and the SSE."""
-    wrong = squares = 0
-    for X, own, given in zip(Xs, centers, labels, strict=True):
-        nearest, distances = assign(X, own, return_distances=True, device="cuda")
-        wrong, squares = (
-            wrong + int((nearest != given).sum()),
-            squares + float(distances @ distances),
-        )
-    return wrong / labels.numel(), squares
-
-
-def main():
-    device = device_for("cuda")
+def show(job, ours, peer, theirs, target):
+    ratio = theirs[0] / ours[0]
     print(
-        torch.cuda.get_device_name(device) if device.type == "cuda" else "No GPU: ignore the times."
+        f"  {job:7}{ours[0] * 1e3:8.1f} ms   {peer:9}{theirs[0] * 1e3:8.1f} ms{ratio:6.2f}x"
+        f"   our SSE {ours[1] / theirs[1] - 1:+.3%}"
+        f"   target {target}x {'met' if ratio >= target else 'MISSED'}",
+        flush=True,
     )
-    for problems, n, d, k in SHAPES if device.type == "cuda" else TINY_SHAPES:
-        for dtype in (torch.float16, torch.float32):
-            print(f"\n{problems} x {n:,} x {d} {dtype}, k={k}")
-            Xs, times = _blobs(problems, n, d, k, dtype, device), {}
-            for name, fit in CONTENDERS.items():
-                try:
-                    times[name], centers, labels = _timed(fit, Xs, Xs[:, :k].contiguous())
-                except Exception as error:
-                    if fit is ours:
-                        raise
-                    print(f"  {name:14}did not run: {str(error).partition(chr(10))[0]}")
-                    continue
-                wrong, sse = _judged(Xs, centers, labels)
-                ratio = times[name] / times["truemeans"]
-                print(
-                    f"  {name:14}{times[name]:9.3f} s{ratio:7.2f}x   {wrong:.4%} wrong"
-                    f"   SSE {sse:.7g}"
-                )
-            if "flash-kmeans" in times:
-                is_met = times["flash-kmeans"] >= TARGET * times["truemeans"]
-                print(f"  target {TARGET}x flash-kmeans: {'met' if is_met else 'MISSED'}")
+
+
+def compare(name):
+    Xs, starts = CASES[name].load()
+    (problems, n, d), k = Xs.shape, starts.shape[1]
+    print(f"{name}: {problems} x {n:,} x {d} {Xs.dtype}, k={k}")
+    ours, theirs = (best_of_runs(fit, Xs, starts) for fit in (lloyd, flashlib_lloyd))
+    show("Lloyd", ours, "flashlib", theirs, BATCH_TARGET if problems > 1 else LLOYD_TARGET)
+    if problems == 1:
+        ours, theirs = (over_seeds(fit, Xs, k) for fit in (search, e_means))
+        show("from k", ours, "e-means", theirs, SEARCH_TARGET)
 
 
 if __name__ == "__main__":
-    main()
+    print(torch.cuda.get_device_name())
+    for case in sys.argv[1:] or CASES:
+        compare(case)

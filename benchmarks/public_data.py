@@ -31,24 +31,30 @@ def pixels():
     return np.resize(np.concatenate(photographs), (1_000_000, 3)).astype(np.float32)
 
 
-def sift():
+def grey_pictures():
     import cv2
     import skimage.data
 
+    paths = sorted(Path(skimage.data.data_dir).iterdir())
+    pictures = [path for path in paths if path.suffix in (".png", ".jpg")]
+    return [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in pictures]
+
+
+def sift():
+    import cv2
+
     detector = cv2.SIFT_create(contrastThreshold=0)
     descriptors = []
-    for path in sorted(Path(skimage.data.data_dir).iterdir()):
-        if path.suffix in (".png", ".jpg"):
-            picture = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-            for view in (picture, picture[:, ::-1], picture[::-1]):
-                found = detector.detectAndCompute(np.ascontiguousarray(view), None)[1]
-                if found is not None:
-                    descriptors.append(found)
+    for picture in grey_pictures():
+        for view in (picture, picture[:, ::-1], picture[::-1]):
+            found = detector.detectAndCompute(np.ascontiguousarray(view), None)[1]
+            if found is not None:
+                descriptors.append(found)
     descriptors = np.concatenate(descriptors)
     return descriptors[np.sort(np.random.default_rng(0).permutation(len(descriptors))[:200_000])]
 
 
-def _gloss_texts():
+def gloss_texts():
     return [
         line.partition("| ")[2].strip()
         for part in ("noun", "verb", "adj", "adv")
@@ -62,7 +68,7 @@ def glosses():
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    texts = _gloss_texts()
+    texts = gloss_texts()
     tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
     model = onnxruntime.InferenceSession(hf_hub_download(EMBEDDER, "onnx/model.onnx"))
     encoded = []
@@ -143,4 +149,4 @@ def definitions():
     """TF-IDF of WordNet's glosses: sparse rows of about seven words."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    return TfidfVectorizer(min_df=20, stop_words="english").fit_transform(_gloss_texts())
+    return TfidfVectorizer(min_df=20, stop_words="english").fit_transform(gloss_texts())
