@@ -31,7 +31,8 @@ def random_ids(rows: ResidentRows, count: int, random: np.random.Generator) -> A
 
 def filled_to(centers: Array, k: int) -> Array:
     """Pad with copies of the first centre, which win no row."""
-    return np.concatenate([centers, np.repeat(centers[:1], k - len(centers), axis=0)])
+    copies = np.repeat(centers[:1], k - len(centers), axis=0)
+    return np.concatenate([centers, copies]) if len(copies) else centers
 
 
 def random_rows(rows: ResidentRows, k: int, random: np.random.Generator) -> Array:

@@ -117,13 +117,16 @@ def kmeans_batch(
     count, cancelled, results = len(problems), threading.Event(), dict[int, Clustering]()
     starts, own_weights = _for_each(init, "init", 3, count), _for_each(weights, "weights", 2, count)
     workers, share = 1, options.resources(threads, memory)
-    for index in range(count):  # A fault in the last problem should not wait for the others' fits.
+
+    def check(index: int) -> None:
         with _blaming(index):
             n, d = problems[index].shape[0], math.prod(problems[index].shape[1:])
             if own_weights[index] is not weights:
                 inputs.as_weights(own_weights[index], n)
             if starts[index] is not init:
                 inputs.as_centers(starts[index], "init", d)
+
+    check(0)
     with options.opened(problems[0], own_weights[0], metric, *share, device) as backend:
         k, start, rules, *_ = settings_for(backend, k, init=starts[0], **others)
         if not isinstance(start, str):
@@ -131,6 +134,11 @@ def kmeans_batch(
                 Xs if hasattr(Xs, "ndim") else problems, starts, own_weights, rules
             )
             results |= {index: clustering_of(each) for index, each in together.items()}
+    for index in range(
+        1, count
+    ):  # A fault in the last problem should not wait for the others' fits.
+        if index not in results:
+            check(index)
     # With a generator as the seed, each fit must draw where the one before it left off.
     if kind.shares_threads and not isinstance(others.get("seed"), np.random.Generator):
         workers, share = _shared_out(share, problems, k)

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -52,6 +52,27 @@ class Finished(NamedTuple):
     filled: int  # The number of clusters that have weight.
 
 
+class Table(Protocol):
+    """A few rows, where they are quick to measure. Its points are arrays of that place's kind."""
+
+    n: int
+    weights: Array | None
+
+    def take(self, ids: Array | slice) -> Any: ...
+
+    def own_squares(self, centers: Any, labels: Array) -> Array:
+        """Each row's squared distance to the centre that `labels` gives it."""
+
+    def least_squares(self, centers: Any) -> Array:
+        """Each row's squared distance to the nearest centre."""
+
+    def means_of(self, labels: Array, weights: Array, k: int) -> tuple[Any, Array]:
+        """Roughly the means of k clusters under other weights, and the clusters' weights."""
+
+    def rivals(self, mass: Array) -> Array:
+        """For means of clusters that weigh `mass`: roughly, the cheapest other to merge with."""
+
+
 class Annealer(abc.ABC):
     """Running means that stay on a device, with batches of its own."""
 
@@ -97,6 +118,16 @@ class Rows(abc.ABC):
     @abc.abstractmethod
     def digest(self) -> str:
         """Of the rows and their weights."""
+
+    def table(self, ids: Array) -> Table:
+        """Some rows, in ascending order."""
+        return self.fetched(ids)
+
+    def table_of(self, points: Any) -> Table:
+        """Points from the host, or from another of these tables."""
+        from truemeans.backends.local.rows import LocalRows
+
+        return LocalRows(points, None, self.resources)
 
     def checked(self) -> Self:
         """Check all values now, since a fault that was met in a sample could not name its row."""

@@ -68,7 +68,9 @@ class Dataset(abc.ABC):
             self.sweep(self.centers)
             if (self.projects_centers or not self.is_cosine) and most_updates - updates > 1:
                 watch = Watch(self._least_safe_shift(rules), rules.relocate)
-                updates += self._run_on(most_updates - updates - 1, watch)
+                updates += self._run_on(most_updates - updates, watch)
+                if updates == most_updates:
+                    break
             before, updates = self.centers, updates + 1
             after, moved = self._updated(rules.relocate)
             if not moved:

@@ -65,7 +65,8 @@ def facts_of(compiled):
 
 def launch_everything(dtype, d, is_cosine, is_whole):
     """Nothing runs, so the tensors hold whatever they were allocated with."""
-    from truemeans.backends.gpu import annealing, engine, matrix
+    from truemeans.backends.gpu import engine, matrix
+    from truemeans.backends.gpu.search import annealing
     from truemeans.cpu.magnitudes import Magnitudes
     from truemeans.cpu.sums.limbs import grid_for, range_of
 
@@ -87,11 +88,14 @@ def launch_everything(dtype, d, is_cosine, is_whole):
             except (ValueError, IndexError, RuntimeError):  # Its launches have left it nonsense.
                 continue
         start, random = np.ones((k, d)), np.random.default_rng(0)
-        annealing.GpuAnnealer(X, weights, is_cosine, start, random).absorb(1.0)
+        annealer = annealing.GpuAnnealer(X, weights, is_cosine, start, random)
+        annealer.absorb(1.0)
+        annealer.revive(0.3, 0.03)
 
 
 def main(architecture, shared_bytes):
-    from truemeans.backends.gpu import annealing, engine, launching, matrix, packing
+    from truemeans.backends.gpu import engine, launching, matrix, packing
+    from truemeans.backends.gpu.search import annealing
 
     def compile_instead(kernel, grid, *arguments, **constants):
         compiled = kernel.warmup(*arguments, grid=grid, **constants, **launching.OPTIONS)
@@ -99,7 +103,7 @@ def main(architecture, shared_bytes):
             COMPILED[compiled.hash] = facts_of(compiled) | {"d": case[1]}
 
     pretend(architecture)
-    for module in (annealing, engine, matrix, packing):
+    for module in (engine, launching, matrix, packing):
         module.launch = compile_instead
     launching.card_of = annealing.card_of = lambda _: launching.Card(1, shared_bytes)
     for case in [(torch.float16, 128, False, False), (torch.bfloat16, 768, True, True)]:

@@ -18,7 +18,8 @@ def brisk_interpreter(monkeypatch):
     if not torch.cuda.is_available():
         from triton.runtime.interpreter import InterpretedFunction
 
-        from truemeans.backends.gpu import annealing, engine
+        from truemeans.backends.gpu import engine
+        from truemeans.backends.gpu.search import annealing
 
         def call(helper, *given, usual=InterpretedFunction.__call__, **named):
             """Triton would set up its whole language again for each call of one of our helpers."""

@@ -21,7 +21,7 @@ SCREENS = {
     (80, 128): (255, 0, 1040),  # 255, 0, 1040
     (80, 768): (255, 808, 3098),  # 255, 792, 3088
 }
-SCORING = ("screen", "screen_listed", "shortlist", "mark_in_reach", "label_batch")
+SCORING = ("screen", "screen_listed", "shortlist", "mark_in_reach", "label_batch", "appraise")
 EXACT = ("measure", "referee", "move_rows", "divide")
 
 
@@ -32,7 +32,7 @@ def test_every_kernel_compiles_as_exactness_and_speed_need(architecture):
         SHARED_BYTES[architecture],
     )
     kernels = json.loads(run_python(script, architecture, room, TRITON_INTERPRET="0"))
-    sources = "".join(path.read_text() for path in SOURCES.glob("*.py"))
+    sources = "".join(path.read_text() for path in SOURCES.rglob("*.py"))
     launched = set(re.findall(r"@triton\.jit\(.*\ndef (\w+)", sources))
     assert {kernel["name"] for kernel in kernels} == launched
     for kernel in kernels:

@@ -17,8 +17,8 @@ from truemeans.algorithms.search.annealing import anneal
 from truemeans.algorithms.search.effort import EFFORTS, Effort
 from truemeans.algorithms.seeding import no_report
 from truemeans.backends.gpu import engine, launching, packing, rows
-from truemeans.backends.gpu.annealing import GpuAnnealer
 from truemeans.backends.gpu.matrix import DeviceMatrix
+from truemeans.backends.gpu.search.annealing import GpuAnnealer
 from truemeans.backends.open import open_backend
 from truemeans.cli import main
 from truemeans.core.resources import Resources
@@ -299,13 +299,16 @@ def test_the_bounds_hold_where_truncation_all_goes_one_way(d):
     sweeper = sweeper_for(X, 5)
     sweeper.label(sweeper.rows.upload(centers))
     sweeper._start_bounds()
-    sweeper.label(sweeper.rows.upload(centers))  # This measures the gaps.
+    sweeper.label(sweeper.rows.upload(centers))  # This leaves margins.
     order, bounds = on_host(sweeper.tiles.order)[: len(X)], sweeper.bounds
     distances = np.sqrt(reference.distances(X[order], centers)) * float(sweeper.frames[0, 0])
     assert (on_host(sweeper.found.uppers)[: len(X)] >= distances.min(axis=1)).all()
-    gaps = on_host(bounds.gaps)[np.arange(len(X)) // 128, :5] - on_host(sweeper.centers.travels)[:5]
-    assert (gaps + on_host(bounds.references)[: len(X), None] <= distances).all()
-    assert (gaps > -1e29).all()
+    tiles = np.arange(len(X)) // 128
+    margins, radii = (on_host(each).astype(float)[tiles] for each in (-bounds.gaps, bounds.radii))
+    gaps = (np.sqrt(radii[:, None] ** 2 + margins) - radii[:, None])[:, :5]
+    is_known = margins[:, :5] > 0
+    assert (gaps + on_host(bounds.references)[: len(X), None] <= distances)[is_known].all()
+    assert is_known.any()
 
 
 def test_rows_beyond_the_frame_are_not_taken_for_near():

@@ -147,8 +147,8 @@ def _uses_of_a_half(
     The least useful come first. Any number may leave together, as their stand-ins stay.
     """
     free, staying = np.array_split(random.permutation(len(centers)), 2)
-    nearest = LocalRows(centers[free], None, rows.resources).nearest(centers[staying], measure=True)
-    uses = mass[free] * nearest.squares
+    squares = LocalRows(centers[free], None, rows.resources).least_squares(centers[staying])
+    uses = mass[free] * squares
     order = np.argsort(uses, kind="stable")
     return free[order], uses[order]
 

@@ -9,11 +9,10 @@ import numpy as np
 
 from truemeans.algorithms.search.effort import ExchangeBudget
 from truemeans.algorithms.search.splitting import TINY, best_splits
-from truemeans.backends.base import Rows
+from truemeans.backends.base import Rows, Table
 from truemeans.backends.dataset import Dataset
-from truemeans.backends.local.rows import LocalRows
 from truemeans.core.types import Array, Report
-from truemeans.cpu.search.rivals import estimate_rivals
+from truemeans.io.inputs import on_host
 
 MOST_ROUNDS = 60
 FEWEST_EXAMINED = 32
@@ -42,14 +41,15 @@ def exchange(
         means, mass = dataset.means(), dataset.mass()
         if least <= ROUNDING**2 * mass @ np.einsum("ij,ij->i", means, means):
             return rows.projected(means), 0.0  # Each cluster's rows are equal, so it costs nothing.
-        partners, merge_costs = _cheapest_merges(rows, means, mass)
+        table = rows.table_of(means)
+        partners, merge_costs = _cheapest_merges(rows, table, mass)
         costs = np.bincount(draw.labels, draw.costs, k)
         examined = np.argsort(-costs, kind="stable")
         examined = examined if done else examined[: FEWEST_EXAMINED + int(budget.first_look * k)]
         # No split gains more than its cluster costs.
         if not len(examined := examined[costs[examined] * budget.reach > merge_costs.min()]):
             return best, 0.0
-        splits = best_splits(rows, draw, examined, means, mass, budget.seeds, random)
+        splits = best_splits(rows, draw, examined, table, mass, budget.seeds, random)
         near_gain = float(np.maximum(splits.gains, 0).sum()) / least
         merged, chosen = _pairs_that_pay(merge_costs, partners, mass, examined, splits.gains)
         gains = (splits.gains[chosen] - merge_costs[merged]) / least
@@ -59,23 +59,21 @@ def exchange(
         together = mass + np.bincount(partners, mass[merged], k)
         shares = mass[merged] / np.maximum(together[partners], TINY)
         np.add.at(means, partners, (means[merged] - means[partners]) * shares[:, None])
-        means[merged] = splits.centers[chosen]
+        means[merged] = on_host(splits.centers[chosen])
         means[split] -= (means[merged] - means[split]) * splits.recoils[chosen, None]
         centers = rows.projected(means)
         report(done + 1, MOST_ROUNDS, centers)
     return best, near_gain
 
 
-def _cheapest_merges(rows: Rows, means: Array, mass: Array) -> tuple[Array, Array]:
+def _cheapest_merges(rows: Rows, means: Table, mass: Array) -> tuple[Array, Array]:
     """Each cluster's partner, and the cost of merging them. An empty one is its own, for free."""
     partners, filled = np.arange(len(mass), dtype=np.int32), np.flatnonzero(mass)
     if len(filled) < 2:
         return partners, np.where(mass > 0, np.inf, 0)
-    some = means if len(filled) == len(mass) else means[filled]
-    own, thread_count = np.arange(len(some)), rows.resources.threads_for(some, len(some))
-    rivals = estimate_rivals(some, own, mass[filled], some, mass[filled], thread_count)
-    partners[filled] = filled[rivals.clusters]
-    gaps = LocalRows(means, None, rows.resources).own_squares(means, partners)
+    some = means if len(filled) == len(mass) else rows.table_of(means.take(filled))
+    partners[filled] = filled[some.rivals(mass[filled])]
+    gaps = means.own_squares(means.take(slice(None)), partners)
     shares = mass / np.maximum(mass + mass[partners], TINY)
     return partners, gaps * shares * mass[partners]
 

@@ -60,7 +60,7 @@ def suits_neighbourhoods(rows: LocalRows, k: int, passes: float) -> bool:
 def is_fine_enough(rows: Rows, centers: Array, squared_errors: Callable[[Array], Array]) -> bool:
     """Whether packed rows show what parts the clusters, as they may not if those are far apart."""
     ids = np.arange(0, rows.n, 1 + rows.n // ROWS_AUDITED)
-    squares = rows.fetched(ids).nearest(centers, measure=True).squares
+    squares = rows.table(ids).least_squares(rows.table_of(centers).take(slice(None)))
     is_blurred = squared_errors(ids) > FINE_ENOUGH**2 * squares
     return bool(np.count_nonzero(is_blurred & (squares > 0)) <= MOST_BLURRED * len(ids))
 

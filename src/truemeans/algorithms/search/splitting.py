@@ -1,11 +1,10 @@
 """Estimates what splitting each cluster in two would gain, from rows that were drawn by cost."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from truemeans.backends.base import Rows
-from truemeans.backends.local.rows import LocalRows
+from truemeans.backends.base import Rows, Table
 from truemeans.backends.sampling import Draw
 from truemeans.core.types import Array
 
@@ -20,12 +19,12 @@ class Splits(NamedTuple):
     """For each cluster that was examined, the best split that was found."""
 
     gains: Array
-    centers: Array  # Of the part that leaves.
+    centers: Any  # Of the part that leaves, as a table's points.
     recoils: Array  # The share of the way to that centre by which the rest moves away from it.
 
 
 class _Drawn(NamedTuple):
-    rows: LocalRows
+    rows: Table
     labels: Array
     costs: Array  # Squared distances to the means.
     own_weights: Array
@@ -36,16 +35,16 @@ def best_splits(
     all_rows: Rows,
     draw: Draw,
     clusters: Array,
-    means: Array,
+    all_means: Table,
     mass: Array,
     seeds: int,
     random: np.random.Generator,
 ) -> Splits:
     """Cut each of `clusters` across the line from its mean to one of its rows, and refine that."""
-    count, places = len(clusters), np.full(len(means), -1, np.int32)
+    count, places = len(clusters), np.full(len(mass), -1, np.int32)
     places[clusters] = in_order = np.arange(count, dtype=np.int32)
-    wanted, means, mass = places[draw.labels] >= 0, means[clusters], mass[clusters]
-    rows, labels = all_rows.fetched(draw.ids[wanted]), places[draw.labels[wanted]]
+    wanted, means, mass = places[draw.labels] >= 0, all_means.take(clusters), mass[clusters]
+    rows, labels = all_rows.table(draw.ids[wanted]), places[draw.labels[wanted]]
     own_weights = np.ones(rows.n) if rows.weights is None else rows.weights
     costs, weights = rows.own_squares(means, labels), own_weights / draw.chances[wanted]
     leaves = _best_cuts(_Drawn(rows, labels, costs, own_weights, weights), count, seeds, random)
@@ -56,9 +55,7 @@ def best_splits(
     errors = np.where(leaves, weights, 0) / np.maximum(weight, TINY)[labels]
     errors *= weights - own_weights
     errors *= costs + CAUTION * rows.own_squares(centers, labels)
-    gains = np.minimum(weight, mass) * LocalRows(centers, None, rows.resources).own_squares(
-        means, in_order
-    )
+    gains = np.minimum(weight, mass) * all_rows.table_of(centers).own_squares(means, in_order)
     gains -= np.bincount(labels, errors, count)
     recoils = weight / np.maximum(np.maximum(mass - weight, weight), TINY)
     return Splits(gains * (1 + recoils), centers, recoils)

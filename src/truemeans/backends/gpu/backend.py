@@ -28,7 +28,7 @@ from truemeans.io.formats.dask_chunks import is_dask
 
 CELLS_LABELLED_AT_ONCE = 2**28
 # Beside a row's own cells: its packed ones, twice over while they are sorted, and its bounds.
-BYTES_PER_PACKED_CELL, BYTES_PER_ROW = 8, 120
+BYTES_PER_PACKED_CELL, BYTES_PER_ROW = 10, 180
 SHARE_FOR_ROWS = 0.8  # Of the card's free memory.
 MOST_ROWS, MOST_PROBLEMS = 2**31 - 2**16, 2**16 - 1  # For 32-bit places, and for an axis of a grid.
 
@@ -96,30 +96,25 @@ class GpuBackend(Backend):
         (n, d), count = self.shape(), len(starts)
         if count > MOST_PROBLEMS or count * round_up(n, PADDING) > self._rows_that_fit():
             return {}
-        own = [inputs.as_weights(each, n) for each in weights]
-        stacked = None
-        if any(each is not None for each in own):
-            stacked = np.array([np.ones(n) if each is None else each for each in own])
         try:
+            own, stacked = [inputs.as_weights(each, n) for each in weights], None
+            if any(each is not None for each in own):
+                stacked = np.array([np.ones(n) if each is None else each for each in own])
             if not isinstance(Xs, torch.Tensor) or Xs.is_neg():
                 tensors = [_as_tensor(X) for X in Xs]
                 if len({(each.dtype, each.device) for each in tensors}) > 1:
                     return {}
                 Xs = torch.stack(tensors)
-            centers = np.array([self.known_centers(each, "init", d) for each in starts])
-            X, to_host = DeviceMatrix(Xs.detach().to(self.card)), not _is_foreign(self.given)
-            found = batches.fit_together(
-                X, stacked, centers, rules, self.metric == "cosine", to_host
+            X = DeviceMatrix(Xs.detach().to(self.card))
+            if self.metric == "cosine":
+                starts = [self.known_centers(each, "init", d) for each in starts]
+            stored = np.array([inputs.as_stored_centers(each, "init", d) for each in starts])
+            DeviceMatrix(centers := X.upload(stored).double()).magnitudes_of_each()
+            return batches.fit_together(
+                X, stacked, centers, rules, self.metric == "cosine", self._like_given
             )
-        except (ValueError, torch.OutOfMemoryError):
+        except (ValueError, TypeError, torch.OutOfMemoryError):
             return {}  # Alone, each may fit, or have its fault named.
-        return {number: self._wrapped(each) for number, each in found.items()}
-
-    def _wrapped(self, found: Finished) -> Finished:
-        centers, labels, sizes = self.wrap(found.centers, *found.summary[:2])
-        return found._replace(
-            centers=centers, summary=found.summary._replace(labels=labels, sizes=sizes)
-        )
 
     def assign(self, centers: Any, query: Query) -> tuple[Any, Any]:
         measure, top, prices = query
@@ -171,7 +166,7 @@ class GpuBackend(Backend):
         """A tensor on X's device if X was a tensor or on a GPU, and otherwise a NumPy array."""
         if _is_foreign(self.given):
             return torch.as_tensor(answer).to(inputs.as_tensor(self.given).device)
-        return inputs.on_host(answer)
+        return answer.cpu().numpy() if isinstance(answer, torch.Tensor) else np.array(answer)
 
     @staticmethod
     def batch_problem(X: Any, name: str) -> Any:

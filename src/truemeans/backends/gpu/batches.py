@@ -1,6 +1,8 @@
 """Many problems from given centres, as one. The host waits no more often than for a single one."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +11,7 @@ from truemeans.backends import cosine
 from truemeans.backends.base import Finished
 from truemeans.backends.dataset import DISTANCE_ERROR, UNDERFLOW, Rules, Stop, Summary
 from truemeans.backends.gpu.engine import GpuSweeper
-from truemeans.backends.gpu.launching import ASKS, IS_LAST, RUNS, fetch
+from truemeans.backends.gpu.launching import ASKS, IS_LAST, Glance, fetch
 from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.core import limits
 from truemeans.core.types import Array
@@ -26,23 +28,23 @@ def _on_the_sphere(X: DeviceMatrix) -> DeviceMatrix | None:
     )
 
 
-def _limits_on_shifts(tol: float, means: Array, scatters: Array, totals: Array) -> Array:
+def _limits_on_shifts(tol: float, scatters: Array, means: Array, totals: Array) -> Array:
     """For each problem, a shift that surely meets rule 5, and one that surely does not."""
     variances = scatters / totals / means.shape[-1]
     # The scatter is about a rounded mean, so it may overstate the variance.
     rounding = np.square(np.spacing(means)).mean(axis=(1, 2))
     least = tol * (variances * (1 - 8 * DISTANCE_ERROR) - rounding) - 2 * UNDERFLOW
     most = tol * (variances * (1 + 8 * DISTANCE_ERROR) + UNDERFLOW) + 2 * UNDERFLOW
-    return np.column_stack([least, most]) if tol else np.zeros((len(means), 2))
+    return np.column_stack([least, most])
 
 
 def fit_together(
     X: DeviceMatrix,
     weights: Array | None,
-    starts: Array,
+    starts: torch.Tensor,
     rules: Rules,
     is_cosine: bool,
-    to_host: bool,
+    wrap: Callable[[torch.Tensor], Any],
 ) -> dict[int, Finished]:
     """By their numbers. Problems that meet a rare event are left out, to be fitted alone."""
     (problems, k, d), n, known = starts.shape, len(X), X.magnitudes_of_each()
@@ -59,42 +61,48 @@ def fit_together(
         GpuSweeper(X, grid, k, rules.max_iter, is_cosine),
         1.0 if weights is None else X.upload(weights),
     )
-    turns = fetch(sweeper.label(X.upload(starts)))[None]
+    first = Glance(sweeper.label(starts)[None])
     overall = sweeper.overall_means()
-    scatters, means = (
-        fetch((X.squares(overall, in_order=False) * factors).sum(dim=1)),
-        fetch(overall),
-    )
-    if rules.max_iter:
+    moments = Glance((X.squares(overall, in_order=False) * factors).sum(dim=1)), Glance(overall)
+    shifts = sweeper.no_shifts
+    if rules.tol:
         totals = np.full(problems, n) if weights is None else weights.sum(axis=1)
-        shifts = X.upload(_limits_on_shifts(rules.tol, means, scatters, totals))
-        turns = np.concatenate(
-            [turns, sweeper.run(rules.max_iter, shifts, rules.relocate, math.inf)]
-        )
+        shifts = X.upload(_limits_on_shifts(rules.tol, *(each.wait() for each in moments), totals))
+    later = (
+        [sweeper.run(rules.max_iter, shifts, rules.relocate, math.inf)] if rules.max_iter else []
+    )
+    turns, (scatters, means) = (
+        np.concatenate([first.wait(), *later]),
+        (each.wait() for each in moments),
+    )
     # Where nothing moved, the proposal is the same but for the signs of zeros.
     centers, labels = (
         sweeper.proposed if rules.max_iter else sweeper.centers.means,
         sweeper.labels(),
     )
-    inertias = fetch((X.squares(centers, labels, in_order=False) * factors).sum(dim=1))
-    sizes = X.zeros(problems, k, dtype=torch.int64)
-    sizes.scatter_add_(1, labels.long(), torch.ones_like(labels, dtype=torch.int64))
+    inertias = Glance((X.squares(centers, labels, in_order=False) * factors).sum(dim=1))
     limbs = sweeper.limbs.sums[..., d].double() * sweeper.limbs.scales[1:, None]
-    filled = fetch((limbs.sum(dim=1) > 0).sum(dim=1))
-    if to_host:
-        centers, labels, sizes = map(fetch, (centers, labels, sizes))
+    filled, sizes = Glance((limbs.sum(dim=1) > 0).sum(dim=1)), sweeper.sizes(labels)
+    needs_host = turns[..., ASKS.value].any(axis=0) | np.isnan(scatters)
+    if is_cosine:
+        scatters = np.array(list(map(cosine.scatter_on_sphere, scatters, means)))
+    columns = zip(
+        sweeper.histories(turns),
+        turns[..., IS_LAST.value].any(axis=0).tolist(),
+        *map(wrap, (centers, labels, sizes)),
+        *(each.tolist() for each in (inertias.wait(), filled.wait(), scatters)),
+        strict=True,
+    )
     found = {}
-    for problem, own in enumerate(turns.swapaxes(0, 1)):
-        if own[:, ASKS.value].any() or np.isnan(scatters[problem]):
-            continue
-        history = tuple(sweeper.record(turn) for turn in own if turn[RUNS.value])
-        stop: Stop = "max_iter" if len(history) > rules.max_iter else "unchanged"
-        stop = "tol" if own[:, IS_LAST.value].any() else stop
-        scatter = float(scatters[problem])
-        scatter = cosine.scatter_on_sphere(scatter, means[problem]) if is_cosine else scatter
-        summary = Summary(labels[problem], sizes[problem], float(inertias[problem]), scatter)
-        n_iter = len(history) - (stop != "unchanged")
-        found[problem] = Finished(
-            centers[problem], summary, n_iter, stop, history, int(filled[problem])
-        )
+    for problem, (history, is_within_tol, own, *arrays, inertia, count, scatter) in enumerate(
+        columns
+    ):
+        if not needs_host[problem]:
+            stop: Stop = "max_iter" if len(history) > rules.max_iter else "unchanged"
+            stop = "tol" if is_within_tol else stop
+            summary, n_iter = (
+                Summary._make([*arrays, inertia, scatter]),
+                len(history) - (stop != "unchanged"),
+            )
+            found[problem] = Finished(own, summary, n_iter, stop, tuple(history), count)
     return found

@@ -10,7 +10,7 @@ import torch
 import triton
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from truemeans.backends.gpu import launching, packing, referee, screen, sums
+from truemeans.backends.gpu import bounds, launching, packing, referee, screen, sums
 from truemeans.backends.gpu.launching import (
     DOUBTS,
     IS_LAST,
@@ -19,25 +19,29 @@ from truemeans.backends.gpu.launching import (
     RUNS,
     TURN_WIDTH,
     Glance,
+    Launch,
     fetch,
     launch,
 )
 from truemeans.backends.gpu.matrix import DeviceMatrix
-from truemeans.backends.gpu.packing import COLUMNS_IN_A_STEP, SPARE, WIDEST_AT_ONCE
+from truemeans.backends.gpu.packing import COLUMNS_IN_A_STEP, PADDING, SPARE, WIDEST_AT_ONCE
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu.sums.limbs import NO_CLUSTER, Grid
 
 TURNS_BETWEEN_GLANCES, TURNS_IN_A_BLOCK = 4, 64
 # Programs for each of the card's processors, in the kernels that go through a list.
 SHORTLISTING, REFEREEING, MOVING = 8, 32, 16
-ROWS_REFEREED, ROWS_MOVED, CENTERS_LISTED = 4, 8, 1024  # At once, by a program.
+ROWS_DECIDED, ROWS_REFEREED, ROWS_MOVED = 1024, 4, 8  # At once, by a program.
 CELLS_OF_CENTERS_AT_ONCE = 256
+FLAT, THREE = False, True
 AMPLE_SHARED_BYTES = 160 * 1024
 
 # Sorting costs a few sweeps. A listed centre takes about twice as long to score.
 SWEEPS_BEFORE_SORTING, FEWEST_SWEEPS_FOR_BOUNDS, FEWEST_CENTERS_FOR_BOUNDS = 3, 10, 512
 SWEEPS_OF_GRACE, BREAK_EVEN = 6, 0.5
-MOST_CENTERS_FOR_A_COLUMN = 64  # So that the bounds take at most twice the packed rows' memory.
+MOST_CENTERS_FOR_A_COLUMN = (
+    64  # So that the bounds take at most three times the packed rows' memory.
+)
 FARTHEST_REFERENCE = 2.0**30
 MOST_PAIRS_MARKED = 2**24
 
@@ -80,12 +84,17 @@ class GpuLabeller:
         self.width = width = self.tiles.halves.shape[1]
         self.tilings, self.step = tilings_for(width, self.card), min(width & -width, WIDEST_AT_ONCE)
         count = len(self.tiles.order)
-        labels, uppers, summed, *lists = rows.empty(7, count, dtype=torch.int32)
+        labels, uppers, summed, *keys = rows.zeros(7, count, dtype=torch.int32)
         self.found = screen.Labelling(
-            labels, uppers.view(torch.float32), summed.fill_(NO_CLUSTER), *lists
+            labels, uppers.view(torch.float32), summed.fill_(NO_CLUSTER), *keys
         )
-        self.candidates = rows.empty(count, referee.SLOTS.value, dtype=torch.int32)
-        self.bounds: screen.Bounds | None = None
+        *lists, unlisted = rows.empty(5, count, dtype=torch.int32)
+        candidates = rows.empty(count, referee.SLOTS.value, dtype=torch.int32)
+        self.lists = referee.Lists(*lists, candidates, unlisted)
+        self.bounds: bounds.Bounds | None = None
+        self.launches: list[Launch] = []  # Of a sweep. They are made again when the bounds change.
+        given = (self.frames, self.centers, rows.shape[1], width)
+        self.adopt = self._for_centers(packing.adopt, k, *given)
         self.spare_turns: list[torch.Tensor] = []
         self.start, self.no_shifts = self.new_turn(), rows.zeros(rows.problems, 2)
         self.start[:, RUNS.value] = 1
@@ -100,56 +109,81 @@ class GpuLabeller:
         problems = self.rows.problems
         return triton.cdiv(per_processor * self.card.processors, problems), problems
 
-    def adopt(
-        self,
-        proposed: torch.Tensor,
-        before: torch.Tensor,
-        turn: torch.Tensor,
-        shifts: torch.Tensor,
-        minds_empty: bool,
-    ) -> None:
-        given = (proposed, self.frames, self.centers, before, turn, shifts, int(minds_empty))
-        self._for_centers(packing.adopt, self.k, *given, self.rows.shape[1], self.width)
-
-    def _for_centers(self, kernel: Any, k: int, *arguments: Any) -> None:
+    def _for_centers(self, kernel: Any, k: int, *arguments: Any) -> Launch:
         block = CELLS_OF_CENTERS_AT_ONCE // self.step
-        launch(kernel, (triton.cdiv(k, block), self.rows.problems), *arguments, self.step, block)
+        grid = (triton.cdiv(k, block), self.rows.problems)
+        return Launch(kernel, grid, *arguments, self.step, block)
 
     def label(self, centers: torch.Tensor) -> torch.Tensor:
         """Gives the turn."""
         turn = self.new_turn()
         turn[:, MOVED.value] = 1
-        self.adopt(centers, self.start, turn, self.no_shifts, False)
+        self.adopt(turn, self.start, centers, self.no_shifts, 0)
         self._sweep(turn)
         return turn
 
     def _sweep(self, turn: torch.Tensor) -> None:
+        self.launches = self.launches or list(self._launches())
+        for each in self.launches:
+            each(turn)
+
+    def _launches(self) -> Iterator[Launch]:
         tiles, centers, (dense, listed, doubtful) = self.tiles, self.centers, self.tilings
-        state, grid = (
-            (tiles, centers, self.found),
-            (tiles.padded // dense.BLOCK, self.rows.problems),
+        state, problems = (tiles, centers, self.found), self.rows.problems
+        tiling = dense if self.bounds is None else listed
+        grid, row_tiles = (
+            (tiles.padded // tiling.BLOCK, problems),
+            described(tiles.halves, tiling.BLOCK, tiling),
         )
         if self.bounds is None:
-            halves = (
-                described(tiles.halves, dense.BLOCK, dense),
-                described(centers.halves, dense.CENTERS, dense),
-            )
-            launch(screen.screen, grid, *halves, *state, turn, **dense._asdict())
+            center_tiles = described(centers.halves, dense.CENTERS, dense)
+            yield Launch(screen.screen, grid, row_tiles, center_tiles, *state, **dense._asdict())
         else:
-            launch(
-                screen.list_survivors, grid, *state, self.bounds, turn, listed.BLOCK, CENTERS_LISTED
+            bounded = (*state, self.bounds)
+            yield Launch(
+                bounds.list_survivors,
+                grid,
+                *bounded,
+                listed.BLOCK,
+                listed.CENTERS,
+                PADDING,
+                num_warps=1,
             )
-            launch(screen.screen_listed, grid, *state, self.bounds, turn, **listed._asdict())
-        given = (*state, self.candidates, turn)
-        launch(referee.shortlist, self._programs(SHORTLISTING), *given, **doubtful._asdict())
-        grid = self._programs(REFEREEING)
-        launch(referee.referee, grid, self.rows.view, *given, self.step, ROWS_REFEREED, num_warps=1)
+            yield Launch(
+                bounds.screen_listed,
+                grid,
+                row_tiles,
+                *bounded,
+                FLAT=FLAT,
+                THREE=THREE,
+                **listed._asdict(),
+            )
+        survivors = None if self.bounds is None else self.bounds.lists
+        grid = (triton.cdiv(tiles.n, ROWS_DECIDED), problems)
+        yield Launch(
+            referee.decide,
+            grid,
+            *state,
+            self.lists,
+            survivors,
+            listed.BLOCK,
+            ROWS_DECIDED,
+            num_warps=8,
+        )
+        grid = self._programs(SHORTLISTING)
+        yield Launch(referee.shortlist, grid, tiles, centers, self.lists, **doubtful._asdict())
+        given = (self.rows.view, *state, self.lists, self.step, ROWS_REFEREED)
+        yield Launch(referee.referee, self._programs(REFEREEING), *given, num_warps=1)
 
     def labels(self) -> torch.Tensor:
         """(problems, n), in the order of the rows."""
         shape, n = (self.rows.problems, -1), len(self.rows)
         labels, order = (each.view(shape)[:, :n] for each in (self.found.labels, self.tiles.order))
         return self.rows.empty(*labels.shape, dtype=torch.int32).scatter_(1, order.long(), labels)
+
+    def sizes(self, labels: torch.Tensor) -> torch.Tensor:
+        sizes = self.rows.zeros(self.rows.problems, self.k, dtype=torch.int64)
+        return sizes.scatter_add_(1, labels.long(), sizes.new_ones(()).expand(labels.shape))
 
     def several_nearest(
         self, turn: torch.Tensor, fellows: torch.Tensor
@@ -200,6 +234,7 @@ class GpuSweeper(GpuLabeller):
         self.grid, self.is_cosine, self.limbs = grid, is_cosine, sums.limbs_for(rows, grid, k)
         self.weights = rows.upload(grid.weights * grid.weight_scale) if grid.weights.size else None
         self.proposed, self.sweeps_made = torch.empty_like(self.centers.means), 0
+        self.divide = self._division(self.limbs, self.centers.means, self.proposed, is_cosine)
         has_room = k <= MOST_CENTERS_FOR_A_COLUMN * self.width
         self.awaits_bounds = (
             has_room and k >= FEWEST_CENTERS_FOR_BOUNDS and sweeps >= FEWEST_SWEEPS_FOR_BOUNDS
@@ -209,9 +244,12 @@ class GpuSweeper(GpuLabeller):
         if self.awaits_bounds and self.sweeps_made >= SWEEPS_BEFORE_SORTING:
             self._start_bounds()
         super()._sweep(turn)
-        given = (self.rows.view, self.weights, self.tiles, self.found, self.limbs, turn)
-        launch(sums.move_rows, self._programs(MOVING), *given, self.step, ROWS_MOVED)
         self.sweeps_made += 1
+
+    def _launches(self) -> Iterator[Launch]:
+        yield from super()._launches()
+        given = (self.rows.view, self.weights, self.tiles, self.found, self.lists.moved, self.limbs)
+        yield Launch(sums.move_rows, self._programs(MOVING), *given, self.step, ROWS_MOVED)
 
     def _start_bounds(self) -> None:
         """Sort by cluster and then by distance, so that a tile holds like rows."""
@@ -220,43 +258,46 @@ class GpuSweeper(GpuLabeller):
         keys[:, tiles.n :] = 2**62
         origins = tiles.padded * torch.arange(rows.problems, device=rows.device)[:, None]
         places = (keys.argsort(dim=1) + origins).view(-1)
-        self.tiles = packing.Tiles._make([*(each[places] for each in tiles[:4]), *tiles[4:]])
-        self.found = screen.Labelling._make([*(each[places] for each in found[:3]), *found[3:]])
+        self.launches = []
+        moved = [each.index_select(0, places) for each in (*tiles[:4], *found[:3])]
+        self.tiles = packing.Tiles._make([*moved[:4], *tiles[4:]])
+        self.found = screen.Labelling._make([*moved[4:], *found[3:]])
         shape = (len(places) // self.tilings.listed.BLOCK, self.centers.padded)
-        self.bounds = screen.Bounds(
+        self.bounds = bounds.Bounds(
             self.found.uppers.clamp(max=FARTHEST_REFERENCE),
-            rows.empty(*shape, dtype=torch.float32).fill_(-1e30),
+            rows.zeros(*shape, dtype=torch.float32),
             rows.empty(*shape, dtype=torch.int32),
+            rows.empty(*shape, dtype=torch.float32),
             rows.empty(shape[0], dtype=torch.int32),
+            rows.empty(shape[0], dtype=torch.float32).fill_(1),
         )
 
-    def divide(
-        self,
-        limbs: sums.Limbs,
-        means: torch.Tensor,
-        proposed: torch.Tensor,
-        before: torch.Tensor,
-        is_cosine: bool,
-    ) -> torch.Tensor:
-        """Begin a turn, and give it."""
-        given = (limbs, means, proposed, before, turn := self.new_turn())
-        self._for_centers(sums.divide, limbs.k, *given, self.rows.shape[1], is_cosine)
+    def _division(
+        self, limbs: sums.Limbs, means: torch.Tensor, proposed: torch.Tensor, is_cosine: bool
+    ) -> Launch:
+        given = (limbs, means, proposed, self.rows.shape[1], is_cosine)
+        return self._for_centers(sums.divide, limbs.k, *given)
+
+    def propose_plain_means(self) -> torch.Tensor:
+        """Gives the turn."""
+        divide = self.divide
+        if self.is_cosine:
+            divide = self._division(self.limbs, self.centers.means, self.proposed, False)
+        divide(turn := self.new_turn(), self.start)
         return turn
 
     def overall_means(self) -> torch.Tensor:
         """(problems, 1, d), with NaN for what cannot be rounded for sure."""
         limbs = self.limbs._replace(sums=self.limbs.sums.sum(dim=2, keepdim=True), k=1)
         nowhere, means = self.rows.zeros(2, self.rows.problems, 1, self.rows.shape[1])
-        self.divide(limbs, nowhere, means, self.start, False)
+        self._division(limbs, nowhere, means, False)(self.new_turn(), self.start)
         return means
 
     def _turns(self, shifts: torch.Tensor, minds_empty: bool) -> Iterator[torch.Tensor]:
         before = self.start
         while True:
-            turn = self.divide(
-                self.limbs, self.centers.means, self.proposed, before, self.is_cosine
-            )
-            self.adopt(self.proposed, before, turn, shifts, minds_empty)
+            self.divide(turn := self.new_turn(), before)
+            self.adopt(turn, before, self.proposed, shifts, int(minds_empty))
             self._sweep(before := turn)
             yield turn
 
@@ -283,16 +324,28 @@ class GpuSweeper(GpuLabeller):
         return fetched
 
     def review_bounds(self, turn: Array) -> None:
-        shares = [self.record(each).computed for each in turn if each[LISTED.value]]
         is_settled = (
             self.sweeps_made > SWEEPS_BEFORE_SORTING + SWEEPS_OF_GRACE + TURNS_BETWEEN_GLANCES
         )
-        if shares and is_settled and np.mean(shares) > BREAK_EVEN:
-            self.bounds = None
+        if self.bounds is not None and is_settled:
+            shares = self._shares_computed(turn[turn[:, LISTED.value] > 0])
+            if len(shares) and shares.mean() > BREAK_EVEN:
+                self.bounds, self.launches = None, []
 
-    def record(self, turn: Array) -> Sweep:
-        """From one problem's row of a turn that ran."""
+    def _shares_computed(self, turns: Array) -> Array:
         pairs = self.tiles.padded // self.tilings.listed.BLOCK * self.k
-        return Sweep(
-            "gpu", int(turn[LISTED.value]) / pairs or 1.0, int(turn[DOUBTS.value]) / len(self.rows)
-        )
+        return np.where(listed := turns[..., LISTED.value], listed / pairs, 1.0)
+
+    def histories(self, turns: Array) -> list[list[Sweep]]:
+        """For each problem, of those of the turns that it ran."""
+        shares = self._shares_computed(turns), turns[..., DOUBTS.value] / len(self.rows)
+        return [
+            [
+                Sweep("gpu", computed, refereed)
+                for ran, computed, refereed in zip(*own, strict=True)
+                if ran
+            ]
+            for own in zip(
+                *(each.T.tolist() for each in (turns[..., RUNS.value], *shares)), strict=True
+            )
+        ]

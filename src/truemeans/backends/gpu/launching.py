@@ -24,8 +24,11 @@ TURN_WIDTH = tl.constexpr(16)
 MOVED, UNSURE, EMPTY, SHIFT = map(tl.constexpr, range(4))
 # The verdict: whether the sweep runs, whether it is the last, and whether the host must decide.
 RUNS, IS_LAST, ASKS = map(tl.constexpr, range(4, 7))
-# The centres' largest relative error in float32; and counts of doubts, moves and listed centres.
-RELATIVE, DOUBTS, MOVES, LISTED = map(tl.constexpr, range(7, 11))
+# The centres' largest relative error in float32; the lengths of the lists of rows; and the number
+# of centres that tiles have listed.
+RELATIVE, DOUBTS, UNLISTED, MOVES, LISTED = map(tl.constexpr, range(7, 12))
+# Copies through pinned memory are several times as fast, but PyTorch never gives that memory back.
+MOST_BYTES_PINNED = 2**26
 
 
 def device_for(name: str) -> torch.device:
@@ -51,14 +54,38 @@ def working_on(device: torch.device) -> Iterator[None]:
         except torch.OutOfMemoryError as error:
             raise MemoryError(
                 f"the data is too large for {device}: beside X, a fit needs a 16-bit copy of it,"
-                " and about 100 bytes for each row. Pass X from the host, to stream it"
+                " and about 180 bytes for each row. Pass X from the host, to stream it"
             ) from error
 
 
-def launch(kernel: Any, grid: tuple[int, int], *arguments: Any, **constants: Any) -> None:
-    """The grid's second axis is that of the problems."""
-    if grid[0]:
-        kernel[grid](*arguments, **constants, **OPTIONS)
+def launch(kernel: Any, grid: tuple[int, int], *arguments: Any, **constants: Any) -> Any:
+    """The grid's second axis is that of the problems. On a card, it gives the compiled kernel."""
+    return kernel[grid](*arguments, **constants, **OPTIONS) if grid[0] else None
+
+
+def _as_addresses(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return tuple(map(_as_addresses, argument))
+    return argument.data_ptr() if isinstance(argument, torch.Tensor) else argument
+
+
+class Launch:
+    """One that is repeated. Triton takes longer to examine arguments than most of our kernels run.
+
+    Each call gives the kernel's first arguments. It must not specialise on any that are integers.
+    """
+
+    def __init__(self, kernel: Any, grid: tuple[int, int], *fixed: Any, **constants: Any) -> None:
+        self.kernel, self.grid, self.fixed, self.constants = kernel, grid, fixed, constants
+        self.repeat: Any = None
+
+    def __call__(self, *first: Any) -> None:
+        if self.repeat is not None:
+            self.repeat(*first, *self.rest)
+        elif compiled := launch(self.kernel, self.grid, *first, *self.fixed, **self.constants):
+            names = self.kernel.arg_names[len(first) + len(self.fixed) :]
+            self.rest = _as_addresses((*self.fixed, *(self.constants[name] for name in names)))
+            self.repeat = compiled[(*self.grid, 1)]
 
 
 class Card(NamedTuple):
@@ -95,8 +122,22 @@ class Glance:
 
 
 def fetch(tensor: torch.Tensor) -> Array:
-    """A copy on the host, for which the card must first finish all its work."""
-    return tensor.to("cpu", copy=True).numpy()
+    """A copy on the host, for which the card must first finish all its work.
+
+    A forked process cannot read pinned memory, so the caller's results must be copies of this.
+    """
+    return (
+        Glance(tensor).wait()
+        if tensor.nbytes <= MOST_BYTES_PINNED
+        else tensor.to("cpu", copy=True).numpy()
+    )
+
+
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A copy on the device."""
+    if device.type != "cuda" or tensor.nbytes > MOST_BYTES_PINNED:
+        return tensor.to(device, copy=True)
+    return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
 
 
 @triton.jit

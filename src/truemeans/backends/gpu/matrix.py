@@ -8,7 +8,7 @@ import torch
 import triton
 import triton.language as tl
 
-from truemeans.backends.gpu.launching import fetch, launch
+from truemeans.backends.gpu.launching import fetch, launch, send
 from truemeans.core import limits
 from truemeans.core.types import Array
 from truemeans.cpu.magnitudes import Magnitudes
@@ -67,9 +67,11 @@ class DeviceMatrix:
 
     def __getitem__(self, key: Any) -> Array:
         """Some rows of each problem, in float64 and on the host."""
-        part = self.part(key)
-        rows = part.tensor.double()
-        return fetch(rows if part.lengths is None else rows / part.lengths[..., None])
+        return fetch(self.part(key).doubles())
+
+    def doubles(self) -> torch.Tensor:
+        rows = self.tensor.double().contiguous()
+        return rows if self.lengths is None else rows / self.lengths[..., None]
 
     def part(self, key: Any) -> "DeviceMatrix":
         key = self.upload(key) if isinstance(key, np.ndarray) else key
@@ -77,7 +79,7 @@ class DeviceMatrix:
         return DeviceMatrix(self.tensor[..., key, :], lengths)
 
     def upload(self, array: Array) -> torch.Tensor:
-        return host_tensor(array).to(self.device, copy=True)
+        return send(host_tensor(array), self.device)
 
     def empty(self, *shape: int, dtype: torch.dtype = torch.float64) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self.device)

@@ -39,7 +39,7 @@ EDGE, LEAST_HALF = tl.constexpr(2.0**14), tl.constexpr(2.0**-14)
 SPARE = tl.constexpr(2.0**-18)  # For the roundings of float32, and those of rule 1.
 SHORTEST = tl.constexpr(2.0**-3)  # Relative errors count a centre as this much longer.
 ENDLESS = tl.constexpr(2.0**60)
-NO_SCORE = 1e37  # Of the centres that pad a tile.
+NO_SCORE = tl.constexpr(1e37)  # Of the centres that pad a tile.
 PADDING, WIDEST_AT_ONCE, COLUMNS_IN_A_STEP = 256, 128, 64
 
 
@@ -80,7 +80,8 @@ def frames_for(rows: DeviceMatrix) -> torch.Tensor:
     return rows.upload(np.array([np.append(USUAL_SIZE * f.scale, f.origin[:d]) for f in frames]))
 
 
-def packed(rows: DeviceMatrix, frames: torch.Tensor) -> Tiles:
+def packed(rows: DeviceMatrix, frames: torch.Tensor, ids: torch.Tensor | None = None) -> Tiles:
+    """The rows in their own order, or in that of n `ids`."""
     (n, d), padded = rows.shape, round_up(len(rows), PADDING)
     count, width = rows.problems * padded, width_for(d)
     halves, order = (
@@ -90,7 +91,7 @@ def packed(rows: DeviceMatrix, frames: torch.Tensor) -> Tiles:
     norms, errors = rows.empty(2, count, dtype=torch.float32)
     tiles = Tiles(halves, norms, errors, order, n, padded, tl.constexpr(width))
     grid = (padded // ROWS_AT_ONCE, rows.problems)
-    launch(pack, grid, rows.view, frames, tiles, ROWS_AT_ONCE, min(width, COLUMNS_IN_A_STEP))
+    launch(pack, grid, rows.view, ids, frames, tiles, ROWS_AT_ONCE, min(width, COLUMNS_IN_A_STEP))
     return tiles
 
 
@@ -101,7 +102,7 @@ def center_store(rows: DeviceMatrix, k: int) -> Centers:
     bases, drifts, travels = rows.zeros(3, count, dtype=torch.float32)
     halves = rows.zeros(count, width_for(d), dtype=torch.float16)
     means = rows.zeros(rows.problems, k, d)
-    return Centers(means, halves, bases.fill_(NO_SCORE), drifts, travels, k, padded)
+    return Centers(means, halves, bases.fill_(NO_SCORE.value), drifts, travels, k, padded)
 
 
 @triton.constexpr_function
@@ -130,9 +131,11 @@ def _error_of(lost, norm):
 
 
 @triton.jit()
-def pack(X, frames, tiles, BLOCK: tl.constexpr, STEP: tl.constexpr):
+def pack(X, ids, frames, tiles, BLOCK: tl.constexpr, STEP: tl.constexpr):
     start = tl.program_id(0) * BLOCK
     rows, is_real = block_places(start, X.n, BLOCK)
+    if ids is not None:
+        rows = tl.load(ids + rows).to(tl.int32)
     positions = tl.program_id(1).to(tl.int64) * tiles.padded + start + tl.arange(0, BLOCK)
     norm = tl.zeros((BLOCK, STEP), tl.float64)
     lost = tl.zeros((BLOCK, STEP), tl.float64)
@@ -172,13 +175,13 @@ def _verdict(before, turns, shifts, minds_empty):
 
 @triton.jit(do_not_specialize=["minds_empty"])
 def adopt(
-    proposed,
-    frames,
-    centers,
-    before,
     turns,
+    before,
+    proposed,
     shifts,
     minds_empty,
+    frames,
+    centers,
     D: tl.constexpr,
     WIDTH: tl.constexpr,
     STEP: tl.constexpr,

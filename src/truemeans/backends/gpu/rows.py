@@ -9,10 +9,11 @@ import torch
 from truemeans.backends.base import Annealer, ResidentRows
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.dataset import Summary
-from truemeans.backends.gpu.annealing import GpuAnnealer
 from truemeans.backends.gpu.engine import GpuSweeper
-from truemeans.backends.gpu.launching import MOVED, RUNS, UNSURE, fetch
+from truemeans.backends.gpu.launching import DOUBTS, MOVED, UNSURE, Glance, fetch
 from truemeans.backends.gpu.matrix import DeviceMatrix, host_tensor
+from truemeans.backends.gpu.search.annealing import GpuAnnealer
+from truemeans.backends.gpu.search.tables import GpuTable
 from truemeans.backends.local import planner
 from truemeans.backends.local.rows import LocalRows
 from truemeans.backends.resident import ResidentDataset
@@ -40,8 +41,7 @@ class GpuTotals:
 
     def means(self, centers: Array) -> tuple[Array, bool]:
         sweeper = self.sweeper
-        given = (sweeper.limbs, sweeper.centers.means, sweeper.proposed, sweeper.start)
-        turn = fetch(sweeper.divide(*given, is_cosine=False))[0]
+        turn = fetch(sweeper.propose_plain_means())[0]
         if turn[UNSURE.value]:
             return self._on_host(sweeper.limbs.sums[0], self.d).means(centers)
         return fetch(sweeper.proposed[0]), bool(turn[MOVED.value])
@@ -66,12 +66,12 @@ class GpuEngine:
     def sweep(self, centers: Array) -> tuple[GpuTotals, Sweep]:
         self.centers, self.on_host = centers, {}
         self.sweeper.review_bounds(turn := fetch(self.sweeper.label(self.rows.upload(centers))))
-        return self.totals, self.sweeper.record(turn[0])
+        return self.totals, self.sweeper.histories(turn[None])[0][0]
 
     def run_on(self, most: int, watch: Watch) -> tuple[Array, list[Sweep]]:
         shifts, sweeper = self.rows.upload(np.array([0, watch.least_shift])), self.sweeper
-        turns = sweeper.run(most, shifts, watch.minds_empty, SECONDS_AT_ONCE)[:, 0]
-        if records := [sweeper.record(turn) for turn in turns if turn[RUNS.value]]:
+        turns = sweeper.run(most, shifts, watch.minds_empty, SECONDS_AT_ONCE)
+        if records := sweeper.histories(turns)[0]:
             self.centers, self.on_host = fetch(sweeper.centers.means[0]), {}
         return self.centers, records
 
@@ -98,24 +98,35 @@ class GpuDataset(ResidentDataset):
         engine = GpuEngine(sweeper)
         super().__init__(rows, rows.zero_rows, 1, lambda _: engine)
         self.sweeper = sweeper
+        self.weights_on_card = None if rows.weights is None else rows.X.upload(rows.weights)
 
-    def _inertia(self, centers: torch.Tensor, labels: torch.Tensor | None = None) -> float:
-        rows = self.sweeper.rows
-        weights = 1.0 if self.weights is None else rows.upload(self.weights)
-        return float(fetch((rows.squares(centers, labels, in_order=False) * weights).sum()))
+    def _costs_by(self, centers: torch.Tensor, labels: torch.Tensor | None = None) -> torch.Tensor:
+        squares = self.sweeper.rows.squares(centers, labels, in_order=False)
+        return squares if self.weights_on_card is None else squares.mul_(self.weights_on_card)
 
     def scatter(self, mean: Array) -> float:
-        return self._inertia(self.sweeper.rows.upload(mean))
+        return float(fetch(self._costs_by(self.sweeper.rows.upload(mean)).sum()))
 
     def costly(self, count: int, seed: int, mean: Array) -> Candidates:
-        self.scatter_about = mean  # Skips a slow pass: the card measures the scatter in `summary`.
-        return super().costly(count, seed, mean)
+        labels = self.sweeper.labels()[0]
+        costs = self._costs_by(self.sweeper.centers.means, labels)
+        random = torch.Generator(costs.device).manual_seed(seed)
+        priorities = costs / (1 - torch.empty_like(costs).uniform_(generator=random))
+        priorities, ids = priorities.topk(min(count, len(costs)), sorted=False)
+        found = [Glance(each) for each in (ids, labels[ids], costs[ids], priorities)]
+        inertia = float(fetch(costs.sum()))
+        return Candidates._make([*(each.wait() for each in found), inertia])
 
     def _summary_about(self, mean: Array) -> Summary:
         """The labels stay on the card."""
-        labels, means = self.sweeper.labels()[0], self.sweeper.centers.means
-        sizes = fetch(torch.bincount(labels, minlength=len(self.swept_centers)))
-        return Summary(labels, sizes, self._inertia(means, labels), self.scatter(mean))
+        labels, means = self.sweeper.labels(), self.sweeper.centers.means
+        inertia, scatter = (
+            self._costs_by(means, labels),
+            self._costs_by(self.sweeper.rows.upload(mean)),
+        )
+        totals = Glance(torch.stack([inertia.sum(), scatter.sum()]))
+        sizes = fetch(self.sweeper.sizes(labels)[0])
+        return Summary(labels[0], sizes, *totals.wait().tolist())
 
 
 def _grid_for(known: Magnitudes, n: int, weights: Array | None) -> Grid:
@@ -186,6 +197,13 @@ class GpuRows(ResidentRows):
         weights = None if self.weights is None else self.weights[ids]
         return LocalRows(self.take(ids), weights, self.resources, self.is_cosine, self.known)
 
+    def table(self, ids: Array) -> GpuTable:
+        return GpuTable(self.X.part(ids), None if self.weights is None else self.weights[ids])
+
+    def table_of(self, points: Any) -> GpuTable:
+        points = self.X.upload(points) if isinstance(points, np.ndarray) else points
+        return GpuTable(DeviceMatrix(points), None)
+
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         return self.fetched(ids).absorb(np.arange(len(ids)), means, mass, weighted)
 
@@ -214,7 +232,7 @@ class StreamedEngine:
             sweeper = GpuSweeper(block, grid, len(centers), 1, rows.is_cosine)
             turn = sweeper.label(block.upload(centers))
             self.found[span], sums = fetch(sweeper.labels()[0]), sums + sweeper.limbs.sums[0]
-            refereed += sweeper.record(fetch(turn)[0]).refereed * len(block) / rows.n
+            refereed += int(fetch(turn)[0, DOUBTS.value]) / rows.n
             del block, sweeper  # The next block needs their memory.
         return Sums.imported(fetch(sums), self.grid, rows.d), Sweep("gpu", 1.0, refereed)
 

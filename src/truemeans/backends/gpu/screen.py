@@ -13,10 +13,6 @@ then gives  s - 6 g |x|^2 <= |x - c|^2 <= s / (1 - 4 g).  So it is not negative,
 as an integer, its *key*. With r the centres' largest relative error,
 
     error(c) <= r (|x| + |x - c| + SHORTEST).
-
-For bounds, rows are sorted by cluster. Each keeps a *reference*, and a tile keeps for each centre
-gap(c) <= min over x of t(x, c) - reference(x). Once c has travelled a further s, it wins no row of
-the tile while gap(c) - s > max over x of upper(x) - reference(x).
 """
 
 from typing import Any, NamedTuple
@@ -24,32 +20,24 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from truemeans.backends.gpu.launching import DOUBTS, LISTED, MOVES, RELATIVE, RUNS, append, own_turn
+from truemeans.backends.gpu.launching import RELATIVE, RUNS, own_turn
 from truemeans.backends.gpu.packing import EDGE, SHORTEST, SPARE, accumulation_error
 
 NO_KEY = tl.constexpr(0x7F000000)
 INDEX_BITS = tl.constexpr(255)  # These may give way to a centre's place in its tile.
 TINY = tl.constexpr(2.0**-45)  # Above whatever underflow can hide.
-IS_COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)
 
 
 class Labelling(NamedTuple):
-    """For each position. The last four hold lists, whose lengths are in the turn."""
+    """For each position."""
 
     labels: Any
     uppers: Any  # Above the distance to the nearest centre.
     summed: Any  # The cluster whose sums hold the row.
-    moved: Any
-    doubtful: Any
-    thresholds: Any  # For each doubtful row, the highest key that may win it,
-    tallies: Any  # and the number of such keys.
-
-
-class Bounds(NamedTuple):
-    references: Any
-    gaps: Any  # For each tile and centre, with the centre's travel so far added.
-    lists: Any  # For each tile, the centres that may win a row,
-    lengths: Any  # and their number.
+    best: Any  # The least keys,
+    second: Any
+    third: Any  # of which this one is known only with bounds,
+    runners_up: Any  # as is the centre that has the second.
 
 
 @triton.jit
@@ -63,7 +51,7 @@ def relative_error(turn):
 
 
 @triton.jit
-def _slack(tiles, rows, relative):
+def slack(tiles, rows, relative):
     """The part of error(x) + error(c) that does not grow with the distance."""
     length = tl.sqrt(tl.load(tiles.norms + rows))
     return (tl.load(tiles.errors + rows) + relative * (length + SHORTEST)) * (1 + SPARE)
@@ -75,13 +63,13 @@ def upper_bound(tiles, rows, key, relative):
     distance = tl.sqrt(score / (1 - 4 * accumulation_error(tiles.WIDTH)))
     # Otherwise either point may have been clamped, and be further away than it seems.
     is_within = tl.sqrt(tl.load(tiles.norms + rows)) + distance < EDGE * 0.99
-    upper = distance * (1 + relative) + _slack(tiles, rows, relative)
+    upper = distance * (1 + relative) + slack(tiles, rows, relative)
     return tl.where(is_within, upper * (1 + SPARE), float("inf"))
 
 
 @triton.jit
 def highest_rival_key(tiles, rows, upper, relative):
-    reach = (upper + _slack(tiles, rows, relative)) / tl.maximum(1 - relative, 0)
+    reach = (upper + slack(tiles, rows, relative)) / tl.maximum(1 - relative, 0)
     highest = reach * reach + 6 * accumulation_error(tiles.WIDTH) * tl.load(tiles.norms + rows)
     return (
         tl.minimum(highest * (1 + SPARE) + 2 * TINY * TINY, 1e36).to(tl.uint32, bitcast=True)
@@ -180,30 +168,14 @@ def scores_of(own, x, offsets, centers, chosen, WIDTH: tl.constexpr, STEP: tl.co
     return dots + offsets[:, None] + tl.load(centers.bases + chosen)[None, :]
 
 
-@triton.jit
-def _decide(tiles, found, turn, rows, label, best, second):
-    """Lists the rows whose runner-up could be as near as `label`, and the others that moved."""
-    origin, relative = tl.program_id(1) * tiles.padded, relative_error(turn)
-    upper = upper_bound(tiles, rows, best, relative)
-    threshold = highest_rival_key(tiles, rows, upper, relative)
-    is_real = rows - origin < tiles.n
-    in_doubt = is_real & (second <= threshold)
-    places = append(found.doubtful + origin, turn + DOUBTS, rows, in_doubt)
-    tl.store(found.thresholds + origin + places, threshold.to(tl.int32, bitcast=True), in_doubt)
-    tl.store(found.labels + rows, label)
-    tl.store(found.uppers + rows, upper)
-    has_moved = is_real & ~in_doubt & (label != tl.load(found.summed + rows))
-    append(found.moved + origin, turn + MOVES, rows, has_moved)
-
-
 @triton.jit()
 def screen(
+    turns,
     row_tiles,
     center_tiles,
     tiles,
     centers,
     found,
-    turns,
     STEP: tl.constexpr,
     BLOCK: tl.constexpr,
     CENTERS: tl.constexpr,
@@ -227,85 +199,6 @@ def screen(
         tiles.WIDTH == STEP,
     )
     if count > 0:
-        _decide(tiles, found, turn, rows, label, best, second)
-
-
-@triton.jit()
-def list_survivors(tiles, centers, found, bounds, turns, BLOCK: tl.constexpr, STEP: tl.constexpr):
-    """The centres that may win a row of one tile."""
-    turn, origin = own_turn(turns), tl.program_id(1) * centers.padded
-    if tl.load(turn + RUNS) > 0:
-        tile = (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64)
-        rows = tile * BLOCK + tl.arange(0, BLOCK)
-        is_real = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK) < tiles.n
-        drifts = tl.load(centers.drifts + origin + tl.load(found.labels + rows), is_real, other=0)
-        upper = (tl.load(found.uppers + rows) + drifts) * (1 + SPARE)
-        need = tl.max(tl.where(is_real, upper - tl.load(bounds.references + rows), -1e20))
-        count = 0
-        for first in range(0, centers.k, STEP):
-            chosen = first + tl.arange(0, STEP)
-            exists = chosen < centers.k
-            reach = tl.load(centers.travels + origin + chosen, exists, other=0) * (1 + SPARE) + need
-            gaps = tl.load(bounds.gaps + tile * centers.padded + chosen, exists, other=0)
-            survives = (exists & (gaps <= reach)).to(tl.int32)
-            places = count + tl.cumsum(survives) - 1
-            tl.store(bounds.lists + tile * centers.padded + places, chosen, survives > 0)
-            count += tl.sum(survives)
-        tl.store(bounds.lengths + tile, count)
-        tl.atomic_add(turn + LISTED, tl.cast(count, tl.int64), sem="relaxed")
-
-
-@triton.jit
-def _rough_roots(squares):
-    if IS_COMPILED:
-        return tl.inline_asm_elementwise(
-            "sqrt.approx.ftz.f32 $0, $1;", "=f,f", [squares], tl.float32, True, 1
-        )
-    else:  # noqa: RET505 (Triton would compile a statement after the first return.)
-        return tl.sqrt(squares)
-
-
-@triton.jit()
-def screen_listed(
-    tiles,
-    centers,
-    found,
-    bounds,
-    turns,
-    STEP: tl.constexpr,
-    BLOCK: tl.constexpr,
-    CENTERS: tl.constexpr,
-):
-    """A tile against its survivors, whose gaps are renewed."""
-    turn, origin = own_turn(turns), tl.program_id(1) * centers.padded
-    if tl.load(turn + RUNS) > 0:
-        tile = (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)).to(tl.int64)
-        rows = tile.to(tl.int32) * BLOCK + tl.arange(0, BLOCK)
-        own, x = first_halves(tiles, rows, STEP)
-        relative, count, offsets = (
-            relative_error(turn),
-            tl.load(bounds.lengths + tile),
-            offsets_of(tiles, rows),
-        )
-        spread = 6 * accumulation_error(tiles.WIDTH) * tl.load(tiles.norms + rows)
-        shift = (tl.load(bounds.references + rows) + _slack(tiles, rows, relative)) * (1 + SPARE)
-        shift = tl.where(tl.program_id(0) * BLOCK + tl.arange(0, BLOCK) < tiles.n, shift, -1e20)
-        listed = bounds.lists + tile * centers.padded
-        best = tl.full((BLOCK,), NO_KEY, tl.uint32)
-        second, best_tile = best, tl.zeros((BLOCK,), tl.int32)
-        for first in range(0, count, CENTERS):
-            places = first + tl.arange(0, CENTERS)
-            chosen = tl.load(listed + places, places < count, other=centers.k)  # That is padding.
-            scores = scores_of(own, x, offsets, centers, origin + chosen, tiles.WIDTH, STEP)
-            roots = _rough_roots(tl.maximum(scores - spread[:, None], 0))
-            gaps = tl.min(roots * (1 - relative) - shift[:, None], 0)
-            travels = tl.load(centers.travels + origin + chosen) * (1 - SPARE)
-            tl.store(bounds.gaps + tile * centers.padded + chosen, gaps + travels)
-            _, least, runner_up = two_least(scores, CENTERS)
-            second = tl.minimum(tl.minimum(second, runner_up), tl.maximum(best, least))
-            best_tile = tl.where(least < best, first, best_tile)
-            best = tl.minimum(best, least)
-        place = best_tile + (best & (CENTERS - 1)).to(tl.int32)
-        _decide(
-            tiles, found, turn, rows, tl.load(listed + place, place < count, other=0), best, second
-        )
+        tl.store(found.labels + rows, label)
+        tl.store(found.best + rows, best.to(tl.int32, bitcast=True))
+        tl.store(found.second + rows, second.to(tl.int32, bitcast=True))

@@ -122,13 +122,15 @@ def _move_weighted(limbs, values, weights, columns, source, target):
 
 
 @triton.jit()
-def move_rows(X, weights, tiles, found, limbs, turns, STEP: tl.constexpr, BLOCK: tl.constexpr):
+def move_rows(
+    turns, X, weights, tiles, found, moved, limbs, STEP: tl.constexpr, BLOCK: tl.constexpr
+):
     """Move the listed rows from the clusters whose sums hold them to those of their labels."""
     count, problem = tl.load(own_turn(turns) + MOVES).to(tl.int32), tl.program_id(1).to(tl.int64)
     for start in range(tl.program_id(0) * BLOCK, count, tl.num_programs(0) * BLOCK):
         places, is_real = block_places(start, count, BLOCK)
         positions, is_real = (
-            tl.load(found.moved + problem * tiles.padded + places)[:, None],
+            tl.load(moved + problem * tiles.padded + places)[:, None],
             is_real[:, None],
         )
         source = tl.load(found.summed + positions).to(tl.int64)
@@ -181,11 +183,11 @@ def _lengths(cells, D: tl.constexpr):
 
 @triton.jit()
 def divide(
+    turns,
+    before,
     limbs,
     means,
     proposed,
-    before,
-    turns,
     D: tl.constexpr,
     COSINE: tl.constexpr,
     STEP: tl.constexpr,

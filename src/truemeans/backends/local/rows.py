@@ -105,8 +105,16 @@ class LocalRows(ResidentRows):
         return planner.nearest(X, centers, self.resources, measure)
 
     def own_squares(self, centers: Array, labels: Array) -> Array:
-        """Each row's squared distance to the centre that `labels` gives it."""
         return planner.own_squares(self.X, centers, labels, self.resources)
+
+    def least_squares(self, centers: Array) -> Array:
+        return self.nearest(centers, measure=True).squares
+
+    def rivals(self, mass: Array) -> Array:
+        from truemeans.cpu.search.rivals import estimate_rivals
+
+        means, thread_count = self.take(slice(None)), self.resources.threads_for(self.X, self.n)
+        return estimate_rivals(means, np.arange(self.n), mass, means, mass, thread_count).clusters
 
     def absorb(self, ids: Array, means: Array, mass: Array, weighted: bool = True) -> Batch:
         labels = self.nearest(self.projected(means), ids).labels
@@ -128,7 +136,6 @@ class LocalRows(ResidentRows):
         return DenseReader(self.X, self.thread_count, self.resources.budget_for(self.X))
 
     def means_of(self, labels: Array, weights: Array, k: int) -> tuple[Array, Array]:
-        """Roughly the means of k clusters under other weights, and the clusters' weights."""
         means, mass = np.zeros((k, self.d)), np.zeros(k)
         if len(ids := np.flatnonzero(weights)):
             self._blend(ids, weights[ids], labels[ids], means, mass)

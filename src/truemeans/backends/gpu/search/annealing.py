@@ -13,17 +13,18 @@ import triton.language as tl
 from truemeans.backends.base import Annealer
 from truemeans.backends.gpu import packing
 from truemeans.backends.gpu.engine import ROWS_MOVED, described, tilings_for
-from truemeans.backends.gpu.launching import card_of, fetch, launch
+from truemeans.backends.gpu.launching import Launch, card_of, fetch
 from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.backends.gpu.packing import EDGE, WIDEST_AT_ONCE, rounded
 from truemeans.backends.gpu.screen import best_two, offsets_of
+from truemeans.backends.gpu.search import revival
 from truemeans.core.types import Array
 
 FINE = tl.constexpr(1024.0)  # Packed cells and costs are summed in so many parts of 1.
 HIGHEST_COST = tl.constexpr(2.0**30)
 COUNT, COST, MEMBER, LINE = map(tl.constexpr, (0, 1, 2, 16))  # Lines keep atomics from queueing.
 FULL_BATCH, FEWEST_BATCHES = 2**15, 4
-MOST_REVIVED, MOST_PAIRS_COMPARED = 1 / 16, 2**26
+MOST_REVIVED = 1 / 16
 
 
 class Running(NamedTuple):
@@ -34,17 +35,18 @@ class Running(NamedTuple):
     means: Any  # In the frame.
     mass: Any
     row_costs: Any
+    members: Any  # The position of a row that it has lately won.
 
 
 @triton.jit(do_not_specialize=["first"])
 def label_batch(
+    chosen,
+    first,
     row_tiles,
     center_tiles,
     tiles,
     centers,
     running,
-    chosen,
-    first,
     labels,
     STEP: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -78,10 +80,10 @@ def label_batch(
 
 @triton.jit(do_not_specialize=["first"])
 def add_batch(
-    tiles,
-    running,
     chosen,
     first,
+    tiles,
+    running,
     labels,
     STEP: tl.constexpr,
     TILE: tl.constexpr,
@@ -99,7 +101,7 @@ def add_batch(
 
 
 @triton.jit()
-def blend(running, centers, members, sphere, keep, WIDTH: tl.constexpr, STEP: tl.constexpr):
+def blend(keep, running, centers, sphere, WIDTH: tl.constexpr, STEP: tl.constexpr):
     """One centre: forget a little, take in the batch, pack, and clear the sums.
 
     Under cosine, `sphere` has the frame's image of the origin, and then of the length 1.
@@ -130,7 +132,7 @@ def blend(running, centers, members, sphere, keep, WIDTH: tl.constexpr, STEP: tl
     tl.store(centers.bases + center, base)
     tl.store(running.mass + center, mass)
     tl.store(running.row_costs + center, row_cost)
-    tl.store(members + center, member, count > 0)
+    tl.store(running.members + center, member, count > 0)
     tl.store(running.sums + at, 0, exists)
     tl.store(own + tl.arange(0, LINE), 0)
 
@@ -149,11 +151,12 @@ class GpuAnnealer(Annealer):
         (n, self.d), k, self.rows = rows.shape, len(start), rows
         self.random = torch.Generator(rows.device).manual_seed(int(random.integers(2**62)))
         self.frame = packing.frames_for(rows)[0]
-        tiles, order = packing.packed(rows, self.frame), self._shuffled(n)
+        order = self._shuffled(n)
         if weights is not None:
             marks = (np.arange(n) + random.random()) * (weights.sum() / n)
             order = rows.upload(np.cumsum(weights)[:-1].searchsorted(marks, "right"))[order]
-        self.tiles = tiles._replace(halves=tiles.halves[order], norms=tiles.norms[order])
+        self.tiles = tiles = packing.packed(rows, self.frame, order)
+        self.seeds = random
         self.centers, width = packing.center_store(rows, k), tiles.halves.shape[1]
         self.tiling = tilings_for(width, card_of(rows.device)).dense
         self.tile_count = n // self.tiling.BLOCK
@@ -161,18 +164,41 @@ class GpuAnnealer(Annealer):
         self.tiles_in_a_batch = max(1, wanted // self.tiling.BLOCK)
         self.batches, self.step = self.tile_count // self.tiles_in_a_batch, 0
         self.labels = rows.empty(self.tiles_in_a_batch * self.tiling.BLOCK, dtype=torch.int32)
-        self.members = rows.zeros(k, dtype=torch.int64)
         sums, arrivals = (rows.zeros(k, each, dtype=torch.int64) for each in (width, LINE.value))
         mass, row_costs = (rows.zeros(k, dtype=torch.float32) for _ in range(2))
-        self.running = Running(
-            sums, arrivals, self._framed(rows.upload(start), width), mass, row_costs
-        )
-        self.sphere = None
+        means, members = self._framed(rows.upload(start), width), rows.zeros(k, dtype=torch.int64)
+        self.running = Running(sums, arrivals, means, mass, row_costs, members)
+        sphere = None
         if is_cosine:
-            self.sphere = torch.cat(
-                [self._framed(rows.zeros(self.d), width), self.frame[:1].float()]
-            )
-        self._blend(1.0)
+            sphere = torch.cat([self._framed(rows.zeros(self.d), width), self.frame[:1].float()])
+        self._prepare_launches(sphere)
+        self.blend(1.0)
+
+    def _prepare_launches(self, sphere: torch.Tensor | None) -> None:
+        tiles, centers, running, tiling = self.tiles, self.centers, self.running, self.tiling
+        (k, width), grid = running.means.shape, (self.tiles_in_a_batch, 1)
+        given = (
+            described(tiles.halves, tiling.BLOCK, tiling),
+            described(centers.halves, tiling.CENTERS, tiling),
+            *(tiles, centers, running, self.labels),
+        )
+        self.label = Launch(label_batch, grid, *given, **tiling._asdict())
+        step, grid = min(width & -width, WIDEST_AT_ONCE), (len(self.labels) // ROWS_MOVED, 1)
+        self.add = Launch(
+            add_batch, grid, tiles, running, self.labels, step, tiling.BLOCK, ROWS_MOVED
+        )
+        whole = {
+            "STEP": triton.next_power_of_2(width),
+            "num_warps": 1 if width <= WIDEST_AT_ONCE else 4,
+        }
+        self.blend = Launch(blend, (k, 1), running, centers, sphere, width, **whole)
+        self.worths = self.rows.empty(2, k // 2, dtype=torch.float32)
+        grid = (triton.cdiv(k // 2, revival.FREE.value), 1)
+        self.appraise = Launch(
+            revival.appraise, grid, running, centers, self.worths, width, min(step, 64)
+        )
+        grid = (max(1, int(MOST_REVIVED * k)), 1)
+        self.split = Launch(revival.split, grid, tiles, running, k, **whole)
 
     def _shuffled(self, count: int) -> torch.Tensor:
         return torch.randperm(count, generator=self.random, device=self.rows.device)
@@ -180,17 +206,6 @@ class GpuAnnealer(Annealer):
     def _framed(self, points: torch.Tensor, width: int) -> torch.Tensor:
         framed = ((points - self.frame[1:]) * self.frame[0]).clamp(-EDGE.value, EDGE.value)
         return torch.nn.functional.pad(framed.float(), (0, width - self.d))
-
-    def _blend(self, keep: float) -> None:
-        k, width = self.running.means.shape
-        given = (self.running, self.centers, self.members, self.sphere, keep, width)
-        launch(
-            blend,
-            (k, 1),
-            *given,
-            triton.next_power_of_2(width),
-            num_warps=1 if width <= WIDEST_AT_ONCE else 4,
-        )
 
     def squared_errors(self, ids: Array) -> Array:
         some = self.rows.part(ids)
@@ -200,59 +215,15 @@ class GpuAnnealer(Annealer):
     def absorb(self, keep: float) -> None:
         if not (place := self.step % self.batches):
             self.chosen = self._shuffled(self.tile_count).int()
-        tiles, tiling, count, self.step = (
-            self.tiles,
-            self.tiling,
-            self.tiles_in_a_batch,
-            self.step + 1,
-        )
-        halves = (
-            described(tiles.halves, tiling.BLOCK, tiling),
-            described(self.centers.halves, tiling.CENTERS, tiling),
-        )
-        batch, width = (
-            (self.running, self.chosen, place * count, self.labels),
-            tiles.halves.shape[1],
-        )
-        launch(label_batch, (count, 1), *halves, tiles, self.centers, *batch, **tiling._asdict())
-        step = min(width & -width, WIDEST_AT_ONCE)
-        launch(
-            add_batch,
-            (len(self.labels) // ROWS_MOVED, 1),
-            tiles,
-            *batch,
-            step,
-            tiling.BLOCK,
-            ROWS_MOVED,
-        )
-        self._blend(keep)
+        self.label(self.chosen, place * self.tiles_in_a_batch)
+        self.add(self.chosen, place * self.tiles_in_a_batch)
+        self.blend(keep)
+        self.step += 1
 
     def revive(self, idle_share: float, nudge: float) -> None:
-        """As on the CPU, but with masks of a fixed size, so that no count has to reach the host."""
-        _, _, means, mass, row_costs = self.running
-        free, staying = self._shuffled(len(means)).chunk(2)
-        parts = means[free].split(max(1, MOST_PAIRS_COMPARED // len(staying)))
-        gaps = torch.cat([torch.cdist(part, means[staying]).amin(dim=1) for part in parts])
-        uses, order = (mass[free] * gaps.square()).sort(stable=True)
-        count = max(1, int(MOST_REVIVED * len(means)))
-        bar, idle, uses = idle_share * uses[len(uses) // 2], free[order[:count]], uses[:count]
-        costs, donors = (
-            (mass * row_costs).index_fill_(0, idle, -1).sort(descending=True, stable=True)
-        )
-        costs, donors = costs[:count], donors[:count]
-        pays = uses < costs * torch.where(uses <= bar, 1 / 2, 1 / 8)
-        split, half = means[donors], mass[donors] / 2
-        offsets = nudge * (self.tiles.halves[self.members[donors]].float() - split) * pays[:, None]
-        means[idle], means[donors] = (
-            torch.where(pays[:, None], split + offsets, means[idle]),
-            split - offsets,
-        )
-        mass[idle], mass[donors] = (
-            torch.where(pays, half, mass[idle]),
-            torch.where(pays, half, 2 * half),
-        )
-        row_costs[idle] = torch.where(pays, row_costs[donors], row_costs[idle])
-        self._blend(1.0)
+        self.appraise(seed := int(self.seeds.integers(2**30)))
+        self.split(seed, *self.worths.sort(stable=True), idle_share, nudge)
+        self.blend(1.0)
 
     def outcome(self) -> tuple[Array, float]:
         scale, origin = self.frame[0], self.frame[1:]

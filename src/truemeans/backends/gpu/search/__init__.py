@@ -1,0 +1,1 @@
+"""The steps of the search that run on a card."""
