@@ -16,7 +16,7 @@ from truemeans.backends.sampling import Candidates, PrioritySampler
 from truemeans.core import paging, scratch
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu.blocks import CELLS_IN_A_BLOCK, dense_rows, label_counts, over_blocks, picked
-from truemeans.cpu.engine import Engine, Totals, Watch
+from truemeans.cpu.engine import Engine, Labelling, Totals, Watch
 from truemeans.cpu.layout import lane_totals
 from truemeans.cpu.small.plain import PlainLabeller
 from truemeans.io import inputs
@@ -83,7 +83,7 @@ class ResidentDataset(Dataset):
     def _measure(self, labels: Array, mean: Array, sampler: PrioritySampler | None = None) -> float:
         """Give the inertia. The same read finds the scatter, and feeds the sampler."""
         has_scatter = np.array_equal(mean, self.scatter_about)
-        labellings: list[tuple[Array, Array | None]] = [(self.swept_centers, labels)]
+        labellings: list[Labelling] = [(self.swept_centers, labels)]
         labellings += [] if has_scatter else [(mean, None)]
         self.inertia, *scatter = self._total_costs(labellings, sampler)
         if not has_scatter:
@@ -91,7 +91,7 @@ class ResidentDataset(Dataset):
         return self.inertia
 
     def _total_costs(
-        self, labellings: list[tuple[Array, Array | None]], sampler: PrioritySampler | None = None
+        self, labellings: list[Labelling], sampler: PrioritySampler | None = None
     ) -> list[float]:
         """Of each pair of centres and labels. With no labels, all rows have the first centre."""
 
@@ -108,8 +108,8 @@ class ResidentDataset(Dataset):
                 sampler.enter(found[0], start)
             return list(map(lane_totals, found))
 
-        if sampler is None and hasattr(self.engine, "block_costs"):
-            totals = self.engine.block_costs(self.weights, *labellings)
+        if hasattr(self.engine, "block_costs"):
+            totals = self.engine.block_costs(self.weights, labellings, sampler and sampler.enter)
         else:
             totals = np.array(self._over_blocks(of_block, labellings)).swapaxes(0, 1)
         return [math.fsum(each.ravel().tolist()) for each in totals]

@@ -109,6 +109,10 @@ class PrioritySampler:
         self.entered = 0
 
     def enter(self, costs: Array, start: int) -> None:
+        for at in range(0, len(costs), MOST_ROWS_IN_A_BLOCK):
+            self._enter_block(costs[at : at + MOST_ROWS_IN_A_BLOCK], start + at)
+
+    def _enter_block(self, costs: Array, start: int) -> None:
         first = (self.seed + start) % self.period
         priorities = costs * _inverse_uniforms(self.period)[first : first + len(costs)]
         bar = self.bar or _lowest_of_highest(priorities, self.count)

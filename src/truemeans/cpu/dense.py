@@ -10,12 +10,13 @@ from truemeans.core.paging import Budget
 from truemeans.core.types import Array, Dense
 from truemeans.cpu import team
 from truemeans.cpu.blocks import rows_in_a_block
+from truemeans.cpu.engine import CostTaker, Labelling
 from truemeans.cpu.exact.distances import Measures, measure
 from truemeans.cpu.jit import Task
 from truemeans.cpu.layout import LANES, TILE, aligned
 from truemeans.cpu.views import view_of
 
-CELLS_IN_CACHE = 2**17
+CELLS_IN_CACHE, COSTS_AT_ONCE = 2**17, 2**19
 NOTHING, NO_TOTALS, ALL_FIRST = np.empty(0), np.empty((0, LANES)), np.empty(0, np.int32)
 
 
@@ -46,24 +47,34 @@ class DenseReader:
         team.run(self.measuring(centers, labels, squares, start), count, cost, thread_count, LANES)
         return squares
 
-    def block_costs(self, weights: Array | None, *labellings: tuple[Array, Array | None]) -> Array:
+    def block_costs(
+        self, weights: Array | None, labellings: list[Labelling], take: CostTaker | None
+    ) -> Array:
         """For each pair of centres and labels, the `lane_totals` of each block's weighted costs.
 
-        With no labels, all rows belong to the first centre.
+        With no labels, all rows belong to the first centre. `take` is given the first pair's costs.
         """
         n, block = self.rows.n, rows_in_a_block(self.X)
         totals = np.empty((len(labellings), -(-n // block), LANES))
-        weights = NOTHING if weights is None else weights
-        tasks = [
-            measure(
-                self.rows,
-                0,
-                centers,
-                ALL_FIRST if labels is None else labels,
-                Measures(weights, NOTHING, own, block),
-            )
-            for (centers, labels), own in zip(labellings, totals, strict=True)
-        ]
-        cost = len(tasks) * costs.MEASURE.of(n, self.rows.d)
-        team.perform([team.Step(tasks, n, cost, block, block)], self.thread_count)
+        size = n if take is None else min(n, COSTS_AT_ONCE // block * block)
+        squares = NOTHING if take is None else np.empty(size)
+        for start in range(0, n, size):
+            span, count = slice(start, start + size), min(size, n - start)
+            own = NOTHING if weights is None else weights[span]
+            tasks = [
+                measure(
+                    self.rows,
+                    start,
+                    centers,
+                    ALL_FIRST if labels is None else labels[span],
+                    Measures(
+                        own, NOTHING if place else squares, totals[place, start // block :], block
+                    ),
+                )
+                for place, (centers, labels) in enumerate(labellings)
+            ]
+            cost = len(tasks) * costs.MEASURE.of(count, self.rows.d)
+            team.perform([team.Step(tasks, count, cost, block, block)], self.thread_count)
+            if take is not None:
+                take(squares[:count] if weights is None else squares[:count] * own, start)
         return totals

@@ -1,8 +1,12 @@
 """What every way of finding the nearest centres offers. Importing this loads no kernel."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeAlias
 
 from truemeans.core.types import Array, Sweep
+
+Labelling: TypeAlias = tuple[Array, Array | None]  # Centres, and each row's label.
+CostTaker: TypeAlias = Callable[[Array, int], None]  # It gets the costs of rows from a given one.
 
 
 class Nearest(NamedTuple):

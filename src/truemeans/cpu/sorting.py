@@ -8,14 +8,14 @@ from truemeans.core import costs
 from truemeans.core.types import Array, Span
 from truemeans.cpu import team
 from truemeans.cpu.dense import DenseReader
-from truemeans.cpu.jit import as_index, as_int, task
+from truemeans.cpu.jit import as_index, as_int, inline, task
 from truemeans.cpu.jit.signatures import I32, I64, U32, U32x2
 from truemeans.cpu.layout import TILE, round_up
 from truemeans.cpu.simd import cast, load, prefetch, splat, store
 from truemeans.cpu.team import Step
 
 PREFETCH_AHEAD = 24
-COUNT, ADD_PARTS, ADD_KEYS, SHIFT, PLACE = range(5)
+COUNT, ADD_PARTS, ADD_KEYS, SHIFT, PLACE, ALL = range(6)
 
 
 class Sorting(NamedTuple):
@@ -28,6 +28,13 @@ class Sorting(NamedTuple):
 
 @task
 def _sort(_: int, span: Span, phase: int, state: Sorting) -> None:
+    for each in range(0 if phase == ALL else phase, min(phase + 1, ALL)):
+        is_by_keys = phase == ALL and each in (ADD_PARTS, SHIFT)
+        _sort_phase((span[0], len(state.starts) if is_by_keys else span[1]), each, state)
+
+
+@inline
+def _sort_phase(span: Span, phase: int, state: Sorting) -> None:
     """The span is of parts in the first phase and the last, and of keys between them."""
     keys, first_row, counts, starts, order = state
     parts, width = counts.shape
@@ -73,6 +80,8 @@ def sorting_steps(
     parts = min(team.worth(thread_count, cost := costs.SORT.of(n)), 1 + 3 * n // width)
     counts, starts = np.empty((parts, width), np.uint32), np.empty(width, np.int64)
     state, adding = Sorting(keys, first_row, counts, starts, order), costs.COPY.of(parts, width)
+    if parts == 1:
+        return [Step([_sort(ALL, state)], 1, cost)], starts
     return [
         Step([_sort(COUNT, state)], parts, cost),
         Step([_sort(ADD_PARTS, state)], width, adding, TILE),

@@ -10,7 +10,7 @@ from truemeans.core.types import Array, Span, Sweep
 from truemeans.cpu import team
 from truemeans.cpu.blocks import copy_rows
 from truemeans.cpu.dense import DenseReader
-from truemeans.cpu.engine import Watch
+from truemeans.cpu.engine import CostTaker, Labelling, Watch
 from truemeans.cpu.jit import task
 from truemeans.cpu.jit.signatures import I64, F64x2
 from truemeans.cpu.layout import EMPTY, MOVED, REFEREED, SCORED, SHIFT, UNSURE, total_of
@@ -105,5 +105,7 @@ class CompiledEngine(abc.ABC):
 class DenseEngine(CompiledEngine):
     dense: DenseReader
 
-    def block_costs(self, weights: Array | None, *labellings: tuple[Array, Array | None]) -> Array:
-        return self.dense.block_costs(weights, *labellings)
+    def block_costs(
+        self, weights: Array | None, labellings: list[Labelling], take: CostTaker | None
+    ) -> Array:
+        return self.dense.block_costs(weights, labellings, take)
