@@ -8,8 +8,8 @@ import numpy as np
 
 from truemeans.algorithms.lloyd import lloyd, without_empty_clusters
 from truemeans.algorithms.seeding import random_rows
+from truemeans.backends.base import ResidentRows
 from truemeans.backends.dataset import Rules
-from truemeans.backends.local.rows import LocalRows
 from truemeans.core.types import Array
 
 
@@ -59,7 +59,7 @@ def _parted(ids: Array, sides: Array) -> tuple[Array, Array]:
 
 
 class Splitter(NamedTuple):
-    start: Callable[[LocalRows], Array]  # Gives two centres.
+    start: Callable[[ResidentRows], Array]  # Gives two centres.
     random: np.random.Generator
     attempts: int
     max_iter: int
@@ -67,7 +67,7 @@ class Splitter(NamedTuple):
     dtype: type  # The centres are rounded to this.
     narrows: bool  # Whether to drop unused columns, of which a small sparse cluster has many.
 
-    def split(self, part: LocalRows, count: int, row_cost: float) -> Halves:
+    def split(self, part: ResidentRows, count: int, row_cost: float) -> Halves:
         """One or two clusters, from rows that cost so much each as one."""
         rules = Rules(self.max_iter, relocate=True, small_shift=self.tol * row_cost)
         narrow, columns = part.narrowed() if self.narrows else (part, slice(None))
@@ -77,7 +77,7 @@ class Splitter(NamedTuple):
         centers[:, columns] = best.centers
         return best._replace(centers=centers)
 
-    def _attempt(self, part: LocalRows, count: int, rules: Rules) -> Halves:
+    def _attempt(self, part: ResidentRows, count: int, rules: Rules) -> Halves:
         dataset = part.dataset(count, self.max_iter + 1)
         start = self.start(part) if count == 2 else random_rows(part, 1, self.random)
         centers = lloyd(dataset, start, rules).centers
@@ -86,7 +86,7 @@ class Splitter(NamedTuple):
 
 
 def bisect(
-    rows: LocalRows, k: int, splitter: Splitter, by_size: bool, watch: Callable[[Halves], None]
+    rows: ResidentRows, k: int, splitter: Splitter, by_size: bool, watch: Callable[[Halves], None]
 ) -> tuple[Tree, Array, float]:
     """The tree, the labels and the inertia."""
     whole = splitter.split(rows, 1, 0.0)
@@ -100,7 +100,7 @@ def bisect(
         if is_whole:
             halves = Halves(np.array([centers[node]] * 2), np.zeros_like(ids), np.array([cost, 0]))
         else:
-            part = rows.subset(ids) if node else rows
+            part = (rows.subset(ids) if node else rows).at_hand()
             weight = part.n if part.weights is None else part.weights.sum()
             watch(halves := splitter.split(part, 2, cost / weight))
             if not np.bincount(halves.labels, part.weights, 2).all():

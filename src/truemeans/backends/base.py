@@ -153,6 +153,7 @@ class ResidentRows(Rows):
 
     X: Sliceable
     weights: Array | None
+    zero_rows: cosine.ZeroRows
 
     @abc.abstractmethod
     def subset(self, ids: Array) -> Self: ...
@@ -164,9 +165,17 @@ class ResidentRows(Rows):
     @abc.abstractmethod
     def cost_tracker(self, trials: int) -> CostTracker: ...
 
-    def annealer(self, start: Array, random: "np.random.Generator") -> "Annealer | ResidentRows":
-        """One for these rows; or else rows to which mini-batches are quick to send."""
+    def at_hand(self) -> "ResidentRows":
+        """These rows; or a copy on the host, if they are too few to keep a device busy."""
         return self
+
+    def annealer(self, start: Array, random: "np.random.Generator") -> Annealer | None:
+        """None if mini-batches are to go through `absorb`."""
+        return None
+
+    def narrowed(self) -> tuple[Self, Array | slice]:
+        """Without the columns that no sparse row uses; and the columns that are kept."""
+        return self, slice(None)
 
     def take(self, ids: Array | slice) -> Array:
         """A few rows, dense and in float64."""
@@ -269,6 +278,20 @@ class Backend(abc.ABC):
     def batch_problem(X: Any, name: str) -> Any:
         """One problem of a batch, in a form that has a shape."""
         return inputs.as_rows(X, name)
+
+
+class ResidentBackend(Backend):
+    """For rows that this process holds."""
+
+    @abc.abstractmethod
+    def rows(self) -> ResidentRows: ...
+
+    @abc.abstractmethod
+    def host_rows(self) -> "LocalRows":
+        """For work that reads a few rows at a time. A device still labels them where that pays."""
+
+    @abc.abstractmethod
+    def labels_and_inertia(self, centers: Array) -> tuple[Array, float]: ...
 
 
 def refuse(place: str, advice: str, **given: Any) -> None:

@@ -13,8 +13,8 @@ from sklearn.base import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from truemeans.api.model import Model
-from truemeans.backends.base import Backend, Query
-from truemeans.backends.local.backend import LocalBackend
+from truemeans.backends.base import Backend, Query, ResidentBackend
+from truemeans.backends.open import open_backend
 from truemeans.core.choices import METRICS
 from truemeans.core.types import Array, Stored
 from truemeans.estimators.checks import (
@@ -42,8 +42,12 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         "random_state": RANDOM_STATE,
         "metric": [StrOptions(set(METRICS))],
         "threads": [POSITIVE, None],
+        "device": "no_validation",
     }
     cluster_centers_: Array
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"device": None} | state)  # Pickles from 0.3.0 lack it.
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit, and return `labels_`."""
@@ -106,13 +110,13 @@ class Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         else:
             X = self._rows(X, reset)
             sample_weight = weights_for(sample_weight, X)
-        device = getattr(self, "device", None)
-        return options.opened(X, sample_weight, self.metric, self.threads, memory, device)
+        return options.opened(X, sample_weight, self.metric, self.threads, memory, self.device)
 
-    def _opened_here(self, X: Any, sample_weight: Any, reset: bool) -> LocalBackend:
+    def _opened_here(self, X: Any, sample_weight: Any, reset: bool) -> ResidentBackend:
         """For the algorithms that run only in this process."""
         rows, resources = self._rows(X, reset), options.resources(self.threads)
-        return LocalBackend(rows, weights_for(sample_weight, rows), self.metric, resources)
+        weights = weights_for(sample_weight, rows)
+        return open_backend(rows, weights, self.metric, resources, self.device)  # type: ignore[return-value]
 
     def _centers(self) -> Array:
         return inputs.as_centers(

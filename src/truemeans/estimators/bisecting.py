@@ -3,13 +3,15 @@
 from typing import Any, ClassVar, Self
 
 from truemeans.algorithms.bisecting import Halves, Splitter, bisect
-from truemeans.backends.base import LABELS_ONLY
+from truemeans.backends.base import LABELS_ONLY, ResidentBackend
+from truemeans.backends.local.backend import LocalBackend
 from truemeans.core import limits
 from truemeans.core.types import Array
 from truemeans.cpu.blocks import copy_rows
 from truemeans.estimators import base, checks
 from truemeans.estimators.private import StrOptions, fit_context
 from truemeans.estimators.starts import Starts
+from truemeans.fit import options
 
 
 class BisectingKMeans(Starts, base.Centroids):
@@ -20,7 +22,7 @@ class BisectingKMeans(Starts, base.Centroids):
     Args:
         tol: A split stops once its centres' total squared shift is at most this times the mean
             squared distance from its rows to their one centre.
-        metric, threads: As in `truemeans.kmeans`.
+        metric, threads, device: As in `truemeans.kmeans`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -47,16 +49,21 @@ class BisectingKMeans(Starts, base.Centroids):
         bisecting_strategy: str = "biggest_inertia",
         metric: str = "euclidean",
         threads: int | None = None,
+        device: Any = None,
     ) -> None:
         self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
         self.random_state, self.max_iter, self.verbose = random_state, max_iter, verbose
         self.tol, self.copy_x, self.algorithm = tol, copy_x, algorithm
         self.bisecting_strategy, self.metric, self.threads = bisecting_strategy, metric, threads
+        self.device = device
 
     @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Split the rows of X until there are `n_clusters`. `y` is ignored."""
-        backend = self._opened_here(X, sample_weight, reset=True)
+        with self._opened_here(X, sample_weight, reset=True) as backend:
+            return self._fit(backend)
+
+    def _fit(self, backend: ResidentBackend) -> Self:
         checks.check_size(backend, self.n_clusters)
         rows, dtype = backend.rows().checked(), checks.center_dtype(backend.given)
         random = checks.generator_for(self.random_state)
@@ -76,7 +83,9 @@ class BisectingKMeans(Starts, base.Centroids):
 
     def predict(self, X: Any) -> Array:
         """The cluster that each row reaches by taking the nearer side of each split."""
-        backend = self._opened_here(X, None, reset=False)
+        # Two centres at a time are too few to repay sending the rows to a GPU.
+        resources = options.resources(self.threads)
+        backend = LocalBackend(self._rows(X, reset=False), None, self.metric, resources)
         n, rows = backend.shape()[0], backend.matrix()
         if not self._tree.split_nodes:
             limits.check_range(rows, "X", limits.largest_magnitude(rows))

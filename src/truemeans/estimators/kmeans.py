@@ -52,7 +52,6 @@ class KMeans(base.Savable, Starts, base.Centroids):
         "min_weight": [checks.NOT_NEGATIVE, "array-like", None],
         "max_weight": [checks.NOT_NEGATIVE, "array-like", None],
         "memory": [checks.NOT_NEGATIVE, str, None],
-        "device": "no_validation",
     }
 
     def __init__(
@@ -86,7 +85,7 @@ class KMeans(base.Savable, Starts, base.Centroids):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickles from 0.3.0 lack these parameters.
-        super().__setstate__({"min_weight": None, "max_weight": None, "device": None} | state)
+        super().__setstate__({"min_weight": None, "max_weight": None} | state)
 
     @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

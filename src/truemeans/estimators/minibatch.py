@@ -8,8 +8,8 @@ import numpy as np
 
 from truemeans.algorithms import minibatch
 from truemeans.algorithms.lloyd import lloyd, without_empty_clusters
+from truemeans.backends.base import ResidentBackend
 from truemeans.backends.dataset import Rules
-from truemeans.backends.local.backend import LocalBackend
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core import limits
 from truemeans.core.resources import LEAST_DEFAULT_MEMORY
@@ -30,7 +30,7 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
     `KMeans` finds better clusters.
 
     Args:
-        metric, threads: As in `truemeans.kmeans`.
+        metric, threads, device: As in `truemeans.kmeans`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -61,20 +61,24 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         reassignment_ratio: float = 0.01,
         metric: str = "euclidean",
         threads: int | None = None,
+        device: Any = None,
     ) -> None:
         self.n_clusters, self.init, self.max_iter = n_clusters, init, max_iter
         self.batch_size, self.verbose, self.compute_labels = batch_size, verbose, compute_labels
         self.random_state, self.tol, self.max_no_improvement = random_state, tol, max_no_improvement
         self.init_size, self.n_init, self.reassignment_ratio = init_size, n_init, reassignment_ratio
-        self.metric, self.threads = metric, threads
+        self.metric, self.threads, self.device = metric, threads, device
 
     @fit_context(prefer_skip_nested_validation=True)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, from batches that are drawn at random. `y` is ignored."""
-        backend = self._opened_here(X, sample_weight, reset=True)
+        with self._opened_here(X, sample_weight, reset=True) as backend:
+            return self._fit(backend, self._count_starts(RANDOM_STARTS))
+
+    def _fit(self, backend: ResidentBackend, starts: int) -> Self:
         checks.check_size(backend, self.n_clusters)
         rows = self._checked_rows(backend)
-        self._begin(rows, self._count_starts(RANDOM_STARTS))
+        self._begin(rows, starts)
         size = min(self.batch_size, rows.n)
         small_shift = self.tol and self.tol * _mean_variance(rows)
         steps = self.max_iter * rows.n // size
@@ -92,7 +96,10 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Move the centres towards one batch of rows. `y` is ignored."""
         is_first = not hasattr(self, "cluster_centers_")
-        backend = self._opened_here(X, sample_weight, reset=is_first)
+        with self._opened_here(X, sample_weight, reset=is_first) as backend:
+            return self._take_in(backend, is_first)
+
+    def _take_in(self, backend: ResidentBackend, is_first: bool) -> Self:
         if is_first:
             checks.check_size(backend, self.n_clusters)
         elif self.metric == "cosine" and limits.largest_magnitude(backend.given) == 0:
@@ -114,10 +121,10 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         self._publish(backend, rows, dtype, has_all_rows=is_first and isinstance(self.init, str))
         return self
 
-    def _checked_rows(self, backend: LocalBackend) -> LocalRows:
+    def _checked_rows(self, backend: ResidentBackend) -> LocalRows:
         # A fixed budget spares each batch from asking how much memory is free.
         backend.resources = backend.resources._replace(memory=LEAST_DEFAULT_MEMORY)
-        return backend.rows().checked()
+        return backend.host_rows().checked()
 
     def _stream_from(self, centers: Array, random: np.random.Generator) -> minibatch.Stream:
         return minibatch.Stream(centers, self.reassignment_ratio, random)
@@ -130,7 +137,7 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
             warnings.warn(
                 f"init_size={size} is below n_clusters={k}, so {3 * k} rows are used instead",
                 RuntimeWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         self._n_init, self._init_size = starts, min(3 * k if size < k else size, rows.n)
         samples = (rows.sample(self._init_size, random) for _ in range(starts))
@@ -146,7 +153,7 @@ class MiniBatchKMeans(base.Savable, Starts, base.Centroids):
         self._stream = self._stream_from(candidates[0], random)
 
     def _publish(
-        self, backend: LocalBackend, rows: LocalRows, dtype: type, has_all_rows: bool
+        self, backend: ResidentBackend, rows: LocalRows, dtype: type, has_all_rows: bool
     ) -> None:
         """Set the attributes, once every centre that is of no use has been given a row.
 

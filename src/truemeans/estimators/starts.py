@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 
 from truemeans.algorithms.seeding import no_report, starting_rows
 from truemeans.backends import cosine
-from truemeans.backends.local.rows import LocalRows
+from truemeans.backends.base import ResidentRows
 from truemeans.core.types import Array
 from truemeans.estimators.checks import center_dtype
 from truemeans.io import inputs
@@ -54,7 +54,7 @@ class Starts:
                 )
         return inputs.as_centers(centers, "init", d).copy()  # They may be a view of X.
 
-    def _start(self, rows: LocalRows, k: int, random: np.random.Generator) -> Array:
+    def _start(self, rows: ResidentRows, k: int, random: np.random.Generator) -> Array:
         if isinstance(self.init, str):
             return starting_rows(rows, k, self.init, random, no_report)
         centers = self._given_start(rows.X, rows.d, k, random)

@@ -12,11 +12,21 @@ import torch
 from helpers import KINDS, WEIGHTS, assert_same, blobs, near_ties
 from test_docs import run_page
 
-from truemeans import KMeans, Result, assign, choose_k, kmeans, kmeans_batch, load
+from truemeans import (
+    BisectingKMeans,
+    KMeans,
+    MiniBatchKMeans,
+    Result,
+    assign,
+    choose_k,
+    kmeans,
+    kmeans_batch,
+    load,
+)
 from truemeans.algorithms.search.annealing import anneal
 from truemeans.algorithms.search.effort import EFFORTS, Effort
 from truemeans.algorithms.seeding import no_report
-from truemeans.backends.gpu import engine, launching, packing, rows
+from truemeans.backends.gpu import engine, launching, packing, rows, streaming
 from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.backends.gpu.search.annealing import GpuAnnealer
 from truemeans.backends.open import open_backend
@@ -434,3 +444,26 @@ def test_several_nearest_centres(kind, monkeypatch):
     found, wanted = (assign(X, X[:30], device=each, **options) for each in ("cuda", "cpu"))
     np.testing.assert_array_equal(found[0], wanted[0])
     np.testing.assert_allclose(found[1], wanted[1], rtol=1e-15)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(BisectingKMeans, {}), (MiniBatchKMeans, {"batch_size": 100, "max_iter": 2})],
+)
+def test_the_other_estimators_give_the_cpus_bits(monkeypatch, kind, options, metric):
+    monkeypatch.setattr(rows, "FEWEST_ROWS_TO_FILL_A_CARD", 150)
+    monkeypatch.setattr(streaming, "LEAST_PRODUCTS_FOR_A_CARD", 0)
+    X, packed, pack = blobs(np.random.default_rng(0), 200, 3), [], packing.packed
+    monkeypatch.setattr(packing, "packed", lambda *given: packed.append(1) or pack(*given))
+    model, local = (
+        kind(3, random_state=0, metric=metric, device=each, **options).fit(
+            X, None, 1 + X[:, 0] ** 2
+        )
+        for each in ("cuda", None)
+    )
+    assert len(packed) > 1
+    np.testing.assert_array_equal(model.cluster_centers_, local.cluster_centers_)
+    np.testing.assert_array_equal(model.labels_, local.labels_)
+    np.testing.assert_array_equal(model.predict(X), local.labels_)
+    assert model.inertia_ == pytest.approx(local.inertia_)

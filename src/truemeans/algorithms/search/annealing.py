@@ -48,10 +48,10 @@ def anneal(
     random: np.random.Generator,
     report: Report,
 ) -> Annealed:
-    if not isinstance(place := rows.annealer(centers, random), Annealer):
-        rows = place
-    elif is_fine_enough(rows, centers, place.squared_errors):
-        return _on_a_device(place, rows.n, centers, schedule, report)
+    rows = rows.at_hand()
+    annealer = rows.annealer(centers, random)
+    if annealer is not None and is_fine_enough(rows, centers, annealer.squared_errors):
+        return _on_a_device(annealer, rows.n, centers, schedule, report)
     k, centers = len(centers), centers.copy()
     batches, steps = _batches_and_steps(rows, k, schedule)
     forgetting, near = _forgetting(rows.n, k, batches), None

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from truemeans.backends import cosine
-from truemeans.backends.base import Backend, Finished, Query, ResidentRows, refuse
+from truemeans.backends.base import Finished, Query, ResidentBackend, ResidentRows, refuse
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.dataset import Rules
 from truemeans.backends.gpu import batches, launching
@@ -16,7 +16,8 @@ from truemeans.backends.gpu.engine import GpuLabeller
 from truemeans.backends.gpu.launching import device_for, fetch, working_on
 from truemeans.backends.gpu.matrix import DeviceMatrix, host_tensor
 from truemeans.backends.gpu.packing import PADDING, width_for
-from truemeans.backends.gpu.rows import GpuRows, StreamedRows
+from truemeans.backends.gpu.rows import GpuRows
+from truemeans.backends.gpu.streaming import StreamedRows
 from truemeans.backends.local import planner
 from truemeans.backends.local.backend import LocalBackend
 from truemeans.core import cores, limits
@@ -33,7 +34,7 @@ SHARE_FOR_ROWS = 0.8  # Of the card's free memory.
 MOST_ROWS, MOST_PROBLEMS = 2**31 - 2**16, 2**16 - 1  # For 32-bit places, and for an axis of a grid.
 
 
-class GpuBackend(Backend):
+class GpuBackend(ResidentBackend):
     shares_threads = False
     _tensor: torch.Tensor | None = None
     _matrix: DeviceMatrix | None = None
@@ -64,19 +65,28 @@ class GpuBackend(Backend):
         )
         return min(MOST_ROWS, max(1, int(SHARE_FOR_ROWS * launching.free_bytes(self.card) / row)))
 
-    def rows(self) -> ResidentRows:
-        tensor, threads = self.tensor(), self.resources.threads or cores.usable_threads()
-        weights, resources = (
-            inputs.as_weights(self.given_weights, len(tensor)),
-            Resources(threads, LEAST_DEFAULT_MEMORY),
+    def _weights_and_resources(self) -> tuple[Array | None, Resources]:
+        weights = inputs.as_weights(self.given_weights, len(self.tensor()))
+        return weights, Resources(
+            self.resources.threads or cores.usable_threads(), LEAST_DEFAULT_MEMORY
         )
-        most = MOST_ROWS if tensor.is_cuda or self._matrix else self._rows_that_fit()
-        if len(tensor) > most:
-            host = StreamedRows.for_metric(
-                self.metric, inputs.as_rows(tensor.cpu()), weights, resources
-            )
-            cosine.check_some_weight(host.weights)
-            return replace(host, device=self.card, block=self._rows_that_fit())
+
+    def host_rows(self) -> StreamedRows:
+        X = inputs.as_rows(self.tensor().cpu())
+        host = StreamedRows.for_metric(self.metric, X, *self._weights_and_resources())
+        cosine.check_some_weight(host.weights)
+        return replace(host, device=self.card, block=self._rows_that_fit())
+
+    def labels_and_inertia(self, centers: Array) -> tuple[Array, float]:
+        labels, distances = map(inputs.on_host, self.assign(centers, Query(measure=True)))
+        weights = self._weights_and_resources()[0]
+        return labels, float((distances**2 * (1 if weights is None else weights)).sum())
+
+    def rows(self) -> ResidentRows:
+        tensor = self.tensor()
+        if len(tensor) > (MOST_ROWS if tensor.is_cuda or self._matrix else self._rows_that_fit()):
+            return self.host_rows()
+        weights, resources = self._weights_and_resources()
         self._matrix = self._matrix or DeviceMatrix(tensor.to(self.card))
         X, zeros = self._under_the_metric(self._matrix)
         cosine.check_some_weight(weights := zeros.weightless(weights, len(X)))

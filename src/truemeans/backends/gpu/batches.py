@@ -67,7 +67,9 @@ def fit_together(
     shifts = sweeper.no_shifts
     if rules.tol:
         totals = np.full(problems, n) if weights is None else weights.sum(axis=1)
-        shifts = X.upload(_limits_on_shifts(rules.tol, *(each.wait() for each in moments), totals))
+        shifts = X.upload(
+            _limits_on_shifts(rules.tol, moments[0].wait(), moments[1].wait(), totals)
+        )
     later = (
         [sweeper.run(rules.max_iter, shifts, rules.relocate, math.inf)] if rules.max_iter else []
     )
@@ -88,7 +90,7 @@ def fit_together(
         scatters = np.array(list(map(cosine.scatter_on_sphere, scatters, means)))
     columns = zip(
         sweeper.histories(turns),
-        turns[..., IS_LAST.value].any(axis=0).tolist(),
+        turns[..., IS_LAST.value].max(axis=0).tolist(),
         *map(wrap, (centers, labels, sizes)),
         *(each.tolist() for each in (inertias.wait(), filled.wait(), scatters)),
         strict=True,

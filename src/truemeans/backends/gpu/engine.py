@@ -10,7 +10,7 @@ import torch
 import triton
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from truemeans.backends.gpu import bounds, launching, packing, referee, screen, sums
+from truemeans.backends.gpu import launching, packing
 from truemeans.backends.gpu.launching import (
     DOUBTS,
     IS_LAST,
@@ -25,6 +25,7 @@ from truemeans.backends.gpu.launching import (
 )
 from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.backends.gpu.packing import COLUMNS_IN_A_STEP, PADDING, SPARE, WIDEST_AT_ONCE
+from truemeans.backends.gpu.sweep import bounds, referee, screen, sums
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu.sums.limbs import NO_CLUSTER, Grid
 
@@ -88,9 +89,9 @@ class GpuLabeller:
         self.found = screen.Labelling(
             labels, uppers.view(torch.float32), summed.fill_(NO_CLUSTER), *keys
         )
-        *lists, unlisted = rows.empty(5, count, dtype=torch.int32)
+        moved, doubtful, thresholds, tallies, unlisted = rows.empty(5, count, dtype=torch.int32)
         candidates = rows.empty(count, referee.SLOTS.value, dtype=torch.int32)
-        self.lists = referee.Lists(*lists, candidates, unlisted)
+        self.lists = referee.Lists(moved, doubtful, thresholds, tallies, candidates, unlisted)
         self.bounds: bounds.Bounds | None = None
         self.launches: list[Launch] = []  # Of a sweep. They are made again when the bounds change.
         given = (self.frames, self.centers, rows.shape[1], width)

@@ -78,6 +78,7 @@ class Launch:
     def __init__(self, kernel: Any, grid: tuple[int, int], *fixed: Any, **constants: Any) -> None:
         self.kernel, self.grid, self.fixed, self.constants = kernel, grid, fixed, constants
         self.repeat: Any = None
+        self.rest: tuple[Any, ...] = ()
 
     def __call__(self, *first: Any) -> None:
         if self.repeat is not None:

@@ -1,4 +1,4 @@
-"""One problem's rows and dataset: on the card, or on the host and streamed through it."""
+"""One problem's rows and dataset, on the card."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,17 +10,16 @@ from truemeans.backends.base import Annealer, ResidentRows
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.dataset import Summary
 from truemeans.backends.gpu.engine import GpuSweeper
-from truemeans.backends.gpu.launching import DOUBTS, MOVED, UNSURE, Glance, fetch
-from truemeans.backends.gpu.matrix import DeviceMatrix, host_tensor
+from truemeans.backends.gpu.launching import MOVED, UNSURE, Glance, fetch
+from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.backends.gpu.search.annealing import GpuAnnealer
 from truemeans.backends.gpu.search.tables import GpuTable
-from truemeans.backends.local import planner
 from truemeans.backends.local.rows import LocalRows
 from truemeans.backends.resident import ResidentDataset
 from truemeans.backends.sampling import Candidates
-from truemeans.core import limits, scratch
+from truemeans.core import limits
 from truemeans.core.resources import Resources
-from truemeans.core.types import Array, SizeLimits, Sweep, UnitMatrix
+from truemeans.core.types import Array, SizeLimits, Sweep
 from truemeans.cpu.engine import Batch, Watch
 from truemeans.cpu.magnitudes import Magnitudes
 from truemeans.cpu.sums.limbs import Grid, grid_for, range_of
@@ -129,7 +128,7 @@ class GpuDataset(ResidentDataset):
         return Summary(labels[0], sizes, *totals.wait().tolist())
 
 
-def _grid_for(known: Magnitudes, n: int, weights: Array | None) -> Grid:
+def grid_on_card(known: Magnitudes, n: int, weights: Array | None) -> Grid:
     if (grid := grid_for(range_of(known, n, weights, 1), weights)) is None:
         raise limits.too_wide_a_range("on a GPU")
     return grid
@@ -181,12 +180,13 @@ class GpuRows(ResidentRows):
         (self.n, self.d), self.size = self.X.shape, self.X.size
 
     def dataset(self, k: int, sweeps: int, sizes: SizeLimits | None = None) -> GpuDataset:
-        grid = _grid_for(self.known, self.n, self.weights)
+        grid = grid_on_card(self.known, self.n, self.weights)
         return GpuDataset(self, GpuSweeper(self.X, grid, k, sweeps, self.is_cosine))
 
-    def annealer(self, start: Array, random: np.random.Generator) -> Annealer | ResidentRows:
-        if self.n < FEWEST_ROWS_TO_FILL_A_CARD:
-            return self.fetched(np.arange(self.n))
+    def at_hand(self) -> ResidentRows:
+        return self.fetched(np.arange(self.n)) if self.n < FEWEST_ROWS_TO_FILL_A_CARD else self
+
+    def annealer(self, start: Array, random: np.random.Generator) -> Annealer:
         return GpuAnnealer(self.X, self.weights, self.is_cosine, start, random)
 
     def subset(self, ids: Array) -> Self:
@@ -209,51 +209,3 @@ class GpuRows(ResidentRows):
 
     def cost_tracker(self, trials: int) -> GpuCosts:
         return GpuCosts(self.X, self.weights)
-
-
-def uploaded(X: Any, span: slice, device: torch.device) -> DeviceMatrix:
-    """Some rows from the host."""
-    if isinstance(X, UnitMatrix):
-        return DeviceMatrix(*(host_tensor(each[span]).to(device) for each in (X.stored, X.lengths)))
-    return DeviceMatrix(host_tensor(X[span]).to(device))
-
-
-class StreamedEngine:
-    """Each sweep sends all the rows through the card, block by block, and adds their sums."""
-
-    def __init__(self, rows: "StreamedRows", grid: Grid) -> None:
-        self.rows, self.grid, self.found = rows, grid, scratch.empty(rows.n, np.int32)
-
-    def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
-        rows, sums, refereed = self.rows, torch.zeros((), dtype=torch.int64), 0.0
-        for start in range(0, rows.n, rows.block):
-            block = uploaded(rows.X, span := slice(start, start + rows.block), rows.device)
-            grid = self.grid._replace(weights=self.grid.weights[span])
-            sweeper = GpuSweeper(block, grid, len(centers), 1, rows.is_cosine)
-            turn = sweeper.label(block.upload(centers))
-            self.found[span], sums = fetch(sweeper.labels()[0]), sums + sweeper.limbs.sums[0]
-            refereed += int(fetch(turn)[0, DOUBTS.value]) / rows.n
-            del block, sweeper  # The next block needs their memory.
-        return Sums.imported(fetch(sums), self.grid, rows.d), Sweep("gpu", 1.0, refereed)
-
-    def labels(self) -> Array:
-        return self.found
-
-    def distances(self, centers: Array, labels: Array, start: int) -> Array:
-        rows = self.rows.X[start : start + len(labels)]
-        return planner.own_squares(rows, centers, labels, Resources(threads=1))
-
-
-@dataclass(eq=False)
-class StreamedRows(LocalRows):
-    """Rows that exceed the card. All but their sweeps is done on the host."""
-
-    device: Any = None
-    block: int = 0  # The rows that the card holds at once.
-
-    def dataset(self, k: int, sweeps: int, sizes: SizeLimits | None = None) -> ResidentDataset:
-        known = self.known or planner.magnitudes_in(self.X, self.thread_count)
-        assert isinstance(known, Magnitudes)
-        limits.check_scale(known.largest)
-        engine = StreamedEngine(self, _grid_for(known, self.n, self.weights))
-        return ResidentDataset(self, self.zero_rows, self.thread_count, lambda _: engine)

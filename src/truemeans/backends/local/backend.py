@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from truemeans.backends import cosine
-from truemeans.backends.base import Backend, Query, refuse
+from truemeans.backends.base import Query, ResidentBackend, refuse
 from truemeans.backends.cosine import NO_ZERO_ROWS
 from truemeans.backends.local import planner, waiting
 from truemeans.backends.local.rows import LocalRows
@@ -24,7 +24,7 @@ def _no_answers(query: Query) -> tuple[Array, Array]:
     return np.empty(shape, np.int32), np.empty(shape)
 
 
-class LocalBackend(Backend):
+class LocalBackend(ResidentBackend):
     _matrix: Stored | None = None
 
     def matrix(self) -> Stored:
@@ -58,6 +58,8 @@ class LocalBackend(Backend):
         if rows.is_cosine:
             cosine.check_some_weight(rows.weights)
         return rows
+
+    host_rows = rows
 
     def assign(self, centers: Any, query: Query) -> tuple[Array, Array]:
         X, memory = self.given, self.resources.memory

@@ -145,7 +145,6 @@ class LocalRows(ResidentRows):
         return planner.cost_tracker_for(self.X, self.weights, trials, self.resources)
 
     def narrowed(self) -> tuple[Self, Array | slice]:
-        """Without the columns that no sparse row uses; and the columns that are kept."""
         if is_dense(X := self.X):
             return self, slice(None)
         is_used, indices = np.zeros(self.d, bool), X.indices[: X.nnz]

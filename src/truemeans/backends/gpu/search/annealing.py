@@ -16,8 +16,8 @@ from truemeans.backends.gpu.engine import ROWS_MOVED, described, tilings_for
 from truemeans.backends.gpu.launching import Launch, card_of, fetch
 from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.backends.gpu.packing import EDGE, WIDEST_AT_ONCE, rounded
-from truemeans.backends.gpu.screen import best_two, offsets_of
 from truemeans.backends.gpu.search import revival
+from truemeans.backends.gpu.sweep.screen import best_two, offsets_of
 from truemeans.core.types import Array
 
 FINE = tl.constexpr(1024.0)  # Packed cells and costs are summed in so many parts of 1.

@@ -20,7 +20,7 @@ import triton.language as tl
 
 from truemeans.backends.gpu.launching import LISTED, RUNS, own_turn
 from truemeans.backends.gpu.packing import NO_SCORE, SPARE, accumulation_error
-from truemeans.backends.gpu.screen import (
+from truemeans.backends.gpu.sweep.screen import (
     NO_KEY,
     next_key,
     offsets_of,

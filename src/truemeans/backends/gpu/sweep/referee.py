@@ -7,7 +7,7 @@ import triton.language as tl
 
 from truemeans.backends.gpu.launching import DOUBTS, MOVES, RUNS, UNLISTED, append, own_turn
 from truemeans.backends.gpu.matrix import block_places, squared_distances
-from truemeans.backends.gpu.screen import (
+from truemeans.backends.gpu.sweep.screen import (
     first_halves,
     highest_rival_key,
     next_key,
