@@ -95,8 +95,11 @@ def by_priority(
 
 @functools.cache
 def _inverse_uniforms(count: int) -> Array:
-    """Multiples of the golden ratio spread evenly, so a random stretch of them serves as chance."""
-    return 1 / (np.arange(1, count + MOST_ROWS_IN_A_BLOCK + 1) * GOLDEN_RATIO % 1)
+    """Multiples of the golden ratio spread evenly, so a random stretch of them serves as chance.
+
+    They repeat after `count`, so that a row's own does not depend on where its block starts.
+    """
+    return 1 / ((np.arange(count + MOST_ROWS_IN_A_BLOCK) % count + 1) * GOLDEN_RATIO % 1)
 
 
 class PrioritySampler:

@@ -1,5 +1,6 @@
 """Follows a fit: shows a bar once it has proved long, calls back, and keeps the latest centres."""
 
+import copy
 import time
 from collections.abc import Callable
 from typing import Any
@@ -35,7 +36,7 @@ class Monitor:
         if self.bar is not None:
             self.bar.close()
         if isinstance(error, KeyboardInterrupt):
-            vars(error).update(centers=self.centers, n_iter=self.n_iter)
+            vars(error).update(centers=copy.copy(self.centers), n_iter=self.n_iter)
             if self.centers is not None:
                 error.add_note("The centres so far are in this exception's attribute `centers`.")
 
@@ -52,7 +53,7 @@ class Monitor:
         """Lloyd's start, or one of its steps."""
         self.centers = centers
         if self.keeps_steps:
-            self.steps.append(centers)
+            self.steps.append(centers.copy())
 
     def updated(self, step: Step, most: int) -> object:
         self.n_iter = step.n_iter

@@ -82,6 +82,8 @@ def settings_for(
         k = len(init)
     runs_lloyd = rules.max_iter and effort != "fast"
     backend.check_room(k, BYTES_FOR_LLOYD if runs_lloyd else BYTES_WITHOUT_LLOYD)
-    init = init if is_seeded else backend.known_centers(init, "init", d).copy()
+    if not is_seeded:
+        known = backend.known_centers(init, "init", d)
+        init = known.copy() if np.may_share_memory(known, init) else known
     sizes = size_limits(backend, k, given) if has_sizes else None
     return Settings(k, init, rules, tol is None, effort, seed, sizes, checkpoint=checkpoint)

@@ -467,3 +467,41 @@ def test_the_other_estimators_give_the_cpus_bits(monkeypatch, kind, options, met
     np.testing.assert_array_equal(model.labels_, local.labels_)
     np.testing.assert_array_equal(model.predict(X), local.labels_)
     assert model.inertia_ == pytest.approx(local.inertia_)
+
+
+def test_a_search_on_the_card_suits_pytorchs_deterministic_mode(monkeypatch):
+    monkeypatch.setattr(rows, "FEWEST_ROWS_TO_FILL_A_CARD", 0)
+    monkeypatch.setattr("truemeans.algorithms.search.strategy._suits_swaps", lambda *_: False)
+    X = blobs(np.random.default_rng(0), 520 * SCALE, 4)
+    usual = kmeans(X, 5, effort="fast", device="cuda")
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert_same(kmeans(X, 5, effort="fast", device="cuda"), usual)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_a_table_on_the_card_answers_as_one_on_the_host():
+    random = np.random.default_rng(0)
+    X, labels = 1e9 + blobs(random, 90, 5), random.integers(7, size=90).astype(np.int32)
+    weights, answers = random.integers(3, size=90) * (labels != 3) * 1.0, []
+    for device in ("cuda", "cpu"):
+        with open_backend(X, None, "euclidean", Resources(), device) as backend:
+            table = backend.rows().table(np.arange(90))
+            means, mass = table.means_of(labels, weights, 7)
+            squares = table.own_squares(means, labels), table.least_squares(means)
+            answers.append([on_host(means), mass, *squares, table.rivals(1 + weights)])
+    for ours, theirs in zip(*answers, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+
+
+def test_rows_with_two_three_or_very_many_rivals_are_settled_under_bounds(early_bounds):
+    X = np.random.default_rng(0).integers(3, size=(300 * SCALE, 2)) * 2.0
+    ring = np.exp(2j * np.pi * np.arange(70) / 70)[np.random.default_rng(0).permutation(70)]
+    centers = np.r_[np.c_[ring.real, ring.imag] / 2, [[2, 3], [2, 5], [3, 4], [4, 1], [4, -1]]]
+    sweeper = sweeper_for(X, len(centers))
+    for _ in range(3):
+        turn = on_host(sweeper.label(sweeper.rows.upload(centers)))[0]
+        wanted = reference.distances(X, centers).argmin(axis=1)
+        np.testing.assert_array_equal(on_host(sweeper.labels()[0]), wanted)
+    assert 0 < turn[launching.UNLISTED.value] < turn[launching.DOUBTS.value]

@@ -100,6 +100,12 @@ class GpuBackend(ResidentBackend):
         lengths, zeros = cosine.row_lengths(X, fetch(X.squares_from(np.zeros((1, X.shape[1])))))
         return DeviceMatrix(X.tensor, X.upload(lengths)), zeros
 
+    def known_centers(self, given: Any, name: str, d: int) -> Array:
+        stored = inputs.as_stored_centers(given, name, d)
+        if stored.dtype == np.float16:  # NumPy takes longer to widen these than a sweep does.
+            stored = host_tensor(stored).double().numpy()
+        return super().known_centers(stored, name, d)
+
     def fit_together(
         self, Xs: Any, starts: Sequence[Any], weights: Sequence[Any], rules: Rules
     ) -> dict[int, Finished]:
@@ -175,7 +181,11 @@ class GpuBackend(ResidentBackend):
     def _like_given(self, answer: Any) -> Any:
         """A tensor on X's device if X was a tensor or on a GPU, and otherwise a NumPy array."""
         if _is_foreign(self.given):
-            return torch.as_tensor(answer).to(inputs.as_tensor(self.given).device)
+            device, may_be_pinned = (
+                inputs.as_tensor(self.given).device,
+                isinstance(answer, np.ndarray),
+            )
+            return torch.as_tensor(answer).to(device, copy=may_be_pinned)
         return answer.cpu().numpy() if isinstance(answer, torch.Tensor) else np.array(answer)
 
     @staticmethod

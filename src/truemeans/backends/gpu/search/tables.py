@@ -8,6 +8,7 @@ import torch
 from truemeans.backends.gpu.launching import fetch
 from truemeans.backends.gpu.matrix import DeviceMatrix
 from truemeans.core.types import Array
+from truemeans.cpu.screen.packing import SAMPLED_ROWS
 
 MOST_PAIRS_COMPARED = 2**25
 
@@ -35,7 +36,7 @@ class GpuTable:
 
     def rivals(self, mass: Array) -> Array:
         points, weights = self.rows.doubles(), self.rows.upload(mass / mass.max())
-        points, found = points - points.median(dim=0).values, []
+        points, found = points - _middle_of(points), []
         step = max(1, MOST_PAIRS_COMPARED // self.n)
         for start in range(0, self.n, step):
             squares = _squares_between(points[start : start + step], points)
@@ -45,9 +46,15 @@ class GpuTable:
         return fetch(torch.cat(found))
 
     def least_squares(self, centers: torch.Tensor) -> Array:
-        origin = centers.median(dim=0).values
+        origin = _middle_of(centers)
         labels = _squares_between(self.rows.doubles() - origin, centers - origin).argmin(dim=1)
         return fetch(self.rows.squares(centers, labels, in_order=False))
+
+
+def _middle_of(points: torch.Tensor) -> torch.Tensor:
+    """A sample's median. PyTorch refuses its own when it has been told to be deterministic."""
+    sample = points[:: len(points) // SAMPLED_ROWS + 1]
+    return sample.sort(dim=0).values[len(sample) // 2]
 
 
 def _squares_between(some: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
