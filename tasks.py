@@ -22,7 +22,10 @@ TASKS = {
     "stress": (".[test]", ["-m stress.differential"]),
     "fuzz": (".[fuzz]", ["-m stress.fuzz"]),
     "gpu-check": (".[test,gpu]", ["-m pytest tests/backends/gpu -n 2"]),
-    "gpu": (".[test,gpu,gpu-benchmarks]", ["-m pytest tests/backends/gpu", "-m benchmarks.gpu"]),
+    "gpu": (
+        ".[test,gpu,gpu-benchmarks]",
+        ["-m pytest tests/backends/gpu", "-m benchmarks.gpu", "-m benchmarks.gpu_quality"],
+    ),
     "benchmark": (".[benchmarks]", ["-m benchmarks"]),
 }
 
