@@ -16,10 +16,10 @@ SHARED_BYTES = {80: 163 * 1024, 86: 99 * 1024, 90: 227 * 1024}
 # instructions in its loop. These must not grow. Beside each are those of the prototype that was
 # timed on an H100.
 SCREENS = {
-    (90, 128): (180, 0, 343),  # 175, 0, 326
-    (90, 768): (254, 0, 1084),  # 254, 0, 1091
-    (80, 128): (255, 0, 1040),  # 255, 0, 1040
-    (80, 768): (255, 808, 3098),  # 255, 792, 3088
+    (90, 128): (167, 0, 327),  # 175, 0, 326
+    (90, 768): (241, 0, 1084),  # 254, 0, 1091
+    (80, 128): (255, 0, 1036),  # 255, 0, 1040
+    (80, 768): (255, 712, 3067),  # 255, 792, 3088
 }
 SCORING = ("screen", "screen_listed", "shortlist", "mark_in_reach", "label_batch", "appraise")
 EXACT = ("measure", "referee", "move_rows", "divide")

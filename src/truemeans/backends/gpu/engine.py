@@ -34,7 +34,6 @@ TURNS_BETWEEN_GLANCES, TURNS_IN_A_BLOCK = 4, 64
 SHORTLISTING, REFEREEING, MOVING = 8, 32, 16
 ROWS_DECIDED, ROWS_REFEREED, ROWS_MOVED = 1024, 4, 8  # At once, by a program.
 CELLS_OF_CENTERS_AT_ONCE = 256
-FLAT, THREE = False, True
 AMPLE_SHARED_BYTES = 160 * 1024
 
 # Sorting costs a few sweeps. A listed centre takes about twice as long to score.
@@ -150,15 +149,7 @@ class GpuLabeller:
                 PADDING,
                 num_warps=1,
             )
-            yield Launch(
-                bounds.screen_listed,
-                grid,
-                row_tiles,
-                *bounded,
-                FLAT=FLAT,
-                THREE=THREE,
-                **listed._asdict(),
-            )
+            yield Launch(bounds.screen_listed, grid, row_tiles, *bounded, **listed._asdict())
         survivors = None if self.bounds is None else self.bounds.lists
         grid = (triton.cdiv(tiles.n, ROWS_DECIDED), problems)
         yield Launch(

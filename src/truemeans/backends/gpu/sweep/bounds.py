@@ -27,6 +27,7 @@ from truemeans.backends.gpu.sweep.screen import (
     relative_error,
     slack,
     two_least,
+    upper_bound,
 )
 
 
@@ -105,10 +106,8 @@ def screen_listed(
     STEP: tl.constexpr,
     BLOCK: tl.constexpr,
     CENTERS: tl.constexpr,
-    FLAT: tl.constexpr,
-    THREE: tl.constexpr,
 ):
-    """A tile against its survivors, whose margins it leaves. Labels are places in its list."""
+    """A tile against its survivors, whose margins it leaves."""
     tile, rows, is_real = _own_tile(tiles, BLOCK)
     origin, own = tl.program_id(1) * centers.padded, tile.to(tl.int64) * centers.padded
     count, relative = tl.load(bounds.lengths + tile), relative_error(own_turn(turns))
@@ -122,7 +121,7 @@ def screen_listed(
     best = tl.full((BLOCK,), NO_KEY, tl.uint32)
     second, third = best, best
     best_start, second_start = tl.zeros((BLOCK,), tl.int32), tl.zeros((BLOCK,), tl.int32)
-    for start in tl.range(0, count, CENTERS, flatten=FLAT):
+    for start in range(0, count, CENTERS):
         places = own + start + tl.arange(0, CENTERS)
         chosen, bases = tl.load(bounds.lists + places), tl.load(bounds.bases + places)
         theirs = centers.halves + (origin + chosen)[None, :] * tiles.WIDTH
@@ -141,7 +140,7 @@ def screen_listed(
         shortfalls = tl.min(shortfalls, 0).to(tl.float32, bitcast=True)
         tl.store(bounds.gaps + own + chosen, tl.minimum(shortfalls, 0))
         keys, least, runner_up = two_least(scores, CENTERS)
-        third = tl.minimum(third, next_key(keys, runner_up) if THREE else runner_up)
+        third = tl.minimum(third, next_key(keys, runner_up))
         third = tl.minimum(third, tl.maximum(second, least))
         third = tl.minimum(third, tl.maximum(best, runner_up))
         second_start = tl.where(
@@ -152,9 +151,9 @@ def screen_listed(
         second = tl.minimum(tl.minimum(second, runner_up), tl.maximum(best, least))
         best_start = tl.where(least < best, start, best_start)
         best = tl.minimum(best, least)
+    tl.store(found.winners + rows, best_start + (best & (CENTERS - 1)).to(tl.int32))
+    tl.store(found.runners_up + rows, second_start + (second & (CENTERS - 1)).to(tl.int32))
+    tl.store(found.second + rows, second.to(tl.int32, bitcast=True))
+    tl.store(found.third + rows, third.to(tl.int32, bitcast=True))
     if count > 0:
-        tl.store(found.labels + rows, best_start + (best & (CENTERS - 1)).to(tl.int32))
-        tl.store(found.runners_up + rows, second_start + (second & (CENTERS - 1)).to(tl.int32))
-        tl.store(found.best + rows, best.to(tl.int32, bitcast=True))
-        tl.store(found.second + rows, second.to(tl.int32, bitcast=True))
-        tl.store(found.third + rows, third.to(tl.int32, bitcast=True))
+        tl.store(found.uppers + rows, upper_bound(tiles, rows, best, relative))

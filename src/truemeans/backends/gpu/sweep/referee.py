@@ -15,7 +15,6 @@ from truemeans.backends.gpu.sweep.screen import (
     relative_error,
     scores_of,
     two_least,
-    upper_bound,
 )
 
 SLOTS = tl.constexpr(16)  # Candidates kept for a doubtful row. With more, all k are refereed.
@@ -44,24 +43,21 @@ def decide(turns, tiles, centers, found, lists, survivors, TILE: tl.constexpr, B
     if tl.load(turn + RUNS) > 0:
         places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
         rows, is_real = origin + tl.minimum(places, tiles.n - 1), places < tiles.n
-        label, relative = tl.load(found.labels + rows, is_real, other=0), relative_error(turn)
-        upper = upper_bound(tiles, rows, _key(found.best + rows), relative)
-        threshold = highest_rival_key(tiles, rows, upper, relative)
+        label, relative = tl.load(found.winners + rows), relative_error(turn)
+        threshold = highest_rival_key(tiles, rows, tl.load(found.uppers + rows), relative)
         in_doubt = is_real & (_key(found.second + rows) <= threshold)
         places = origin + append(lists.doubtful + origin, turn + DOUBTS, rows, in_doubt)
         third = _key((found.second if survivors is None else found.third) + rows)
         is_pair = in_doubt & (third > threshold)
         if survivors is not None:
             listed = survivors + (rows // TILE).to(tl.int64) * centers.padded
-            label = tl.load(listed + label, is_real, other=0)
+            label = tl.load(listed + label)
             slots = lists.candidates + places.to(tl.int64) * SLOTS
             tl.store(slots, label, is_pair)
             tl.store(
                 slots + 1, tl.load(listed + tl.load(found.runners_up + rows), is_pair), is_pair
             )
-            tl.debug_barrier()  # Several threads may have read each label.
-            tl.store(found.labels + rows, label, is_real)
-        tl.store(found.uppers + rows, upper, is_real)
+        tl.store(found.labels + rows, label, is_real)
         tl.store(lists.thresholds + places, threshold.to(tl.int32, bitcast=True), in_doubt)
         tl.store(lists.tallies + places, 2 * is_pair.to(tl.int32), in_doubt)
         append(lists.unlisted + origin, turn + UNLISTED, places, in_doubt & ~is_pair)

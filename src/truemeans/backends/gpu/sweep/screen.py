@@ -34,10 +34,12 @@ class Labelling(NamedTuple):
     labels: Any
     uppers: Any  # Above the distance to the nearest centre.
     summed: Any  # The cluster whose sums hold the row.
-    best: Any  # The least keys,
+    # The screen leaves the next two keys, and the centres that have the least two. Without bounds
+    # it knows neither `third` nor `runners_up`. With them, centres are places in a tile's list.
     second: Any
-    third: Any  # of which this one is known only with bounds,
-    runners_up: Any  # as is the centre that has the second.
+    third: Any
+    winners: Any
+    runners_up: Any
 
 
 @triton.jit
@@ -110,7 +112,7 @@ def best_two(
 
     BY_SLOT is quicker, for rows of one step. Its label means nothing if the two keys nearly tie.
     """
-    origin = tl.program_id(1) * centers.padded
+    origin = tl.multiple_of(tl.program_id(1) * centers.padded, CENTERS)
     if BY_SLOT:
         x = row_tiles.load([start, 0])
         slots = tl.full((BLOCK, CENTERS), NO_KEY, tl.uint32)
@@ -183,7 +185,7 @@ def screen(
     turn = own_turn(turns)
     # A problem that sits out scores no centres. A branch round the loop would lengthen it.
     count = centers.k * tl.load(turn + RUNS).to(tl.int32)
-    start = tl.program_id(1) * tiles.padded + tl.program_id(0) * BLOCK
+    start = (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)) * BLOCK
     rows = start + tl.arange(0, BLOCK)
     label, best, second = best_two(
         row_tiles,
@@ -199,6 +201,6 @@ def screen(
         tiles.WIDTH == STEP,
     )
     if count > 0:
-        tl.store(found.labels + rows, label)
-        tl.store(found.best + rows, best.to(tl.int32, bitcast=True))
+        tl.store(found.uppers + rows, upper_bound(tiles, rows, best, relative_error(turn)))
+        tl.store(found.winners + rows, label)
         tl.store(found.second + rows, second.to(tl.int32, bitcast=True))
