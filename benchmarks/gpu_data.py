@@ -51,16 +51,13 @@ def descriptors():
 
 def phrases():
     """Embeddings of stretches of WordNet's glosses, which start at random places."""
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-    from transformers import BertModel
+    from transformers import BertModel, BertTokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
-    tokenizer.no_padding()
-    encoded = tokenizer.encode_batch(public_data.gloss_texts(), add_special_tokens=False)
-    tokens = np.concatenate([each.ids for each in encoded])
+    tokenizer = BertTokenizer.from_pretrained(EMBEDDER)
+    encoded = tokenizer(public_data.gloss_texts(), add_special_tokens=False)
+    tokens = np.concatenate(encoded.input_ids)
     starts = np.random.default_rng(0).permutation(len(tokens) - TOKENS_IN_A_PHRASE)[:MILLION]
-    ends = [0, 0], [tokenizer.token_to_id(name) for name in ("[CLS]", "[SEP]")]
+    ends = [0, 0], [tokenizer.cls_token_id, tokenizer.sep_token_id]
     stretches = tokens[starts[:, None] + np.arange(TOKENS_IN_A_PHRASE)]
     ids = torch.from_numpy(np.pad(stretches, ((0, 0), (1, 1)), constant_values=ends)).cuda()
     model = BertModel.from_pretrained(EMBEDDER).half().cuda().eval()

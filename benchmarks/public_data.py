@@ -69,12 +69,9 @@ def glosses():
     from tokenizers import Tokenizer
 
     texts = gloss_texts()
-    tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(EMBEDDER, "tokenizer.json")).compile()
     model = onnxruntime.InferenceSession(hf_hub_download(EMBEDDER, "onnx/model.onnx"))
-    encoded = []
-    for text in texts:
-        encoding = tokenizer.encode(text)
-        encoded.append([token for token in encoding.ids if token][:128])
+    encoded = [tokenizer.encode(text, padding=None).ids for text in texts]
     lengths = np.array([len(row) for row in encoded])
     vectors = np.empty((len(texts), 384), np.float32)
     # Batches of one length need no padding.

@@ -7,13 +7,13 @@ root=$PWD/.venv-aarch64
 
 if [ ! -x "$root/usr/bin/python3" ]; then
   # The packages are only unpacked, so nothing foreign has to run here.
-  debootstrap --arch=arm64 --foreign --variant=minbase --include=python3,libgomp1 bookworm "$root"
+  debootstrap --arch=arm64 --foreign --variant=minbase --include=python3,libgomp1 trixie "$root"
   for package in "$root"/var/cache/apt/archives/*.deb; do
     dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$root"
   done
 fi
 python3 -m pip install --quiet --upgrade --target "$root/wheels" --only-binary :all: \
-  --python-version 3.11 --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 \
+  --python-version 3.13 --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 \
   --platform manylinux2014_aarch64 -c constraints.txt \
   numba scikit-learn psutil tqdm pytest hypothesis
 

@@ -13,6 +13,7 @@ OURS = ["KMeans", "MiniBatchKMeans", "BisectingKMeans", "k_means", "kmeans_plusp
 LEFT_OUT = {
     "test_sample_weight_init": "calls a private method",
     "test_sample_weight_zero": "calls a private method",
+    "test_kmeans_blas_limited_in_openmp_loop": "spies on a private function",
     "test_kmeans_tol_scaled_by_mean_feature_variance": "reads a private attribute",
     "test_kmeans_plusplus_sparse_int64_indices": "expects a refusal of what we accept",
     "test_kmeans_verbose": "matches the wording of `verbose`",

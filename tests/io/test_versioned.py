@@ -28,11 +28,11 @@ def iceberg(folder):
     from pyiceberg.catalog.sql import SqlCatalog
 
     folder.mkdir()
-    catalog = SqlCatalog("own", uri="sqlite://", warehouse=folder.as_uri())
-    catalog.create_namespace("space")
-    table = catalog.create_table("space.rows", OLD.to_arrow().schema)
-    table.append(OLD.to_arrow())
-    table.overwrite(LIVE.to_arrow())
+    with SqlCatalog("own", uri="sqlite://", warehouse=folder.as_uri()) as catalog:
+        catalog.create_namespace("space")
+        table = catalog.create_table("space.rows", OLD.to_arrow().schema)
+        table.append(OLD.to_arrow())
+        table.overwrite(LIVE.to_arrow())
     return folder / table.location().removeprefix(f"{folder.as_uri()}/")
 
 

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from truemeans.io import inputs
 if TYPE_CHECKING:
     from truemeans.backends.local.rows import LocalRows
 
-T = TypeVar("T")
 
 # The least memory for each cell of the centres, by measurement.
 BYTES_FOR_LLOYD, BYTES_WITHOUT_LLOYD, BYTES_FOR_SEEDING = 36, 16, 8
@@ -215,7 +214,7 @@ class Backend(abc.ABC):
         if self._held is not None:
             self._held.__exit__(*error)
 
-    def hold(self, context: contextlib.AbstractContextManager[T]) -> T:
+    def hold[T](self, context: contextlib.AbstractContextManager[T]) -> T:
         """Enter a context until this back end is closed."""
         self._held = self._held or contextlib.ExitStack()
         return self._held.enter_context(context)

@@ -3,7 +3,7 @@
 A row of zeros has no direction. It gets no weight, and every answer for it is fixed by convention.
 """
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from truemeans.core.resources import Resources
 from truemeans.core.types import Array, CsrMatrix, Matrix, Sliceable, Stored, UnitMatrix
 from truemeans.cpu.blocks import over_blocks, picked
 from truemeans.io import inputs
-
-T = TypeVar("T", bound=Any)
 
 SHORTEST_ROW = 1e-140  # Its square is far from underflow.
 MOST_CELLS_COPIED = 2**18
@@ -32,13 +30,13 @@ class ZeroRows(NamedTuple):
             )
         return weights
 
-    def label(self, labels: T) -> T:
+    def label[T: Any](self, labels: T) -> T:
         """Give them label 0, in place; or of several labels, 0, 1, 2 and so on."""
         for place in range(labels.shape[1] if len(self.ids) and labels.ndim == 2 else 0):
             labels[self.ids, place] = place
         return self.overwrite(labels) if labels.ndim == 1 else labels
 
-    def overwrite(self, answers: T, value: int = 0) -> T:
+    def overwrite[T: Any](self, answers: T, value: int = 0) -> T:
         """Give them distance 0, in place. In a table of all distances they get 1."""
         if len(self.ids) and len(answers):
             for start, stop in paging.windows(len(self.ids), answers):

@@ -4,7 +4,7 @@ import abc
 import time
 from collections import Counter
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from truemeans.core.resources import Resources
 from truemeans.core.types import Array, Sweep
 from truemeans.cpu.engine import Totals, Watch
 
-Stop: TypeAlias = Literal["unchanged", "tol", "max_iter", "callback"]
+type Stop = Literal["unchanged", "tol", "max_iter", "callback"]
 
 SECONDS_AT_ONCE = 0.05  # After these, the loop gets its turn to show progress or to save.
 # Far above the error of a float64 sum of squares.

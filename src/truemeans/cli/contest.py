@@ -4,13 +4,10 @@ import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from truemeans.api.kmeans import kmeans
 from truemeans.cli.outputs import check_outputs
 from truemeans.io.formats import contest
-
-T = TypeVar("T")
 
 MOST_ITERATIONS = 100_000
 PASS_MARK = 0.95
@@ -38,7 +35,7 @@ def run(options: argparse.Namespace) -> str:
     return f"reference score: {reference.score:.6f}\nanswer score: {score:.6f}\npoints: {points}"
 
 
-def _read(path: str, parse: Callable[[str], T]) -> T:
+def _read[T](path: str, parse: Callable[[str], T]) -> T:
     content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     name = "standard input" if path == "-" else path
     try:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-Array: TypeAlias = NDArray[Any]
-Span: TypeAlias = tuple[int, int]  # A start and a stop.
+type Array = NDArray[Any]
+type Span = tuple[int, int]  # A start and a stop.
 # A search calls this with the steps done, the steps in all, and the centres so far.
-Report: TypeAlias = Callable[[int, int, Array], None]
+type Report = Callable[[int, int, Array], None]
 
 
 class Sliceable(Protocol):
@@ -56,9 +56,9 @@ class UnitMatrix:
         return np.divide(self.stored[key], self.lengths[rows, None], dtype=np.float64)  # type: ignore[no-any-return]
 
 
-Stored: TypeAlias = Array | CsrMatrix  # What a caller's rows become.
-Dense: TypeAlias = Array | UnitMatrix
-Matrix: TypeAlias = Dense | CsrMatrix  # What the CPU's engines read.
+type Stored = Array | CsrMatrix  # What a caller's rows become.
+type Dense = Array | UnitMatrix
+type Matrix = Dense | CsrMatrix  # What the CPU's engines read.
 
 
 def is_dense(X: Matrix) -> "TypeIs[Dense]":

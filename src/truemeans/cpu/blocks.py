@@ -4,15 +4,13 @@ import hashlib
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from truemeans.core import costs, paging, scratch
 from truemeans.core.types import Array, Dense, Matrix, Sliceable, UnitMatrix, is_dense, stacked
 from truemeans.cpu import team
-
-T = TypeVar("T")
 
 # Blocks depend on the shape alone, so that sums over them do not depend on the thread count.
 CELLS_IN_A_BLOCK = 2**18
@@ -24,7 +22,7 @@ def rows_in_a_block(X: Sliceable) -> int:
     return min(MOST_ROWS_IN_A_BLOCK, max(16, cells // 16 * 16))
 
 
-def over_blocks(
+def over_blocks[T](
     work: Callable[[int, int], T], X: Sliceable, thread_count: int, *others: Array | None
 ) -> list[T]:
     """`work(start, stop)` for each block of the rows, in order. It may go through `others` too."""

@@ -1,12 +1,12 @@
 """What every way of finding the nearest centres offers. Importing this loads no kernel."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from truemeans.core.types import Array, Sweep
 
-Labelling: TypeAlias = tuple[Array, Array | None]  # Centres, and each row's label.
-CostTaker: TypeAlias = Callable[[Array, int], None]  # It gets the costs of rows from a given one.
+type Labelling = tuple[Array, Array | None]  # Centres, and each row's label.
+type CostTaker = Callable[[Array, int], None]  # It gets the costs of rows from a given one.
 
 
 class Nearest(NamedTuple):

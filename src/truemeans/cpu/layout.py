@@ -24,7 +24,7 @@ def round_up(count: int, multiple: int) -> int:
 
 def _on_a_line(raw: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     # This is quicker than `raw.ctypes`.
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # type: ignore[arg-type]
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))
     return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
 
 

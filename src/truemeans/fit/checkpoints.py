@@ -67,7 +67,7 @@ class Checkpoint:
 
 
 def _parse(header: dict[str, Any], centers: Array) -> tuple[dict[str, Any], State]:
-    if header["stopped_by"] not in (None, *get_args(Stop)):
+    if header["stopped_by"] not in (None, *get_args(Stop.__value__)):
         raise ValueError("its stopped_by is not valid")
     identity = {"data": header["data"], "settings": dict(header["settings"])}
     given = Rules(**header["rules"])

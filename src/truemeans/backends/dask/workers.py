@@ -10,7 +10,7 @@ import functools
 import operator
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import distributed
 from distributed.protocol.pickle import dumps
@@ -23,7 +23,7 @@ SECONDS_TO_LEAVE = 0.5
 SECONDS_FOR_NEWS = 0.02  # Of a death, to reach the scheduler.
 
 # For each worker's address: its share, and the workers that it calls in turn.
-Tree: TypeAlias = dict[str, tuple[Share, "Tree"]]
+type Tree = dict[str, tuple[Share, "Tree"]]
 
 
 class Failure(NamedTuple):

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from truemeans.cpu.layout import OWN_ALIGNMENT
 
-Definition: TypeAlias = tuple[Any, Callable[..., Any]]
+type Definition = tuple[Any, Callable[..., Any]]
 
 I64 = ir.IntType(64)
 TASK_FUNCTION = ir.FunctionType(ir.VoidType(), [I64] * 4)

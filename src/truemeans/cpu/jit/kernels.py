@@ -10,7 +10,7 @@ import gc
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, cast
 
 import numba
 import numpy as np
@@ -21,10 +21,6 @@ from truemeans import cpu
 from truemeans.core.types import Array, Span
 from truemeans.cpu.jit.intrinsics import recorder
 from truemeans.cpu.jit.signatures import annotations_of, numba_type, suits
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # Kernels allocate nothing, so they do without Numba's reference counting.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
@@ -55,7 +51,7 @@ def can_be_shared() -> bool:
     return HAS_INTERNALS and cache.writable_folder() is not None
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Make `function` callable from kernels, at no cost. Its Python form stays as `plain`."""
     helper = _inline(function)
     helper.plain = function  # type: ignore[attr-defined]
@@ -120,7 +116,7 @@ class Compiled:
                 raise TypeError(f"{self.name} takes {kind}, not {numba.typeof(value)}")
 
 
-class Kernel(Compiled, Generic[P, T]):
+class Kernel[**P, T](Compiled):
     """Called from Python, it runs on the caller's thread and without the GIL."""
 
     def __init__(self, function: Callable[P, T]) -> None:
@@ -154,7 +150,7 @@ class Task(int):
 _function_at = functools.cache(TASK_FUNCTION)
 
 
-class TaskKernel(Compiled, Generic[P]):
+class TaskKernel[**P](Compiled):
     """A function of `(worker, span, ...)`. Calling it with the other arguments gives a `Task`."""
 
     def __init__(self, function: Callable[Concatenate[int, Span, P], None]) -> None:

@@ -4,7 +4,7 @@ An array is contiguous. `F64` has one dimension of float64, `I32x2` has two of i
 """
 
 import functools
-from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeAliasType, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
@@ -13,27 +13,27 @@ from numba.extending import models, register_model
 
 from truemeans.core.types import Array
 
-F64: TypeAlias = Annotated[Array, np.float64, 1]
-F64x2: TypeAlias = Annotated[Array, np.float64, 2]
-F64x3: TypeAlias = Annotated[Array, np.float64, 3]
-F64x4: TypeAlias = Annotated[Array, np.float64, 4]
-F32: TypeAlias = Annotated[Array, np.float32, 1]
-F32x2: TypeAlias = Annotated[Array, np.float32, 2]
-F32x3: TypeAlias = Annotated[Array, np.float32, 3]
-I64: TypeAlias = Annotated[Array, np.int64, 1]
-I64x2: TypeAlias = Annotated[Array, np.int64, 2]
-I64x3: TypeAlias = Annotated[Array, np.int64, 3]
-I64x4: TypeAlias = Annotated[Array, np.int64, 4]
-I32: TypeAlias = Annotated[Array, np.int32, 1]
-I32x2: TypeAlias = Annotated[Array, np.int32, 2]
-I32x3: TypeAlias = Annotated[Array, np.int32, 3]
-U32: TypeAlias = Annotated[Array, np.uint32, 1]
-U32x2: TypeAlias = Annotated[Array, np.uint32, 2]
-U32x3: TypeAlias = Annotated[Array, np.uint32, 3]
-U16: TypeAlias = Annotated[Array, np.uint16, 1]
-U16x2: TypeAlias = Annotated[Array, np.uint16, 2]
-U8: TypeAlias = Annotated[Array, np.uint8, 1]
-U8x2: TypeAlias = Annotated[Array, np.uint8, 2]
+type F64 = Annotated[Array, np.float64, 1]
+type F64x2 = Annotated[Array, np.float64, 2]
+type F64x3 = Annotated[Array, np.float64, 3]
+type F64x4 = Annotated[Array, np.float64, 4]
+type F32 = Annotated[Array, np.float32, 1]
+type F32x2 = Annotated[Array, np.float32, 2]
+type F32x3 = Annotated[Array, np.float32, 3]
+type I64 = Annotated[Array, np.int64, 1]
+type I64x2 = Annotated[Array, np.int64, 2]
+type I64x3 = Annotated[Array, np.int64, 3]
+type I64x4 = Annotated[Array, np.int64, 4]
+type I32 = Annotated[Array, np.int32, 1]
+type I32x2 = Annotated[Array, np.int32, 2]
+type I32x3 = Annotated[Array, np.int32, 3]
+type U32 = Annotated[Array, np.uint32, 1]
+type U32x2 = Annotated[Array, np.uint32, 2]
+type U32x3 = Annotated[Array, np.uint32, 3]
+type U16 = Annotated[Array, np.uint16, 1]
+type U16x2 = Annotated[Array, np.uint16, 2]
+type U8 = Annotated[Array, np.uint8, 1]
+type U8x2 = Annotated[Array, np.uint8, 2]
 
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
 
@@ -60,6 +60,8 @@ def annotations_of(owner: Any) -> list[Any]:
 
 @functools.cache
 def numba_type(hint: Any) -> Any:
+    if isinstance(hint, TypeAliasType):
+        return numba_type(hint.__value__)
     if get_origin(hint) is Annotated:
         dtype, dimensions = hint.__metadata__
         return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")

@@ -1,7 +1,7 @@
 """The vector type, and what is needed to define an operation on it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -9,8 +9,8 @@ from numba.extending import models, register_model
 
 from truemeans.cpu.jit import intrinsics
 
-Vector: TypeAlias = Any  # Vectors exist only in compiled code.
-Definition: TypeAlias = intrinsics.Definition
+type Vector = Any  # Vectors exist only in compiled code.
+type Definition = intrinsics.Definition
 
 I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 

@@ -1,17 +1,16 @@
 """Rule 3's arithmetic: exact sums as pairs of floats, and their quotient, rounded once.
 
 A sum is `high, low, doubt`: it lies within `doubt` of `high + low`. The GPU compiles these same
-functions, but for `remainder`, so they may use only what `backends/gpu/sums.py` names.
+functions, but for `remainder`, so they may use only what `backends/gpu/sweep/sums.py` names.
 """
 
 import math
-from typing import TypeAlias
 
 from truemeans.cpu.jit import inline
 from truemeans.cpu.simd import Vector, fused_multiply_add, where
 
-Pair: TypeAlias = tuple[Vector, Vector]
-Sum: TypeAlias = tuple[Vector, Vector, Vector]
+type Pair = tuple[Vector, Vector]
+type Sum = tuple[Vector, Vector, Vector]
 
 CLEAR_OF_UNDERFLOW = 2.0**-800  # Above this, the remainders are exact.
 LOW_BITS = 2**31 - 1  # A limb is cut here, so that float64 holds both pieces.

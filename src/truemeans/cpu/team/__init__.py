@@ -6,7 +6,7 @@ No two spans with the same `worker`, a number below the thread count, overlap in
 import contextvars
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from truemeans.core import costs, paging
 from truemeans.core.arithmetic import has_standard_arithmetic, standard_arithmetic
@@ -15,7 +15,6 @@ from truemeans.core.types import Array
 if TYPE_CHECKING:
     from truemeans.cpu.jit import Task
 
-T = TypeVar("T")
 
 # In nanoseconds, as `costs` estimates them.
 SHORTEST_SPAN = 4_000
@@ -77,7 +76,7 @@ def run(task: "Task", count: int, cost: float, thread_count: int, multiple: int 
     perform([Step([task], count, cost, multiple)], thread_count)
 
 
-def map_spans(
+def map_spans[T](
     work: Callable[[int, int, int], T],
     count: int,
     cost: float,

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from truemeans.cpu import team
 from truemeans.cpu.team import board
 from truemeans.cpu.team.board import take_part
 
-Work: TypeAlias = Callable[[int, int, int], None]
+type Work = Callable[[int, int, int], None]
 
 ENDLESS = 2**62
 NO_HALT, NO_PROGRAM = np.empty(0, np.int64), np.empty((0, board.FIELDS), np.int64)

@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from truemeans.core import limits, machine
 from truemeans.core.types import Array
 from truemeans.io.formats.files import replacing
 
-T = TypeVar("T")
 CENTERS = "centers.f64"
 LARGEST_HEADER = 2**28
 
@@ -43,7 +42,7 @@ class Format(NamedTuple):
             archive.writestr(zipfile.ZipInfo(f"{self.kind}.json"), text)
             archive.writestr(zipfile.ZipInfo(CENTERS), centers.astype("<f8").tobytes())
 
-    def read(
+    def read[T](
         self, path: "str | os.PathLike[str]", parse: Callable[[dict[str, Any], Array], T]
     ) -> T:
         """`parse(header, centers)` may fail in any way that it likes."""

@@ -11,9 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 FORKED_WITHOUT_EXEC = 0x40  # Among the flags of a process, in Linux.
 SECONDS_FOR_AN_ANSWER = 3
@@ -37,7 +35,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def stream(function: Callable[..., Iterator[T]], *arguments: Any) -> Iterator[T]:
+def stream[T](function: Callable[..., Iterator[T]], *arguments: Any) -> Iterator[T]:
     """`function(*arguments)`, where Polars works."""
     if not polars_may_hang:
         yield from function(*arguments)
@@ -63,11 +61,11 @@ def stream(function: Callable[..., Iterator[T]], *arguments: Any) -> Iterator[T]
             helper.kill()
 
 
-def _once(function: Callable[..., T], *arguments: Any) -> Iterator[T]:
+def _once[T](function: Callable[..., T], *arguments: Any) -> Iterator[T]:
     yield function(*arguments)
 
 
-def call(function: Callable[..., T], *arguments: Any) -> T:
+def call[T](function: Callable[..., T], *arguments: Any) -> T:
     answers: list[T] = list(stream(_once, function, *arguments))
     return answers[0]
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from truemeans.core.choices import METRICS
 from truemeans.core.types import Array
 from truemeans.io.formats.archive import Format
 
-T = TypeVar("T")
 FORMAT = Format("model", 2)
 
 
@@ -19,7 +18,7 @@ def write(path: "str | os.PathLike[str]", model: dict[str, Any]) -> None:
     FORMAT.write(path, model["centers"], {key: model[key] for key in model if key != "centers"})
 
 
-def read(path: "str | os.PathLike[str]", build: Callable[[dict[str, Any]], T]) -> T:
+def read[T](path: "str | os.PathLike[str]", build: Callable[[dict[str, Any]], T]) -> T:
     """`build` checks the recipe. Its errors, like ours, are reported as damage."""
     return FORMAT.read(path, lambda header, centers: build(_parse(header, centers)))
 
