@@ -97,7 +97,7 @@ def prefetch_rows(rows: DenseView, ids: Vector, column: int) -> None:
 def row_at(order: U32, position: int, n: int) -> int:
     """The row that stands at a position of the tiles. The last one fills the last tile."""
     position = min(position, n - 1)
-    return as_int(order[position]) if order.size else position
+    return as_int(order[np.uint64(position)]) if order.size else position
 
 
 @inline

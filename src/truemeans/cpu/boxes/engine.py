@@ -23,6 +23,7 @@ from truemeans.cpu.boxes.tree import (
     build_tree,
     cut_tile,
     fetch_tile,
+    prefetch_children,
     tile_space,
 )
 from truemeans.cpu.boxes.z_order import z_order
@@ -37,13 +38,15 @@ from truemeans.cpu.simd import (
     bits,
     gather,
     lane_numbers,
-    lane_sum,
     load,
+    load_each,
     lowest_bit,
     mask_of,
     maximum,
+    minimum,
     splat,
     store,
+    sum_of_each,
     where,
 )
 from truemeans.cpu.sums.limbs import NO_WEIGHTS, Grid
@@ -103,11 +106,14 @@ def _claim_children(
 
 @inline
 def _add_children(limbs: Array, chosen: int, sums: Array, cluster: int) -> None:
-    mask = mask_of(chosen, TILE)
-    for level in range(limbs.shape[0]):
-        for column in range(limbs.shape[1]):
-            limb = load(limbs, (level * limbs.shape[1] + column) * TILE, TILE)
-            sums[level, as_index(cluster), column] += lane_sum(where(mask, limb, 0))
+    """A bank holds the sums of all the columns, and then others that are not kept."""
+    mask, (levels, columns, _) = mask_of(chosen, TILE), limbs.shape
+    wanted = minimum(lane_numbers(np.int64, LANES), columns - 1)
+    for level in range(levels):
+        found = where(mask, load_each(limbs, wanted, TILE, level * columns * TILE, TILE), 0)
+        at = (level * sums.shape[1] + cluster) * LANES
+        totals = where(lane_numbers(np.int64, LANES) < columns, sum_of_each(found), 0)
+        store(sums, at, load(sums, at, LANES) + totals)
 
 
 @inline
@@ -177,6 +183,7 @@ def _walk(
                     _add_children(tree.sums[node], won, sums, center)
             nodes[height, INDEX], nodes[height, COUNT] = index, count
             nodes[height, PENDING] = touched & ~whole
+            prefetch_children(tree, height, index, touched & ~whole)
         while not nodes[height, PENDING]:
             if height == root:
                 tally[worker, SCORED] += measured

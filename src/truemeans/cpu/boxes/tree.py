@@ -22,6 +22,8 @@ from truemeans.cpu.simd import (
     lane_numbers,
     lane_sum,
     load,
+    lowest_bit,
+    prefetch,
     splat,
     store,
     where,
@@ -62,6 +64,27 @@ def fetch_tile(tree: BoxTree, tile: int, columns: F64x2) -> None:
             store(columns, at, cast(load(tree.singles, tile * columns.size + at, TILE), np.float64))
         else:
             store(columns, at, load(tree.doubles, tile * columns.size + at, TILE))
+
+
+@inline
+def _prefetch_item(array: Array, index: int, size: int, cells_in_a_line: int) -> None:
+    for at in range(index * size, (index + 1) * size, cells_in_a_line):
+        prefetch(array, at)
+
+
+@inline
+def prefetch_children(tree: BoxTree, height: int, index: int, chosen: int) -> None:
+    """Start fetching those of a node's children whose bits are set."""
+    cells, limbs = tree.boxes.shape[2] * TILE, tree.sums.shape[1] * tree.sums.shape[2] * TILE
+    while chosen:
+        child, chosen = index * TILE + lowest_bit(chosen), chosen & (chosen - 1)
+        if height > 1:
+            _prefetch_item(tree.boxes, tree.first_node[height - 1] + child, 2 * cells, LANES)
+            _prefetch_item(tree.sums, tree.first_node[height - 1] + child, limbs, LANES)
+        elif tree.singles.size:
+            _prefetch_item(tree.singles, child, cells, 2 * LANES)
+        else:
+            _prefetch_item(tree.doubles, child, cells, LANES)
 
 
 @inline

@@ -32,6 +32,7 @@ from truemeans.cpu.simd.cells import read_apart, read_each
 from truemeans.cpu.views import DenseView, gather_tile, prefetch_rows
 
 CENTERS_AT_ONCE = ACCUMULATORS // 2
+WIDEST_UNFETCHED = 4  # Asking ahead for such short rows takes longer than measuring them.
 
 
 @inline
@@ -41,7 +42,8 @@ def pair_distances(
     """The squared distance from each of LANES rows to its own centre. It fetches the next rows."""
     d, total = rows.d, splat(0.0, LANES)
     if rows.column_step != 1 or d < LANES:
-        prefetch_rows(rows, upcoming, 0)
+        if d > WIDEST_UNFETCHED:
+            prefetch_rows(rows, upcoming, 0)
         for column in range(d):
             start = rows.first + column * rows.column_step
             cells = read_apart(rows.cells, rows.kind, ids, rows.row_step, start)

@@ -21,11 +21,13 @@ from truemeans.cpu.simd import (
     fused_multiply_add,
     lane_numbers,
     load,
+    prefetch,
     reinterpret,
     splat,
     store,
     where,
 )
+from truemeans.cpu.simd.cells import read_cells
 from truemeans.cpu.views import DenseView, prefetch_row, row_at, row_cells
 
 LOWEST_EXPONENT = -1074
@@ -181,6 +183,23 @@ def _move_row(
     return depth
 
 
+@inline
+def _move_plain_row(
+    rows: DenseView, at: int, ahead: int, grid: Grid, sums: Array, source: int, target: int
+) -> int:
+    """As `_move_row` with no weight, for cells in a row that can be read past their end."""
+    whole, depth = rows.d & -LANES, 0
+    for column in range(0, whole, LANES):
+        prefetch(rows.cells, (ahead + column) * rows.cell_bytes)
+        values = read_cells(rows.cells, rows.kind, at + column)
+        depth = max(depth, _move_cells(sums, source + column, target + column, grid.units, values))
+    prefetch(rows.cells, (ahead + rows.d - 1) * rows.cell_bytes)
+    past_the_end = lane_numbers(np.int64, LANES) - (rows.d - whole)
+    values = where(past_the_end == 0, splat(grid.one, LANES), 0.0)
+    values = where(past_the_end < 0, read_cells(rows.cells, rows.kind, at + whole), values)
+    return max(depth, _move_cells(sums, source + whole, target + whole, grid.units, values))
+
+
 @task
 def move_rows(
     worker: int,
@@ -197,20 +216,28 @@ def move_rows(
     moves = own(spaces, worker)
     copy, (start, stop), clusters = share_of(limbs, worker, span, rows.n)
     ahead = min(PREFETCH_AHEAD, 1 + CELLS_PREFETCHED // rows.d)
+    is_plain = rows.column_step == 1 and not rows.lengths.size and not grid.weights.size
+    last_plain = rows.cells.size // rows.cell_bytes - rows.d - LANES if is_plain else -1
     while start < stop:
         first = start
         count, start = list_moves(
             labels, summed, (first, min(stop, first + 2**30)), clusters, moves
         )
         for i in range(min(count, ahead)):
-            prefetch_row(rows, row_at(order, first + moves[i], rows.n), 0)
+            row = row_at(order, first + moves[i], rows.n)
+            for column in range(0, min(rows.d, CELLS_PREFETCHED), LANES):
+                prefetch_row(rows, row, column)
         for i in range(count):
-            position = first + moves[i]
-            row = row_at(order, position, rows.n)
-            upcoming = row_at(order, first + moves[min(i + ahead, count - 1)], rows.n)
+            position = np.uint64(first + moves[np.uint64(i)])
+            row = row_at(order, as_int(position), rows.n)
+            upcoming = row_at(order, first + moves[np.uint64(min(i + ahead, count - 1))], rows.n)
             source = place_of(limbs, copy, clusters, summed[position])
             target = place_of(limbs, copy, clusters, labels[position])
-            depth = _move_row(rows, row, upcoming, grid, limbs.sums, source, target)
+            at, later = rows.first + row * rows.row_step, rows.first + upcoming * rows.row_step
+            if at <= last_plain:
+                depth = _move_plain_row(rows, at, later, grid, limbs.sums, source, target)
+            else:
+                depth = _move_row(rows, row, upcoming, grid, limbs.sums, source, target)
             if target >= 0:
                 note_depth(limbs, copy, labels[position], depth)
             if not limbs.is_shared:

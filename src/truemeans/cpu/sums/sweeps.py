@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truemeans.core import paging
+from truemeans.core import costs, paging
 from truemeans.core.types import Array, Span, Sweep
 from truemeans.cpu import team
 from truemeans.cpu.blocks import copy_rows
@@ -18,6 +18,7 @@ from truemeans.cpu.sums.means import Sums
 from truemeans.cpu.team import Step
 
 NANOSECONDS_AT_ONCE = 50e6  # After these, the loop gets its turn to show progress or to save.
+COPIES_AT_ONCE = 200  # Or as long as copying the centres so often, as each turn needs fresh pages.
 FEWEST_SWEEPS_AT_ONCE = 3
 SWEEPS_OF_REST = 4  # After a run that met an event at once.
 HALT, SWEEPS = range(2)
@@ -86,7 +87,8 @@ class CompiledEngine(abc.ABC):
         pair = (np.empty(latest.shape), latest)
         sweeps = [self.steps(*pair), self.steps(*pair[::-1])]
         duration = sum(step.cost / team.worth(thread_count, step.cost) for step in sweeps[0])
-        most = min(most, FEWEST_SWEEPS_AT_ONCE + int(NANOSECONDS_AT_ONCE / (duration + 1000)))
+        allowed = max(NANOSECONDS_AT_ONCE, COPIES_AT_ONCE * costs.COPY.of(*latest.shape))
+        most = min(most, FEWEST_SWEEPS_AT_ONCE + int(allowed / (duration + 1000)))
         log = Log(np.zeros(2, np.int64), np.empty((most, 2)), *watch)
         first, last = (Step([_review(self.tally, log, has_swept)]) for has_swept in (False, True))
         program: list[Step] = []
