@@ -170,14 +170,12 @@ def test_repeated_rows_move_together():
 
 
 def test_many_centres_are_searched_among_neighbours_alike_on_any_threads(compiled, monkeypatch):
-    from truemeans.algorithms.search import annealing, neighbourhoods
+    from truemeans.algorithms.search import annealing
 
-    random, made = np.random.default_rng(0), []
+    random, made, usual = np.random.default_rng(0), [], annealing.NearbyAnnealer.outcome
     X = random.normal(size=(12_000, 12)) @ random.normal(size=(12, 60))
     monkeypatch.setattr(
-        annealing,
-        "Neighbourhoods",
-        lambda *given: made.append(neighbourhoods.Neighbourhoods(*given)) or made[-1],
+        annealing.NearbyAnnealer, "outcome", lambda own: made.append(own) or usual(own)
     )
     one, several = (kmeans(X, 500, threads=count) for count in (1, 5))
     assert len(made) == 2

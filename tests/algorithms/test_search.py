@@ -209,7 +209,7 @@ def test_ctrl_c_during_a_search_leaves_centres(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("truemeans.algorithms.search.annealing._revive", interrupt)
+    monkeypatch.setattr("truemeans.algorithms.search.annealing.revival.revive", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         kmeans(blobs(np.random.default_rng(0), 9000, 60), 40)
     assert caught.value.centers.shape == (40, 60)

@@ -11,10 +11,12 @@ import truemeans
 from truemeans.cpu.jit import ahead
 
 SMALL_JOBS = """
-import hashlib, sys, numpy as np, scipy.sparse, truemeans.cpu
+import hashlib, sys, numpy as np, scipy.sparse
 from truemeans import *
+from truemeans.backends.local import waiting
 from truemeans.core import costs
-truemeans.cpu.small_jobs_are_compiled = sys.argv[1] == "compiled"
+if sys.argv[1] == "compiled":
+    waiting.plain_serves = lambda *_: False
 costs.LOADING_KERNELS = costs.Cost(call=1e12)  # One process runs many first calls here.
 random = np.random.default_rng(0)
 X = random.normal(size=(2000, 20)) + random.normal(size=(7, 20))[random.integers(7, size=2000)]
@@ -58,9 +60,21 @@ def test_small_jobs_load_no_kernels_and_use_those_that_are_ready():
     assert run_python(script) == "plain exact\n"
 
 
+def test_the_small_steps_of_a_large_fit_use_kernels_whatever_else_is_cached():
+    script = """
+        import numpy as np, truemeans
+        from truemeans.cpu.jit import ahead
+        from truemeans.cpu.small import plain
+        ahead.are_ready = lambda _: False
+        plain.PlainLabeller.__init__ = None
+        print(len(truemeans.kmeans(np.random.default_rng(0).random((9000, 30)), 40).centers))
+    """
+    assert run_python(script) == "40\n"
+
+
 LABEL_TWO_ROWS = """
-import sys, numpy as np, truemeans.cpu
-truemeans.cpu.small_jobs_are_compiled = True
+import sys, numpy as np, truemeans.backends.local.waiting
+truemeans.backends.local.waiting.plain_serves = lambda *_: False
 sys.stderr = sys.stdout
 sys.stdout.isatty = lambda: True
 print(truemeans.assign(np.array([1, 8], sys.argv[1]), [0, 9]))
@@ -137,7 +151,7 @@ def test_a_small_dask_part_has_the_kernels_sums_even_if_none_is_cached(monkeypat
     import numpy as np
     from distributed import Client
 
-    monkeypatch.setattr(truemeans.cpu, "small_jobs_are_compiled", False)
+    monkeypatch.setattr("truemeans.backends.local.waiting._kernels_in_use", set())
     monkeypatch.setattr(ahead, "are_ready", lambda _: False)
     X = np.random.default_rng(0).random((200, 3))
     with Client(processes=False, dashboard_address=None):

@@ -16,8 +16,8 @@ from truemeans.core import cores, machine
 from truemeans.cpu import team
 
 SET_UP = """
-import os, sys, numpy as np, truemeans, truemeans.cpu.team.members
-truemeans.cpu.small_jobs_are_compiled = True
+import os, sys, numpy as np, truemeans.backends.local.waiting, truemeans.cpu.team.members
+truemeans.backends.local.waiting.plain_serves = lambda *_: False
 truemeans.cpu.team.members.most_threads = lambda: 2
 X = np.random.default_rng(0).normal(size=(50_000, 8))
 def fit(max_iter=8, **more):

@@ -73,13 +73,9 @@ class Table(Protocol):
 
 
 class Annealer(abc.ABC):
-    """Running means that stay on a device, with batches of its own."""
+    """Running means, with batches of their own."""
 
-    batches: int  # In a pass.
-
-    @abc.abstractmethod
-    def squared_errors(self, ids: Array) -> Array:
-        """How far packing has moved these rows."""
+    centers: Array  # On the host, and perhaps from some steps ago.
 
     @abc.abstractmethod
     def absorb(self, keep: float) -> None:
@@ -91,6 +87,14 @@ class Annealer(abc.ABC):
     @abc.abstractmethod
     def outcome(self) -> tuple[Array, float]:
         """The centres, and a typical row's squared distance to its own."""
+
+
+class PackingAnnealer(Annealer):
+    batches: int  # In a pass.
+
+    @abc.abstractmethod
+    def squared_errors(self, ids: Array) -> Array:
+        """How far packing has moved these rows."""
 
 
 class Rows(abc.ABC):
@@ -168,8 +172,8 @@ class ResidentRows(Rows):
         """These rows; or a copy on the host, if they are too few to keep a device busy."""
         return self
 
-    def annealer(self, start: Array, random: "np.random.Generator") -> Annealer | None:
-        """None if mini-batches are to go through `absorb`."""
+    def annealer(self, start: Array, random: "np.random.Generator") -> PackingAnnealer | None:
+        """One that stays on a device."""
         return None
 
     def narrowed(self) -> tuple[Self, Array | slice]:

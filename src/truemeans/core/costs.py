@@ -45,6 +45,7 @@ LABEL_BY_BOXES = Cost(row=20, cell=5, call=300_000)  # With the sorting and the 
 SPARSE = Cost(row=10, cell=1, pair=10, product=1)
 TABULATE = Cost(cell=1)
 
+DRAW = Cost(row=5)
 VISIT = Cost(row=20, pair=3, product=0.02)  # Here k is the number of candidates.
 DESCEND, PLAIN_DESCEND = Cost(pair=0.15, product=0.04), Cost(row=20, pair=4, product=0.15)
 BLEND = Cost(row=3, cell=0.25)

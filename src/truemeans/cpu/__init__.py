@@ -1,7 +1,6 @@
 """The kernels for processors, and the engines that drive them."""
 
 kernels_are_loaded = False  # Importing `jit` sets this.
-small_jobs_are_compiled = False  # From then on, NumPy has no advantage.
 # The modules whose kernels will soon be needed. If one must be compiled, all are, side by side.
 expected: dict[str, None] = {}
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from truemeans.backends.base import Annealer, ResidentRows
+from truemeans.backends.base import PackingAnnealer, ResidentRows
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.dataset import Summary
 from truemeans.backends.gpu.engine import GpuSweeper
@@ -186,7 +186,7 @@ class GpuRows(ResidentRows):
     def at_hand(self) -> ResidentRows:
         return self.fetched(np.arange(self.n)) if self.n < FEWEST_ROWS_TO_FILL_A_CARD else self
 
-    def annealer(self, start: Array, random: np.random.Generator) -> Annealer:
+    def annealer(self, start: Array, random: np.random.Generator) -> PackingAnnealer:
         return GpuAnnealer(self.X, self.weights, self.is_cosine, start, random)
 
     def subset(self, ids: Array) -> Self:

@@ -300,7 +300,8 @@ def descent_for(
 ) -> Callable[[Array, float, int], Array]:
     """For about so many starts in all."""
     n, d = len(lattice.rows), len(lattice.origin)
-    if waiting.plain_serves(starts * STEPS_OF_A_DESCENT * costs.PLAIN_DESCEND.of(n, d, k)):
+    cost = starts * STEPS_OF_A_DESCENT * costs.PLAIN_DESCEND.of(n, d, k)
+    if waiting.plain_serves(cost, 0, waiting.DESCENT):
         return functools.partial(descend, lattice)
     from truemeans.cpu.small.descent import Descent
 

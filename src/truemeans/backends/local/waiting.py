@@ -13,29 +13,33 @@ NARROWEST_FOR_LOOKS, FEWEST_CENTERS_FOR_LOOKS = 24, 48
 # Modules of `cpu`, those that take longest to compile first.
 SUMS = ("sums.means", "team.board", "magnitudes", "sums.sweeps", "shortlists")
 DENSE = ("exact.distances", "sums.limbs", "sorting")
-SMALL_FIT = ("small.descent", "exact.distances", "sums.limbs", *SUMS)
+SMALL_FIT, DESCENT = ("exact.distances", "sums.limbs", *SUMS), ("small.descent",)
 SCREEN = ("screen.packing", "screen.tile_loop", "screen.referee")
 LOOKS = ("looks.sifting", "looks.coarse", "looks.sketches")
 BOXES = ("boxes.engine", "boxes.tree", "boxes.z_order")
 SPARSE = ("sparse.screen", "sparse.exact")
 SEARCH = ("screen.packing", "search.rivals", "search.blending", "sorting")
+ANNEALING = ("annealing.ranking", "annealing.packed_means", "annealing.batches")
 LIMITS = ("sizes.flow", "sizes.transfers")
 
 _plain_nanoseconds_spent = 0.0
+_kernels_in_use: set[tuple[str, ...]] = set()  # For their jobs, NumPy has no advantage.
 
 
 def is_small(X: Matrix) -> bool:
     return X.shape[0] <= MOST_SMALL_ROWS and X.shape[0] * X.shape[1] <= MOST_SMALL_CELLS
 
 
-def plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
+def plain_serves(
+    nanoseconds: float, foreseen: float = 0.0, kernels: tuple[str, ...] = SMALL_FIT
+) -> bool:
     """Whether NumPy should do this much more work; if so, it is counted as done.
 
     It serves until it has taken about as long as loading the kernels would; or for small jobs, as
     compiling them would, if they are not in the cache.
     """
     global _plain_nanoseconds_spent  # noqa: PLW0603
-    if cpu.small_jobs_are_compiled:
+    if kernels in _kernels_in_use:
         return False
     job, loading = nanoseconds + foreseen, costs.LOADING_KERNELS.call
     if job > loading:
@@ -43,9 +47,9 @@ def plain_serves(nanoseconds: float, foreseen: float = 0.0) -> bool:
     if cpu.kernels_are_loaded or _plain_nanoseconds_spent + job > loading:
         from truemeans.cpu.jit import ahead
 
-        if ahead.are_ready(SMALL_FIT) or _plain_nanoseconds_spent > costs.COMPILING_KERNELS.call:
-            cpu.expect(*SMALL_FIT)
-            cpu.small_jobs_are_compiled = True
+        if ahead.are_ready(kernels) or _plain_nanoseconds_spent > costs.COMPILING_KERNELS.call:
+            cpu.expect(*kernels, *SMALL_FIT)
+            _kernels_in_use.add(kernels)
             return False
     _plain_nanoseconds_spent += nanoseconds
     return True
@@ -74,3 +78,4 @@ def expect_fit(X: Matrix, k: int, has_limits: bool = False) -> None:
         expect_screen(X.shape[1], k)
         cpu.expect("screen.bounds")
     cpu.expect(*DENSE, *SUMS)
+    _kernels_in_use.add(SMALL_FIT)

@@ -106,10 +106,10 @@ def tile_store(
     return TileStore(Packed(words, allocate((tiles, TERMS), np.float32)), resident, passing)
 
 
-def one_tile(thread_count: int, words: int) -> Packed:
+def one_tile(thread_count: int, words: int, spare_tiles: int = 0) -> Packed:
     """For each thread."""
     terms = each_thread(thread_count, (1, TERMS), np.float32)
-    return Packed(each_thread(thread_count, (1, words, TILE), np.int32), terms)
+    return Packed(each_thread(thread_count, (1 + spare_tiles, words, TILE), np.int32), terms)
 
 
 def center_store(k: int, words: int) -> PackedCenters:

@@ -42,6 +42,7 @@ from truemeans.cpu.simd.lanes import (
 from truemeans.cpu.simd.memory import (
     addresses,
     gather,
+    gather_fields,
     load,
     load_at,
     load_bank,
@@ -73,6 +74,7 @@ __all__ = [
     "first_least",
     "fused_multiply_add",
     "gather",
+    "gather_fields",
     "lane",
     "lane_max",
     "lane_min",

@@ -7,7 +7,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
+from truemeans.cpu.jit import FEATURES
 from truemeans.cpu.simd.vector import I64, Definition, Emitter, VectorType, operation
+
+REGISTER_BITS = 512 if "avx512bw" in FEATURES else 256
 
 
 @operation
@@ -179,10 +182,13 @@ def _reduction_of_each(bank: Any, combine: Callable[..., Any]) -> Definition:
     def emit(code: Emitter, value: Any) -> Any:
         both = functools.partial(combine, code, bank)
         vectors = code.vectors(value, bank)
-        while vectors[0].type.count > bank.count:
+        # Halving is free while a vector spans several registers. Within one, it wastes lanes.
+        while vectors[0].type.count > max(bank.count, REGISTER_BITS // bank.dtype.bitwidth):
             vectors = [_halve(code, both, vector) for vector in vectors]
         while len(vectors) > 1:
             vectors = [both(*pair) for pair in _exchange(code, vectors, len(vectors) // 2)]
+        while vectors[0].type.count > bank.count:
+            vectors = [_halve(code, both, vectors[0])]
         return code.bank(vectors)
 
     return VectorType(bank.dtype, bank.count), emit
@@ -196,6 +202,7 @@ def min_of_each(bank: Any) -> Definition:
 
 @operation
 def sum_of_each(bank: Any) -> Definition:
+    """For integers, as the order of addition depends on the target."""
     return _reduction_of_each(bank, _add)
 
 
@@ -205,6 +212,9 @@ def permute(vector: Any, places: Any) -> Definition:
 
     def emit(code: Emitter, values: Any, order: Any) -> Any:
         build, result = code.builder, vector.machine_type(None)
+        if "avx2" in FEATURES and vector == places == VectorType(types.int32, 8):
+            given = code.vector(values), code.vector(order)
+            return code.bank([code.call("llvm.x86.avx2.permd", result.type, *given)])
         for i in map(I64, range(vector.lanes)):
             cell = build.extract_element(
                 code.vector(values), build.extract_element(code.vector(order), i)

@@ -81,6 +81,37 @@ def gather(array: Any, indices: Any, step: Any, offset: Any) -> Definition:
 
 
 @operation
+def gather_fields(records: Any, indices: Any) -> Definition:
+    """As `gather`, but quicker, for all four columns of an array: a vector for each."""
+    result, quarters = VectorType(records.dtype, indices.lanes), range(0, indices.lanes, 4)
+
+    def joined(code: Emitter, parts: list[Any]) -> Any:
+        while len(parts) > 1:
+            both = range(2 * parts[0].type.count)
+            parts = [
+                code.shuffle(*pair, both) for pair in zip(parts[::2], parts[1::2], strict=True)
+            ]
+        return parts[0]
+
+    def picked(code: Emitter, left: Any, right: Any, *lanes: int) -> Any:
+        """The same four lanes of each quarter. Those from 4 on are the right one's."""
+        order = [at + i % 4 + i // 4 * indices.lanes for at in quarters for i in lanes]
+        return code.shuffle(left, right, order)
+
+    def emit(code: Emitter, value: Any, chosen: Any) -> Any:
+        starts = positions_of(code, indices, chosen, I64(4), I64(0))
+        read = [_read(code, records, value, start, 4) for start in starts]
+        a, b, c, d = (joined(code, read[first::4]) for first in range(4))
+        fields = []
+        for zipped in ((0, 4, 1, 5), (2, 6, 3, 7)):
+            pair = picked(code, a, b, *zipped), picked(code, c, d, *zipped)
+            fields += [picked(code, *pair, 0, 1, 4, 5), picked(code, *pair, 2, 3, 6, 7)]
+        return code.bank([code.bank([field]) for field in fields])
+
+    return types.UniTuple(result, 4), emit
+
+
+@operation
 def splat_each(array: Any, indices: Any, step: Any, offset: Any, lanes: Any) -> Definition:
     """A bank whose vector i is filled with `array[indices[i] * step + offset]`."""
     result = VectorType(array.dtype, lanes.literal_value, indices.lanes)

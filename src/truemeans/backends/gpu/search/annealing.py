@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from truemeans.backends.base import Annealer
+from truemeans.backends.base import PackingAnnealer
 from truemeans.backends.gpu import packing
 from truemeans.backends.gpu.engine import ROWS_MOVED, described, tilings_for
 from truemeans.backends.gpu.launching import Launch, card_of, fetch
@@ -137,7 +137,7 @@ def blend(keep, running, centers, sphere, WIDTH: tl.constexpr, STEP: tl.constexp
     tl.store(own + tl.arange(0, LINE), 0)
 
 
-class GpuAnnealer(Annealer):
+class GpuAnnealer(PackingAnnealer):
     """A batch is any tiles of a shuffled copy of the rows, in which weights have become repeats."""
 
     def __init__(
@@ -157,7 +157,8 @@ class GpuAnnealer(Annealer):
             order = rows.upload(np.cumsum(weights)[:-1].searchsorted(marks, "right"))[order]
         self.tiles = tiles = packing.packed(rows, self.frame, order)
         self.seeds = random
-        self.centers, width = packing.center_store(rows, k), tiles.halves.shape[1]
+        self.centers = start
+        self.store, width = packing.center_store(rows, k), tiles.halves.shape[1]
         self.tiling = tilings_for(width, card_of(rows.device)).dense
         self.tile_count = n // self.tiling.BLOCK
         wanted = min(max(FULL_BATCH, 6 * k), n // FEWEST_BATCHES)
@@ -175,7 +176,7 @@ class GpuAnnealer(Annealer):
         self.blend(1.0)
 
     def _prepare_launches(self, sphere: torch.Tensor | None) -> None:
-        tiles, centers, running, tiling = self.tiles, self.centers, self.running, self.tiling
+        tiles, centers, running, tiling = self.tiles, self.store, self.running, self.tiling
         (k, width), grid = running.means.shape, (self.tiles_in_a_batch, 1)
         given = (
             described(tiles.halves, tiling.BLOCK, tiling),

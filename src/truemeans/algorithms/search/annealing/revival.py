@@ -1,0 +1,44 @@
+"""Uses centres that a neighbour could stand in for to split the costliest clusters."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from truemeans.core.types import Array
+
+
+def revive(
+    gaps: Callable[[Array, Array], Array],
+    mass: Array,
+    totals: Array,
+    idle_share: float,
+    random: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Gives the centres that are to leave and the donors that they join, and shares the mass out.
+
+    A random half of the centres is free to leave, so any number may, as their stand-ins stay.
+    `gaps(free, staying)` gives the squared distance from each free centre to its stand-in. After
+    that, `totals` must hold each cluster's weight and cost in the last batch.
+    """
+    shuffled, half = random.permutation(len(mass)), (len(mass) + 1) // 2
+    free = shuffled[:half]
+    uses = gaps(free, shuffled[half:]) * mass[free]
+    order = uses.argsort(kind="stable")
+    bar = idle_share * uses[order[half // 2]]
+    order = order[: max(1, np.count_nonzero(uses <= bar))]
+    idle, uses = free[order], uses[order]
+    # A cluster's mean cost is known well from one batch, and its mass from many.
+    costs = totals[1] * mass / np.where(totals[0] > 0, totals[0], 1)
+    costs[idle] = 0
+    donors = (-costs).argsort(kind="stable")[: len(idle)]
+    # Even where none is idle, the least useful centre leaves if the gain is plain.
+    pays = uses < costs[donors] * np.where(uses <= bar, 1 / 2, 1 / 8)
+    idle, donors = idle[pays], donors[pays]
+    mass[idle] = mass[donors] = mass[donors] / 2
+    return idle, donors
+
+
+def typical_cost(totals: Array) -> float:
+    """A row's, in the median cluster."""
+    weights, costs = totals[:, totals[0] > 0]
+    return float(np.median(costs / weights)) if len(weights) else 0.0
