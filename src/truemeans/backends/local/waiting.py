@@ -19,7 +19,6 @@ LOOKS = ("looks.sifting", "looks.coarse", "looks.sketches")
 BOXES = ("boxes.engine", "boxes.tree", "boxes.z_order")
 SPARSE = ("sparse.screen", "sparse.exact")
 SEARCH = ("screen.packing", "search.rivals", "search.blending", "sorting")
-ANNEALING = ("annealing.ranking", "annealing.packed_means", "annealing.batches")
 LIMITS = ("sizes.flow", "sizes.transfers")
 
 _plain_nanoseconds_spent = 0.0

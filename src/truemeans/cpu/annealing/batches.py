@@ -1,6 +1,6 @@
 """Draws batches, sorts them by cluster, and queues the steps that work on them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,9 +33,34 @@ def new_batch(size: int) -> Drawn:
     return Drawn(np.empty(size, np.int64), np.ones(size), np.empty(size, np.int32))
 
 
+class Stretches(NamedTuple):
+    """A batch takes one row from every stretch of X, so sorted rows do no harm."""
+
+    length: int  # It is also the number of batches in a pass.
+    offsets: I64  # Of the rows in the pass's first batch.
+    turn: int
+
+    def ids(self, n: int) -> Array:
+        places = (self.offsets + self.turn) % self.length
+        ids: Array = np.arange(0, n, self.length) + places
+        return ids[: self.size(n)]
+
+    def size(self, n: int) -> int:
+        """The last stretch may be short, and have no row for this batch."""
+        last, place = len(self.offsets) - 1, (int(self.offsets[-1]) + self.turn) % self.length
+        return last + (last * self.length + place < n)
+
+
+def endless_batches(n: int, length: int, random: np.random.Generator) -> Iterator[Stretches]:
+    while True:
+        offsets = random.integers(length, size=-(-n // length))
+        for turn in range(length):
+            yield Stretches(length, offsets, turn)
+
+
 @task
 def draw(
-    _: int, span: Span, stretches: tuple[int, I64, int], weights: F64, rivals: I32x2, batch: Drawn
+    _: int, span: Span, stretches: Stretches, weights: F64, rivals: I32x2, batch: Drawn
 ) -> None:
     """The rows of `Stretches.ids`. Each one's label is the first of its rivals."""
     length, offsets, turn = stretches

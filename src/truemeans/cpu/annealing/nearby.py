@@ -11,12 +11,12 @@ from truemeans.core import costs
 from truemeans.core.types import Array, Span
 from truemeans.cpu.annealing.batches import Drawn, by_cluster, new_batch
 from truemeans.cpu.annealing.packed_means import ROWS_AHEAD, PackedMeans
-from truemeans.cpu.annealing.ranking import NO_LABELS, NO_SQUARES, Ranking, ranking
+from truemeans.cpu.annealing.ranking import NO_LABELS, NO_RANKS, NO_SQUARES, Ranking, ranking
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.jit import as_int, inline, own, task
-from truemeans.cpu.jit.signatures import F64, I32, F32x2, I32x2
+from truemeans.cpu.jit.signatures import F32, F64, I32, I64, F32x2, I32x2
 from truemeans.cpu.layout import LANES, TILE, aligned, each_thread
-from truemeans.cpu.looks.pairs import PAIRS_AT_ONCE
+from truemeans.cpu.looks.pairs import PAIRS_AT_ONCE, pair_products
 from truemeans.cpu.screen.packing import SQUARE, PackedCenters
 from truemeans.cpu.search.blending import Arrivals
 from truemeans.cpu.shortlists import set_bits
@@ -29,6 +29,7 @@ from truemeans.cpu.simd import (
     dot_pairs,
     gather,
     gather_fields,
+    lane_min,
     lane_numbers,
     load,
     load_at,
@@ -50,6 +51,7 @@ from truemeans.cpu.simd import (
 from truemeans.cpu.team import Step
 
 RIVALS = 8  # The centres that a row remembers, its own first.
+RIVALS_AUDITED = 3
 PLACE_MASK = 63  # The last bits of a cost give way to the candidate's place, so that they sort.
 FAR_KEY = 2**31 - 1
 MOST_LEAVING = 0.9  # Of a cluster, in one step of single moves.
@@ -208,6 +210,30 @@ def _list_moves(
         moves.labels[2 * i + 1] = len(mass) if labels[i] == own else own
 
 
+@task
+def _measure_rivals(
+    _: int,
+    span: Span,
+    rows: PackedCenters,
+    ids: I64,
+    centers: PackedCenters,
+    rivals: I32x2,
+    squares: F32,
+) -> None:
+    """From each row to the nearest of its first rivals."""
+    places = minimum(lane_numbers(np.int64, PAIRS_AT_ONCE), RIVALS_AUDITED - 1)
+    for i in range(span[0], span[1]):
+        row = ids[i]
+        chosen, starts = (
+            gather(rivals, places, 1, row * RIVALS),
+            splat(row * rows.words.shape[1], PAIRS_AT_ONCE),
+        )
+        products = cast(pair_products(rows.words, starts, centers.words, chosen), np.float32)
+        products *= gather(centers.terms, chosen, 2, 0)
+        scores = products * (rows.terms[row, 0] * -2) + gather(centers.terms, chosen, 2, 1)
+        squares[i] = max(lane_min(scores) + rows.terms[row, 1], 0)
+
+
 class NearbyMeans(PackedMeans):
     """As in `PackedMeans`, the methods queue their steps."""
 
@@ -241,6 +267,16 @@ class NearbyMeans(PackedMeans):
             self.means.packed,
         )
         self.queue.add(ranking(centers, chosen, centers, self.all, wanted, self.ranking_space))
+
+    def audit(self, ids: Array) -> Array:
+        """For some rows, the least squared distance to their first rivals, and to any centre."""
+        centers, found = self.means.packed, np.empty((2, len(ids)), np.float32)
+        wanted = Ranking(NO_RANKS, True, NO_LABELS, found[1])
+        step = ranking(self.rows, ids, centers, self.all, wanted, self.ranking_space)
+        measuring = _measure_rivals(self.rows, ids, centers, self.rivals, found[0])
+        self.queue.add(step._replace(tasks=[*step.tasks, measuring]))
+        self.queue.run()
+        return found
 
     def visit(self, noise: float) -> None:
         """Label the batch. Each running mean is further from rows by `noise` over its mass."""

@@ -11,8 +11,15 @@ import numpy as np
 from truemeans.core import costs, paging
 from truemeans.core.types import Array, Span
 from truemeans.cpu import team
-from truemeans.cpu.annealing.batches import Drawn, Queue, by_cluster, draw, new_batch
-from truemeans.cpu.annealing.ranking import NO_LABELS, NO_SQUARES, Ranking, ranking, ranking_space
+from truemeans.cpu.annealing.batches import Drawn, Queue, Stretches, by_cluster, draw, new_batch
+from truemeans.cpu.annealing.ranking import (
+    NO_LABELS,
+    NO_RANKS,
+    NO_SQUARES,
+    Ranking,
+    ranking,
+    ranking_space,
+)
 from truemeans.cpu.dense import NOTHING, DenseReader
 from truemeans.cpu.jit import Task, inline, task
 from truemeans.cpu.jit.signatures import F64, I64, F32x2, F64x2
@@ -48,12 +55,10 @@ from truemeans.cpu.simd import (
     store,
     store_some,
 )
-from truemeans.cpu.stretches import Stretches
 from truemeans.cpu.team import Step
 from truemeans.cpu.views import GIVEN_ORDER
 
 ROWS_AHEAD = 2
-NO_RANKS = np.empty((0, 0), np.int32)
 
 
 class Means(NamedTuple):
@@ -222,7 +227,7 @@ class PackedMeans:
     def draw(self, stretches: Stretches, keep: float) -> None:
         """Keep this share of each cluster's mass, and start on the next batch."""
         self.size = size = stretches.size(len(self.rivals))
-        drawing = draw((*stretches,), self.weights, self.rivals, self.batch)
+        drawing = draw(stretches, self.weights, self.rivals, self.batch)
         self.queue.add(
             Step([_forget(keep, self.mass, self.totals)], len(self.mass)),
             Step([drawing], size, costs.DRAW.of(size)),

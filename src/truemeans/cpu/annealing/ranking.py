@@ -33,6 +33,7 @@ from truemeans.cpu.team import Step
 CENTERS_IN_CACHE = 256
 GROUP = 8
 NO_SQUARES, NO_LABELS = np.empty(0, np.float32), np.empty(0, np.int32)
+NO_RANKS = np.empty((0, 0), np.int32)
 
 
 class Ranking(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 
 from truemeans.cpu.simd.vector import I32, I64, Definition, Emitter, VectorType, operation
 
@@ -108,7 +109,7 @@ def gather_fields(records: Any, indices: Any) -> Definition:
             fields += [picked(code, *pair, 0, 1, 4, 5), picked(code, *pair, 2, 3, 6, 7)]
         return code.bank([code.bank([field]) for field in fields])
 
-    return types.UniTuple(result, 4), emit
+    return UniTuple(result, 4), emit
 
 
 @operation

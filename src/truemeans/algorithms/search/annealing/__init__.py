@@ -21,13 +21,12 @@ from truemeans.algorithms.search.effort import Schedule
 from truemeans.backends.base import Annealer, ResidentRows
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.types import Array, Report
-from truemeans.cpu.stretches import endless_batches
 
 # Small batches shake the centres most, and large ones cost least for each row.
 SMALLEST_BATCH, AMPLE_BATCH = 256, 4096
 REVIVALS_END = 0.65
 IDLE = 0.27  # Of the median centre's use.
-NUDGE = 0.03
+NUDGE = 0.1
 # Among neighbours, a centre remembers at least so many rows, or else this share of its cluster.
 SHORTEST_MEMORY, MOST_REMEMBERED = 12, 1 / 4
 # Comparing a score costs as much as this many more columns, and preparing a centre as so many rows.
@@ -71,18 +70,18 @@ def _planned(
         steps = max(schedule.least_steps, round(_passes(n, k, schedule) * own.batches))
         return own, steps, _forgetting(n, k, own.batches)
     batches, steps = _batches_and_steps(rows, k, schedule)
-    coming, forgetting = endless_batches(n, batches, random), _forgetting(n, k, batches)
+    forgetting = _forgetting(n, k, batches)
     if isinstance(rows, LocalRows) and suits_neighbourhoods(rows, k, schedule.passes):
-        near = NearbyAnnealer(rows, start, batches, coming, random)
+        nearby_steps = max(steps, round(schedule.nearby_passes * batches))
+        near = NearbyAnnealer(rows, start, batches, nearby_steps, random)
         if is_fine_enough(rows, start, near.squared_errors):
-            near.plan(steps := max(steps, round(schedule.nearby_passes * batches)))
             memory = min(SHORTEST_MEMORY, MOST_REMEMBERED * n / k)
-            return near, steps, min(forgetting, n / batches / k / memory)
+            return near, nearby_steps, min(forgetting, n / batches / k / memory)
     elif isinstance(rows, LocalRows) and suits_packing(rows, steps / batches):
-        packed = PackedAnnealer(rows, start, batches, coming, random)
+        packed = PackedAnnealer(rows, start, batches, random)
         if is_fine_enough(rows, start, packed.squared_errors):
             return packed, steps, forgetting
-    return PlainAnnealer(rows, start, coming, random), steps, forgetting
+    return PlainAnnealer(rows, start, batches, random), steps, forgetting
 
 
 def _passes(n: int, k: int, schedule: Schedule) -> float:

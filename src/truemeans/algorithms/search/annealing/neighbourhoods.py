@@ -5,32 +5,30 @@ rows are labelled both ways, and if the misses cost too much, a pass scores all 
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from truemeans import cpu
 from truemeans.algorithms.search.annealing import revival
 from truemeans.backends.base import PackingAnnealer, Rows
-from truemeans.backends.local import waiting
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core import scratch
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array, is_dense
-from truemeans.cpu.stretches import Stretches
+from truemeans.cpu.annealing.batches import Stretches, endless_batches
+from truemeans.cpu.annealing.nearby import NearbyMeans
+from truemeans.cpu.annealing.packed_means import PackedMeans
+from truemeans.cpu.blocks import picked
 
-if TYPE_CHECKING:
-    from truemeans.cpu.annealing.nearby import NearbyMeans
-    from truemeans.cpu.annealing.packed_means import PackedMeans
-
+KERNELS = ("annealing.ranking", "annealing.packed_means", "annealing.batches")
 # These steer results, so they count work, which no machine changes. Here k counts candidates.
 VISIT, FULL_LOOK = Cost(cell=40, pair=300, product=2), Cost(cell=40, pair=12, product=1)
 LEAST_PRICE = 1.8  # Of a full look, in visits.
 FEWEST_ROWS_TO_A_CLUSTER = 8
 # Rows that are new start from the nearest of a few centres, if a full look costs so many visits.
 PRICE_FOR_HOPPING, ENTRIES_PER_ROOT, HOPS = 20, 4, 3
-ROWS_AUDITED, RIVALS_AUDITED = 512, 3
+ROWS_AUDITED = 512
 NARROWEST = 5  # Narrower rows have boxes.
 FEWEST_PASSES = 2  # That repay packing all the rows.
 # Packing may move this share of the rows by more than that of their distance to a centre.
@@ -81,24 +79,17 @@ class PackedAnnealer(PackingAnnealer):
     """It scores every centre."""
 
     def __init__(
-        self,
-        rows: LocalRows,
-        start: Array,
-        batches: int,
-        coming: Iterator[Stretches],
-        random: np.random.Generator,
+        self, rows: LocalRows, start: Array, batches: int, random: np.random.Generator
     ) -> None:
-        self.rows, self.batches, self.coming, self.random = rows, batches, coming, random
-        self.centers, self.step = start.copy(), 0  # They are brought up to date once in each pass.
-        self.means = self._packed(
-            (rows.reader(), rows.weights, start, rows.is_cosine, -(-rows.n // batches))
-        )
+        self.rows, self.batches, self.random = rows, batches, random
+        self.coming, self.step = endless_batches(rows.n, batches, random), 0
+        self.centers = start.copy()  # They are brought up to date once in each pass.
+        self.means = self._packed(-(-rows.n // batches))
 
-    def _packed(self, given: tuple) -> "PackedMeans":
-        from truemeans.cpu.annealing.packed_means import PackedMeans
-
-        cpu.expect(*waiting.ANNEALING)
-        return PackedMeans(*given)
+    def _packed(self, size: int) -> PackedMeans:
+        cpu.expect(*KERNELS)
+        rows = self.rows
+        return PackedMeans(rows.reader(), rows.weights, self.centers, rows.is_cosine, size)
 
     def squared_errors(self, ids: Array) -> Array:
         return self.means.squared_errors(ids)
@@ -131,18 +122,22 @@ class PackedAnnealer(PackingAnnealer):
 
 
 class NearbyAnnealer(PackedAnnealer):
-    means: "NearbyMeans"
+    means: NearbyMeans
 
-    def _packed(self, given: tuple) -> "NearbyMeans":
-        from truemeans.cpu.annealing.nearby import NearbyMeans
+    def __init__(
+        self, rows: LocalRows, start: Array, batches: int, steps: int, random: np.random.Generator
+    ) -> None:
+        super().__init__(rows, start, batches, random)
+        self.steps, self.price = steps, _price(rows.d, len(start))
+        self.stale, self.refreshed = np.ones(len(start), bool), 0
+        self.full_looks_left = 0 if self.price >= PRICE_FOR_HOPPING else batches
 
-        cpu.expect("annealing.nearby", *waiting.ANNEALING)
-        return NearbyMeans(*given, candidates_for(len(self.centers)))
-
-    def plan(self, steps: int) -> None:
-        k, self.steps = len(self.centers), steps
-        self.stale, self.refreshed, self.price = np.ones(k, bool), 0, _price(self.rows.d, k)
-        self.full_looks_left = 0 if self.price >= PRICE_FOR_HOPPING else self.batches
+    def _packed(self, size: int) -> NearbyMeans:
+        cpu.expect("annealing.nearby", *KERNELS)
+        rows, candidates = self.rows, candidates_for(len(self.centers))
+        return NearbyMeans(
+            rows.reader(), rows.weights, self.centers, rows.is_cosine, size, candidates
+        )
 
     def revive(self, idle_share: float, nudge: float) -> None:
         super().revive(idle_share, nudge)
@@ -163,8 +158,9 @@ class NearbyAnnealer(PackedAnnealer):
         else:
             means.visit(NOISE)
         if stretches.turn == self.batches // 2 and self.step < FULL_LOOKS_END * self.steps:
-            ids = stretches.ids(self.rows.n)
-            regret = self._regret(ids[:: 1 + len(ids) // ROWS_AUDITED])
+            regret = self._regret(
+                stretches.ids(self.rows.n)[:: 1 + means.size // ROWS_AUDITED].copy()
+            )
             allowed = EARLY_REGRET if self.step < EARLY_PASSES * self.batches else REGRET
             self.full_looks_left = self.batches if regret > allowed * self.price else 0
 
@@ -180,13 +176,9 @@ class NearbyAnnealer(PackedAnnealer):
 
     def _regret(self, ids: Array) -> float:
         """The share of their cost that these rows would save if they knew all the centres."""
-        centers, rows = self._written(), self.rows.subset(ids)
-        known, weights = self.means.rivals[ids].T, 1 if rows.weights is None else rows.weights
-        least = rows.nearest(centers, measure=True).squares
-        found = np.min(
-            [rows.own_squares(centers, labels.copy()) for labels in known[:RIVALS_AUDITED]], axis=0
-        )
-        return float(((found - least) * weights).sum() / ((least * weights).sum() + 1e-300))
+        known, least = self.means.audit(ids).astype(np.float64)
+        weights = 1 if self.rows.weights is None else picked(self.rows.weights, ids)
+        return float(((known - least) * weights).sum() / ((least * weights).sum() + 1e-300))
 
     def move_rows_singly(self, passes: int, report: Callable[[], None]) -> tuple[Array, Array]:
         """Hartigan's method, from the means of the rows' labels. Gives the centres and labels."""

@@ -1,25 +1,19 @@
 """Annealing on the rows as they are: for those that are sparse, few, or too fine to be packed."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from truemeans.algorithms.search.annealing import revival
 from truemeans.backends.base import Annealer, ResidentRows
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.types import Array
-from truemeans.cpu.stretches import Stretches
+from truemeans.cpu.annealing.batches import endless_batches
 
 
 class PlainAnnealer(Annealer):
     def __init__(
-        self,
-        rows: ResidentRows,
-        start: Array,
-        coming: Iterator[Stretches],
-        random: np.random.Generator,
+        self, rows: ResidentRows, start: Array, batches: int, random: np.random.Generator
     ) -> None:
-        self.rows, self.coming, self.random = rows, coming, random
+        self.rows, self.random, self.coming = rows, random, endless_batches(rows.n, batches, random)
         self.centers, self.mass = start.copy(), np.zeros(len(start))
 
     def absorb(self, keep: float) -> None:

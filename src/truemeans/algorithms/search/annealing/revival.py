@@ -7,6 +7,12 @@ import numpy as np
 from truemeans.core.types import Array
 
 
+def _least(values: Array, count: int) -> Array:
+    """The places of so many, in stable order. It is quicker than sorting all."""
+    places = (values <= np.partition(values, count - 1)[count - 1]).nonzero()[0]
+    return places[values[places].argsort(kind="stable")[:count]]  # type: ignore[no-any-return]
+
+
 def revive(
     gaps: Callable[[Array, Array], Array],
     mass: Array,
@@ -23,14 +29,13 @@ def revive(
     shuffled, half = random.permutation(len(mass)), (len(mass) + 1) // 2
     free = shuffled[:half]
     uses = gaps(free, shuffled[half:]) * mass[free]
-    order = uses.argsort(kind="stable")
-    bar = idle_share * uses[order[half // 2]]
-    order = order[: max(1, np.count_nonzero(uses <= bar))]
+    bar = idle_share * np.partition(uses, half // 2)[half // 2]
+    order = _least(uses, max(1, int(np.count_nonzero(uses <= bar))))
     idle, uses = free[order], uses[order]
     # A cluster's mean cost is known well from one batch, and its mass from many.
     costs = totals[1] * mass / np.where(totals[0] > 0, totals[0], 1)
     costs[idle] = 0
-    donors = (-costs).argsort(kind="stable")[: len(idle)]
+    donors = _least(-costs, len(idle))
     # Even where none is idle, the least useful centre leaves if the gain is plain.
     pays = uses < costs[donors] * np.where(uses <= bar, 1 / 2, 1 / 8)
     idle, donors = idle[pays], donors[pays]
