@@ -9,6 +9,7 @@ from benchmarks.measure import best_time, in_new_process, sum_of_squares
 from benchmarks.workloads import WORKLOADS
 
 SLICES, CODES, ITERATIONS = 48, 256, 25
+SMALL = ["contest", "survey", "small"]
 TOPS = (2, 8, 32)
 
 
@@ -87,6 +88,23 @@ def _report_limited(label, fit, seeds):
     print(f"  {label:32}{seconds:8.2f} s   SSE {np.mean(inertias):,.0f}", flush=True)
 
 
+def _report_small_limited(folder, ours, constrained):
+    print("Sizes within a tenth of equal: our speed and SSE over the peer's; three seeds")
+    tables = {name: (WORKLOADS[name].load()[0], WORKLOADS[name].k) for name in SMALL}
+    for name, k in (("pima", 5), ("u1060", 10)):
+        tables[name] = np.load(folder / f"optimum/{name}.npz")["X"].astype(float), k
+    for name, (X, k) in tables.items():
+        least, most, cells = int(0.9 * len(X) / k), int(1.1 * len(X) / k) + 1, []
+        fits = [partial(ours, X, k, least, most, "balanced", seed) for seed in range(3)]
+        seconds, sse = np.mean([best_time(fit, 0.1) for fit in fits], axis=0)
+        for starts in (1, 10):
+            peer = partial(constrained, k, size_min=least, size_max=most, n_init=starts)
+            runs = [best_time(partial(peer(random_state=seed).fit, X), 0, 1) for seed in range(3)]
+            theirs = np.mean([(taken, model.inertia_) for taken, model in runs], axis=0)
+            cells.append(f"n_init={starts}:{theirs[0] / seconds:6.1f}x{sse / theirs[1] - 1:+7.2%}")
+        print(f"  {name:10}{seconds * 1e3:7.1f} ms  ", *cells, sep="  ", flush=True)
+
+
 def report_sizes(folder):
     from k_means_constrained import KMeansConstrained
 
@@ -106,6 +124,7 @@ def report_sizes(folder):
         lambda seed: peer(random_state=seed).fit(letter).inertia_,
         3,
     )
+    _report_small_limited(folder, ours, KMeansConstrained)
     print("1M rows, k=100, equal sizes")
     for name in ("plane", "table"):
         _report_limited(

@@ -104,12 +104,6 @@ class SizeLimits(NamedTuple):
             least, most = np.floor(least), np.ceil(most)
         return SizeLimits(least, most, part, self.by_weight)
 
-    def loads(self, labels: Array, weights: Array | None) -> Array:
-        """What each cluster has of that which is limited."""
-        loads = np.zeros(len(self.least), float if self.by_weight else int)
-        np.add.at(loads, labels, weights if self.by_weight and weights is not None else 1)
-        return loads
-
     def among(self, clusters: Array, loads: Array) -> "SizeLimits":
         """For the rows of some clusters, whose present loads stay allowed."""
         own = loads[clusters]

@@ -5,6 +5,8 @@ curves and in other flat shapes. A swap is priced afterwards. It runs on small p
 clusters, so it starts from what they have reached.
 """
 
+import itertools
+
 import numpy as np
 
 from truemeans.algorithms.search.regions import LARGEST_REGION, ROUNDS, regions
@@ -17,7 +19,7 @@ from truemeans.core.costs import Cost
 from truemeans.core.types import Array
 from truemeans.cpu.blocks import copy_rows, label_counts
 from truemeans.cpu.engine import SwapBudget
-from truemeans.cpu.search.chains import best_by_swaps
+from truemeans.cpu.search.chains import Problem, best_by_swaps
 
 PARTS_OF_A_CLUSTER = 16
 # Parts take 64 bytes a row to make, on this machine. So of many rows, each cluster gives only some.
@@ -42,18 +44,24 @@ def refined(
     if not weights.any():
         return dataset.centers
     points, weights, labels = _parts(rows, weights, labels, centers, random)
+
+    def problem_of(region: Array) -> tuple[Array, Problem]:
+        region.sort()
+        ids = np.flatnonzero(np.isin(labels, region))
+        share, seeds = len(region) / k / rounds, random.integers(2**63, size=budget.chains)
+        own = budget._replace(work=share * budget.work, trials=int(share * budget.trials) + 1)
+        start = np.searchsorted(region, labels[ids])
+        return region, Problem(points[ids], weights[ids], len(region), own, seeds, start)
+
     for done in range(rounds):
         if done:
             labels = LocalRows(points, None, rows.resources).nearest(centers).labels
-        for region in regions(centers, np.unique(labels), random):
-            region.sort()
-            ids = np.flatnonzero(np.isin(labels, region))
-            share, seeds = len(region) / k / rounds, random.integers(2**63, size=budget.chains)
-            own = budget._replace(work=share * budget.work, trials=int(share * budget.trials) + 1)
-            start = np.searchsorted(region, labels[ids])
-            centers[region] = best_by_swaps(
-                points[ids], weights[ids], len(region), own, seeds, rows.thread_count, start
-            )[0]
+        # No two regions share a centre, so as many as there are threads go side by side.
+        coming = map(problem_of, regions(centers, np.unique(labels), random))
+        for some in itertools.batched(coming, rows.thread_count):
+            found = best_by_swaps([problem for _, problem in some], rows.thread_count)
+            for (region, _), chains in zip(some, found, strict=True):
+                centers[region] = chains[0]
     return rows.projected(centers)
 
 

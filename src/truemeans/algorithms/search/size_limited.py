@@ -14,6 +14,7 @@ from truemeans.algorithms.seeding import no_report, random_rows
 from truemeans.backends.base import ResidentRows
 from truemeans.backends.dataset import Dataset, Rules
 from truemeans.core.types import Array, Report, SizeLimits
+from truemeans.cpu.blocks import label_counts
 
 STRIDE = Rules(max_iter=3, relocate=True)
 MOST_STRIDES = 20
@@ -42,7 +43,7 @@ def improved_within(
     for done in range(ROUNDS):
         dataset.sweep(centers)
         labels, centers = dataset.labels(), centers.copy()
-        loads = sizes.loads(labels, rows.weights)
+        loads = label_counts(labels, k, rows.weights if sizes.by_weight else None)
         for region in regions(centers, np.arange(k), random):
             # The rows of these clusters meet the limits now, so they can among themselves.
             ids = np.flatnonzero(np.isin(labels, region))

@@ -22,8 +22,9 @@ from truemeans.backends.sampling import all_weighted, count_weighted
 from truemeans.core import paging
 from truemeans.core.costs import Cost
 from truemeans.core.types import Array, Report, SizeLimits
+from truemeans.cpu.blocks import label_counts
 from truemeans.cpu.engine import SwapBudget
-from truemeans.cpu.search.chains import best_by_swaps
+from truemeans.cpu.search.chains import Problem, best_by_swaps
 from truemeans.cpu.search.one_column import optimal_centers
 from truemeans.cpu.search.single_moves import move_rows_singly
 
@@ -169,11 +170,9 @@ class Search(NamedTuple):
         centers = rows.projected(centers)
         if not sizes.are_uniform:  # The larger clusters take the larger limits.
             ranks = np.argsort(np.argsort(sizes.least + sizes.most, kind="stable"))
-            centers = centers[
-                np.argsort(sizes.loads(_labels_by(rows, centers), rows.weights), kind="stable")[
-                    ranks
-                ]
-            ]
+            weights = rows.weights if sizes.by_weight else None
+            loads = label_counts(_labels_by(rows, centers), k, weights)
+            centers = centers[np.argsort(loads, kind="stable")[ranks]]
         sample, sample_size = rows, max(LEAST_LIMITED_SAMPLE, effort.limited_rows * k)
         if rows.n > 2 * sample_size:
             ids = np.sort(random.choice(rows.n, sample_size, replace=False))
@@ -247,7 +246,7 @@ class Search(NamedTuple):
             ) is not None:
                 return [best]
         seeds = random.integers(2**63, size=budget.chains)
-        found = best_by_swaps(points, weights, k, budget, seeds, threads)
+        [found] = best_by_swaps([Problem(points, weights, k, budget, seeds)], threads)
         return [filled_to(centers, k) for centers in found]
 
 

@@ -1,6 +1,7 @@
 """Runs chains of swaps on a small weighted table. Their number is fixed, whatever the threads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from truemeans.core.types import Array
 from truemeans.cpu import team
@@ -42,28 +43,32 @@ class _Chain:
             yield True
 
 
-def best_by_swaps(
-    X: Array,
-    weights: Array,
-    k: int,
-    budget: SwapBudget,
-    seeds: Array,
-    thread_count: int,
-    labels: Array | None = None,
-) -> list[Array]:
-    """Each chain's centres, the best first. There are fewer than k if the rows run out.
+class Problem(NamedTuple):
+    points: Array
+    weights: Array
+    k: int
+    budget: SwapBudget
+    seeds: Array  # One for each chain.
+    labels: Array | None = None  # To start from, using all k clusters. Else they grow from one.
 
-    The chains start from `labels`, which must use all k clusters; or else grow from one cluster.
-    """
-    points = points_of(X, weights)
-    chains = [_Chain(points, k, seed, labels) for seed in seeds.tolist()]
-    going = [chain.steps(budget) for chain in chains]
+
+def best_by_swaps(problems: Sequence[Problem], thread_count: int) -> list[list[Array]]:
+    """For each problem each chain's centres, the best first: fewer than k if the rows run out."""
+    chains, going = list[list[_Chain]](), list[Iterator[bool]]()
+    for X, weights, k, budget, seeds, labels in problems:
+        points = points_of(X, weights)
+        chains.append([_Chain(points, k, seed, labels) for seed in seeds.tolist()])
+        going += [chain.steps(budget) for chain in chains[-1]]
+    work, d = sum(each.budget.work for each in problems), problems[0].points.shape[1]
 
     def advance(_: int, chain: int, __: int) -> bool:
         return next(going[chain], False)
 
     while going:
-        goes_on = team.map_spans(advance, len(going), budget.work, thread_count, most=1)
+        goes_on = team.map_spans(advance, len(going), work, thread_count, most=1)
         going[:] = [steps for steps, goes in zip(going, goes_on, strict=True) if goes]
-    ranked = sorted((chain.best for chain in chains), key=lambda best: best.tally[INERTIA])
-    return [best.centers[: int(best.tally[IN_USE]), : X.shape[1]].copy() for best in ranked]
+    ranked = (
+        sorted((chain.best for chain in own), key=lambda best: best.tally[INERTIA])
+        for own in chains
+    )
+    return [[best.centers[: int(best.tally[IN_USE]), :d].copy() for best in own] for own in ranked]

@@ -10,7 +10,7 @@ from truemeans.cpu import sorting, team
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.engine import Nearest
 from truemeans.cpu.layout import TILE, each_thread, round_up
-from truemeans.cpu.sizes.flow import Quotas, balance, paths_for
+from truemeans.cpu.sizes.flow import Quotas, balance, paths_for, take_stock
 from truemeans.cpu.sizes.transfers import Assignment, survey, transfers_for
 from truemeans.cpu.sums.limbs import NO_CLUSTER, NO_WEIGHTS, Grid
 from truemeans.cpu.sums.means import Sums
@@ -49,6 +49,15 @@ class FlowLabeller:
         for block in paging.blocks(n, self.found):
             self.found[block] = np.arange(block.start, block.stop) * k // n
         self.order = scratch.zeros(n + 2 * TILE, np.uint32)
+        self.sorting, self.starts = sorting.sorting_steps(
+            self.labels(), k, 0, self.order, dense.thread_count
+        )
+        self.moved = scratch.empty(n, np.int64)
+        least, most, _, by_weight = self.sizes
+        self.has_slack, tolerance = bool((least < most).any()), self.largest if by_weight else 0.5
+        self.quotas = Quotas(
+            np.empty(k), np.empty(k + 1), least, most, self.amounts, self.largest, tolerance
+        )
         self.spaces = (
             each_thread(dense.thread_count, (dense.rows.d * TILE,), np.float64),
             each_thread(dense.thread_count, (k + TILE, TILE), np.float64),
@@ -71,7 +80,7 @@ class FlowLabeller:
             self._label(centers)
 
     def _label(self, centers: Array) -> None:
-        n, k, (least, most, total, by_weight) = self.dense.rows.n, self.k, self.sizes
+        n, k, quotas = self.dense.rows.n, self.k, self.quotas
         assignment = Assignment(self.dense.rows, self.factors, centers, self.found, self.prices)
         may_sample = n >= SAMPLING_STEP * FEWEST_SAMPLED * k
         if may_sample and not self.is_priced:
@@ -83,18 +92,12 @@ class FlowLabeller:
             moved = self._survey(assignment)
         while len(moved) > n // SURVEYED_FOR_ONE_LISTED:
             moved = self._survey(assignment)
-        prices, counts = self.prices[:k], self.sizes.loads(self.labels(), self.amounts)
-        wanted = np.where(
-            prices > 0, most, np.where(prices < 0, least, counts.clip(least, most)).astype(float)
-        )
-        surplus = np.append(counts - wanted, wanted.sum() - total)
-        tolerance = self.largest if by_weight else 0.5
-        quotas = Quotas(wanted, surplus, least, most, self.amounts, self.largest, tolerance)
         while not balance(assignment, self.transfers, quotas, self.paths, moved):
             moved = moved[:0]
-        prices -= self.prices[k] if (least < most).any() else np.median(prices)
+        prices, counts = self.prices[:k], quotas.counts
+        prices -= self.prices[k] if self.has_slack else np.sort(prices)[k // 2]
         # Rounding may leave a price just on the wrong side of the sink's, which is now 0.
-        prices[(wanted < most) & (prices > 0) | (wanted > least) & (prices < 0)] = 0
+        prices[np.where(prices > 0, counts < quotas.most, counts > quotas.least)] = 0
         self.prices[k], self.is_priced = 0, True
 
     def unit_prices(self) -> Array:
@@ -115,28 +118,23 @@ class FlowLabeller:
 
     def _survey(self, assignment: Assignment) -> Array:
         """Gives the rows that moved."""
-        before, k = scratch.copy_of(self.labels()), self.k
-        steps, starts = sorting.sorting_steps(before, k, 0, self.order, self.dense.thread_count)
         # With no prices, rule 2 holds. With them, many rows tie, and moving those is only work.
-        keeps_ties = bool(self.prices.any())
-        surveying = survey(assignment, self.order, starts, keeps_ties, self.transfers, self.spaces)
-        team.perform([*steps, Step([surveying], k, self.cost)], self.dense.thread_count)
-        moved, count = scratch.empty(len(before), np.intp), 0
-        for block in paging.blocks(len(before)):
-            some = block.start + np.flatnonzero(before[block] != self.found[block])
-            moved[count : count + len(some)], count = some, count + len(some)
-        return moved[:count]
+        keeps_ties, order, starts = bool(self.prices.any()), self.order, self.starts
+        surveying = survey(assignment, order, starts, keeps_ties, self.transfers, self.spaces)
+        team.perform([*self.sorting, Step([surveying], self.k, self.cost)], self.dense.thread_count)
+        count = take_stock(assignment, order, starts, self.quotas, self.sizes.total, self.moved)
+        return self.moved[:count]
 
 
 class FlowEngine(FlowLabeller):
     def __init__(self, dense: DenseReader, grid: Grid, k: int, sizes: SizeLimits) -> None:
         super().__init__(dense, grid.weights, k, sizes)
         self.sums = RunningSums(dense, grid, k)
+        following = Step([], dense.rows.n, costs.FOLLOW_LABELS.of(dense.rows.n), TILE)
+        steps = self.sums.following(following, GIVEN_ORDER, self.found)
+        self.summing = [step for step in steps if step.tasks]
 
     def sweep(self, centers: Array) -> tuple[Sums, Sweep]:
         self.label(centers)
-        n = self.dense.rows.n
-        following = Step([], n, costs.FOLLOW_LABELS.of(n), TILE)
-        steps = self.sums.following(following, GIVEN_ORDER, self.found)
-        team.perform([step for step in steps if step.tasks], self.dense.thread_count)
+        team.perform(self.summing, self.dense.thread_count)
         return self.sums, Sweep("flow")

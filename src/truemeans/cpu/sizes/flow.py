@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from truemeans.core.types import Array
-from truemeans.cpu.jit import as_int, inline, kernel
-from truemeans.cpu.jit.signatures import F64, I32, I64
+from truemeans.cpu.jit import as_index, as_int, inline, kernel
+from truemeans.cpu.jit.signatures import F64, I32, I64, U32
 from truemeans.cpu.layout import LANES, TILE
 from truemeans.cpu.simd import lane_min, lane_numbers, load, minimum, splat, store, where
 from truemeans.cpu.sizes.transfers import (
@@ -168,6 +168,31 @@ def _pass_along(
         if quotas.surplus[node] <= (0.0 if node == sink else keep):
             break
     return links * assignment.centers.size // 2
+
+
+@kernel
+def take_stock(
+    assignment: Assignment, order: U32, starts: I64, quotas: Quotas, total: float, moved: I64
+) -> int:
+    """After a survey: set the quotas and surpluses, and list the rows that moved. Counts those."""
+    labels, surplus, k, count = assignment.labels, quotas.surplus, len(quotas.counts), 0
+    for cluster in range(k):
+        surplus[cluster] = 0
+    for cluster in range(k):
+        for row in order[starts[cluster] : starts[cluster + 1]]:
+            surplus[as_index(labels[row])] += quotas.amounts[row] if quotas.amounts.size else 1.0
+            moved[count] = row
+            count += labels[row] != cluster
+    surplus[k] = -total
+    for cluster in range(k):
+        price, least, most = assignment.prices[cluster], quotas.least[cluster], quotas.most[cluster]
+        quota = (
+            most if price > 0 else least if price < 0 else min(max(surplus[cluster], least), most)
+        )
+        quotas.counts[cluster] = quota
+        surplus[cluster] -= quota
+        surplus[k] += quota
+    return count
 
 
 @kernel
