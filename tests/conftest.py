@@ -3,7 +3,7 @@ import pytest
 from helpers import EAGER_PLANNING
 
 from truemeans.backends.local import planner, waiting
-from truemeans.cpu.jit import kernels
+from truemeans.cpu.jit import ahead, kernels
 
 kernels.checks_arguments = True
 
@@ -15,6 +15,12 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Otherwise each worker would compile the same kernels at the same time."""
+    ahead.compile_all()
 
 
 @pytest.fixture
