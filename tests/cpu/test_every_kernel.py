@@ -23,6 +23,7 @@ def exercise():
             ran |= helpers.methods(
                 helpers.check(X, X[:61], given=form(X), max_iter=6, weights=weights)
             )
+    helpers.check(X, X[:3], given=scipy.sparse.csr_array(X), max_iter=3)
     X = random.integers(-99, 99, (3003, 41)) / 8
     for method in ("bytes", "sketches"):
         with pytest.MonkeyPatch.context() as patch:

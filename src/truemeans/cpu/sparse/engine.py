@@ -9,7 +9,7 @@ from truemeans.core.types import Array, CsrMatrix, Sweep
 from truemeans.cpu import team
 from truemeans.cpu.blocks import every, picked
 from truemeans.cpu.engine import Nearest
-from truemeans.cpu.layout import TILE, aligned, each_thread, new_tally, round_up
+from truemeans.cpu.layout import LANES, TILE, aligned, each_thread, new_tally, round_up
 from truemeans.cpu.shortlists import contenders_among, list_contenders
 from truemeans.cpu.sparse.exact import (
     MeasuredCenters,
@@ -30,6 +30,7 @@ from truemeans.cpu.sparse.screen import (
     SparseSpace,
     add_pieces,
     label_sparse,
+    table_width,
     tabulate,
 )
 from truemeans.cpu.sums.limbs import Grid
@@ -72,9 +73,9 @@ class SparseLabeller:
     def __init__(self, X: CsrMatrix, k: int, thread_count: int, keeps_bounds: bool = False) -> None:
         self.X, self.thread_count, self.rows = X, thread_count, sparse_view_of(X)
         (n, d), groups = X.shape, -(-k // GROUP)
-        machine.check_room(4 * groups * GROUP * d, f"labelling by {k:,} centres of {d:,} columns")
+        machine.check_room(4 * table_width(k) * d, f"labelling by {k:,} centres of {d:,} columns")
         self.table = CenterColumns(
-            aligned((round_up(d, GROUP), groups, GROUP), np.float32, np.zeros),
+            aligned((round_up(d, GROUP) + GROUP, table_width(k)), np.float32, np.zeros),
             _scale_for(X.data[: X.nnz]),
             np.empty((-(-round_up(d, GROUP) // PIECE_WIDTH), 4, groups * GROUP)),
             np.zeros(groups * GROUP),
@@ -86,7 +87,7 @@ class SparseLabeller:
         self.bounds = SparseBounds(
             scratch.empty(kept, float), scratch.empty((kept, groups), float), fresh=True
         )
-        self.blocks = each_thread(thread_count, (GROUP * BLOCK_WIDTH,), np.float32)
+        self.blocks = each_thread(thread_count, (GROUP * BLOCK_WIDTH + LANES * LANES,), np.float32)
         self.space = SparseSpace(
             each_thread(thread_count, (room // GROUP,), np.int64),
             each_thread(thread_count, (room,), np.float32),

@@ -19,8 +19,8 @@ import numpy as np
 
 from truemeans.core.types import Array, Span
 from truemeans.cpu.jit import ACCUMULATORS, inline, own, task
-from truemeans.cpu.jit.signatures import F32, F64, I32, I64, F32x3, F64x2, F64x3
-from truemeans.cpu.layout import LANES, REFEREED, SCORED
+from truemeans.cpu.jit.signatures import F32, F64, I32, I64, F32x2, F64x2, F64x3
+from truemeans.cpu.layout import LANES, REFEREED, SCORED, round_up
 from truemeans.cpu.shortlists import Contenders
 from truemeans.cpu.simd import (
     Vector,
@@ -43,6 +43,7 @@ from truemeans.cpu.simd import (
     splat,
     store,
     store_apart,
+    store_some,
     transpose,
     where,
 )
@@ -64,7 +65,9 @@ NORMS, NONZEROS, MOVES, NORMS_BEFORE = range(4)
 
 
 class CenterColumns(NamedTuple):
-    cells: F32x3  # (d, groups, GROUP): the centres, scaled and transposed.
+    # The centres, scaled and transposed, and then GROUP spare rows. A row holds whole groups; or
+    # else just a few centres, which keeps it in the cache. Lanes that read past those are ignored.
+    cells: F32x2
     scale: float
     pieces: F64x3  # (pieces, 4, centres): sums over each piece's columns.
     drift: F64  # At least each centre's last move, scaled.
@@ -84,6 +87,21 @@ class SparseSpace(NamedTuple):
     rivals: I64
 
 
+def table_width(k: int) -> int:
+    return k if k <= LANES else round_up(k, GROUP)
+
+
+@inline
+def _store_columns(cells: F32x2, at: int, columns: Vector, spare: F32) -> None:
+    step = cells.shape[1]
+    if step >= LANES:
+        store_apart(cells, at, step, columns)
+    else:
+        store(spare, 0, columns)
+        for i in range(LANES):
+            store_some(cells, at + i * step, step, load(spare, i * LANES, LANES))
+
+
 @task
 def tabulate(
     worker: int,
@@ -94,9 +112,9 @@ def tabulate(
     drifts: bool,
 ) -> None:
     """Rewrite a span of pieces. Their moves are summed only if the `drifts` are wanted."""
-    k, d, block, step = centers.cells.n, centers.cells.d, own(spaces, worker), len(table.drift)
+    k, d, block, step = centers.cells.n, centers.cells.d, own(spaces, worker), table.cells.shape[1]
     for piece in range(span[0], span[1]):
-        sums, end = table.pieces[piece], min(len(table.cells), (piece + 1) * PIECE_WIDTH)
+        sums, end = table.pieces[piece], min(len(table.cells) - GROUP, (piece + 1) * PIECE_WIDTH)
         for at in range(0, sums.size, GROUP):
             store(sums, at, splat(0.0, GROUP))
         for first in range(piece * PIECE_WIDTH, end, BLOCK_WIDTH):
@@ -118,7 +136,7 @@ def tabulate(
                 for at in range((k - group) * BLOCK_WIDTH, GROUP * BLOCK_WIDTH, GROUP):
                     store(block, at, splat(np.float32(0), GROUP))
                 for column in range(first, last, LANES):
-                    for half in range(group, group + GROUP, LANES):
+                    for half in range(group, min(step, group + GROUP), LANES):
                         at = column * step + half
                         start = (half - group) * BLOCK_WIDTH + column - first
                         new = transpose(load_bank(block, start, BLOCK_WIDTH, LANES, LANES))
@@ -132,7 +150,7 @@ def tabulate(
                             )
                             before = load(sums[NORMS_BEFORE], half, LANES)
                             store(sums[NORMS_BEFORE], half, bank_sum(before, old * old))
-                        store_apart(table.cells, at, step, new)
+                        _store_columns(table.cells, at, new, block[GROUP * BLOCK_WIDTH :])
 
 
 @task
@@ -173,7 +191,7 @@ def _keep_dots(
     rows: SparseView, row: int, table: CenterColumns, groups: Vector, dots: Vector, kept: Array
 ) -> float:
     """Add the row's products with some groups to `dots`, and give its squared norm."""
-    step, norm = table.cells.shape[1] * GROUP, 0.0
+    step, norm = table.cells.shape[1], 0.0
     for at in range(rows.starts[row], rows.starts[row + 1]):
         value, column = value_at(rows, at) * table.scale, column_at(rows, at)
         norm += value * value
@@ -230,7 +248,7 @@ def label_sparse(
     tally: F64x2,
 ) -> None:
     """The tally counts pairs of a row and a group."""
-    space, count, places = own(spaces, worker), table.cells.shape[1], len(table.drift)
+    space, count, places = own(spaces, worker), len(table.group_drift), len(table.drift)
     for group in range(count):
         space.due[group] = group
     scored = refereed = 0

@@ -29,7 +29,7 @@ def _rank(
     labels: I32x2,
 ) -> None:
     space, found = own(spaces, worker)
-    k, top, groups = centers.cells.n, labels.shape[1], table.cells.shape[1]
+    k, top, groups = centers.cells.n, labels.shape[1], len(table.group_drift)
     for group in range(groups):
         space.due[group] = group
     for row in range(span[0], span[1]):
