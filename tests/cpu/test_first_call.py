@@ -60,14 +60,16 @@ def test_small_jobs_load_no_kernels_and_use_those_that_are_ready():
     assert run_python(script) == "plain exact\n"
 
 
-def test_the_small_steps_of_a_large_fit_use_kernels_whatever_else_is_cached():
-    script = """
-        import numpy as np, truemeans
+@pytest.mark.parametrize("form", ["np.asarray", "scipy.sparse.csr_array"])
+def test_the_small_steps_of_a_large_fit_use_kernels_whatever_else_is_cached(form):
+    script = f"""
+        import numpy as np, scipy.sparse, truemeans
         from truemeans.cpu.jit import ahead
         from truemeans.cpu.small import plain
         ahead.are_ready = lambda _: False
         plain.PlainLabeller.__init__ = None
-        print(len(truemeans.kmeans(np.random.default_rng(0).random((9000, 30)), 40).centers))
+        X = {form}(np.random.default_rng(0).random((9000, 30)))
+        print(len(truemeans.kmeans(X, 40).centers))
     """
     assert run_python(script) == "40\n"
 

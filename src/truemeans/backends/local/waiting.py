@@ -60,9 +60,11 @@ def expect_screen(d: int, k: int) -> None:
 
 
 def expect_search(X: Matrix, k: int) -> None:
+    """Even for sparse rows, it takes many small steps on the dense centres."""
     if is_dense(X) and k in USUAL_FOR_SWAPS and X.shape[1] <= WIDEST_FOR_SWAPS:
         cpu.expect("search.swaps")
-    cpu.expect(*SEARCH)
+    cpu.expect(*SEARCH, "exact.distances")
+    _kernels_in_use.add(SMALL_FIT)
 
 
 def expect_fit(X: Matrix, k: int, has_limits: bool = False) -> None:
