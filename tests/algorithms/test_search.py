@@ -270,3 +270,18 @@ def test_the_search_of_many_narrow_rows_keeps_near_its_memory_budget():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 45 * len(X)
+
+
+def test_annealing_among_neighbours_labels_every_row_however_few_passes_are_due():
+    from truemeans.algorithms.search.annealing import anneal
+    from truemeans.algorithms.search.effort import Effort
+    from truemeans.backends.local.rows import LocalRows
+    from truemeans.core.resources import Resources
+
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 32))
+    schedule = Effort().schedule._replace(
+        large_cluster=0.1, least_steps=1, spare_work=0, single_move_passes=0
+    )
+    found = anneal(LocalRows(X, None, Resources(2)), X[:300], schedule, random, lambda *_: None)
+    assert np.bincount(found.labels).max() < len(X) / 20

@@ -310,4 +310,4 @@ class NearbyMeans(PackedMeans):
                 Step([visiting], count, cost, TILE),
             ]
 
-        self.queue.add_for_batch(pulls, self.size, steps_for)
+        self.queue.add_for_batch(("visit", pulls), self.size, steps_for)

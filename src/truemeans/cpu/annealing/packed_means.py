@@ -200,7 +200,8 @@ class PackedMeans:
             self.frame = Frame(np.zeros_like(self.frame.origin), 1.0, 1.0)
         self.rows = _packed_rows(dense, self.frame, width)
         self.weights = NOTHING if weights is None else np.ascontiguousarray(weights)
-        self.rivals = dense.allocate((n, self.rival_count), np.int32)  # Each row's nearest first.
+        # For each row, the nearest first.
+        self.rivals = dense.allocate((n, self.rival_count), np.int32, zeroed=True)
         cells, members = aligned((k, 2 * width), np.float32, np.zeros), np.zeros(k, np.int64)
         self.means = Means(cells, center_store(k, width), members, float(is_cosine))
         self.mass, self.all = np.zeros(k), np.arange(k)
@@ -241,7 +242,7 @@ class PackedMeans:
             wanted, among = Ranking(self.rivals, True, labels, NO_SQUARES), self.all[:count]
             return [ranking(self.rows, ids, self.means.packed, among, wanted, self.ranking_space)]
 
-        self.queue.add_for_batch(count, self.size, steps_for)
+        self.queue.add_for_batch(("label", count), self.size, steps_for)
 
     def blend(self) -> None:
         self.queue.add_for_batch(
@@ -250,10 +251,8 @@ class PackedMeans:
 
     def blending(self, batch: Drawn) -> list[Step]:
         """As `blending.blend`."""
-        (k, d), (steps, new) = (
-            self.means.cells.shape,
-            by_cluster(batch, self.totals, self.thread_count),
-        )
+        k, d = self.means.cells.shape
+        steps, new = by_cluster(batch, self.totals, self.thread_count)
         blending = _blend(self.rows, new, self.means, self.mass)
         return [*steps, Step([blending], k, costs.BLEND.of(len(batch.ids) + k, d))]
 
@@ -264,9 +263,8 @@ class PackedMeans:
         for block in paging.blocks(len(self.rivals), self.rows, self.rivals, self.weights):
             ids = np.arange(block.start, block.stop)
             weights = self.weights[block] if self.weights.size else np.ones(len(ids))
-            team.perform(
-                self.blending(Drawn(ids, weights, self.rivals[block, 0].copy())), self.thread_count
-            )
+            batch = Drawn(ids, weights, self.rivals[block, 0].copy())
+            team.perform(self.blending(batch), self.thread_count)
 
     def gaps(self, some: Array, others: Array) -> Array:
         """From each of some centres, the squared distance to the nearest of the others, framed."""

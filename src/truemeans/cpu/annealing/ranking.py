@@ -139,7 +139,8 @@ def ranking(
     wanted: Ranking,
     space: RankingSpace,
 ) -> Step:
-    """For the points `ids`. There must be no fewer centres, or groups, than are wanted."""
+    """For the points `ids`."""
+    assert -(-len(among) // (GROUP if wanted.by_groups else 1)) >= max(1, wanted.nearest.shape[1])
     shortlist = np.empty(len(among) + GROUP, np.int32)
     shortlist[: len(among)], shortlist[len(among) :] = among, among[-1]
     d = 2 * space.tile.words.shape[1]

@@ -106,7 +106,7 @@ def _claim_children(
 
 @inline
 def _add_children(limbs: Array, chosen: int, sums: Array, cluster: int) -> None:
-    """A bank holds the sums of all the columns, and then others that are not kept."""
+    """One vector holds all the sums of a cluster's level, as the rows are narrower than LANES."""
     mask, (levels, columns, _) = mask_of(chosen, TILE), limbs.shape
     wanted = minimum(lane_numbers(np.int64, LANES), columns - 1)
     for level in range(levels):

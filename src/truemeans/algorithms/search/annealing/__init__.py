@@ -72,7 +72,8 @@ def _planned(
     batches, steps = _batches_and_steps(rows, k, schedule)
     forgetting = _forgetting(n, k, batches)
     if isinstance(rows, LocalRows) and suits_neighbourhoods(rows, k, schedule.passes):
-        nearby_steps = max(steps, round(schedule.nearby_passes * batches))
+        # Single moves start from every row's label, so it takes a whole pass at least.
+        nearby_steps = max(steps, round(max(1, schedule.nearby_passes) * batches))
         near = NearbyAnnealer(rows, start, batches, nearby_steps, random)
         if is_fine_enough(rows, start, near.squared_errors):
             memory = min(SHORTEST_MEMORY, MOST_REMEMBERED * n / k)

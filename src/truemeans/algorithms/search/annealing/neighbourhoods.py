@@ -107,8 +107,11 @@ class PackedAnnealer(PackingAnnealer):
 
     def revive(self, idle_share: float, nudge: float) -> None:
         means = self.means
-        self.leapt = revival.revive(means.gaps, means.mass, means.totals, idle_share, self.random)
-        means.split(*self.leapt, nudge)
+        idle, donors = revival.revive(means.gaps, means.mass, means.totals, idle_share, self.random)
+        self._split(idle, donors, nudge)
+
+    def _split(self, idle: Array, donors: Array, nudge: float) -> None:
+        self.means.split(idle, donors, nudge)
 
     def _written(self) -> Array:
         self.means.write(self.centers)
@@ -139,10 +142,9 @@ class NearbyAnnealer(PackedAnnealer):
             rows.reader(), rows.weights, self.centers, rows.is_cosine, size, candidates
         )
 
-    def revive(self, idle_share: float, nudge: float) -> None:
-        super().revive(idle_share, nudge)
-        for chosen in self.leapt:
-            self.stale[chosen] = True
+    def _split(self, idle: Array, donors: Array, nudge: float) -> None:
+        super()._split(idle, donors, nudge)
+        self.stale[idle] = self.stale[donors] = True
 
     def _label(self, stretches: Stretches) -> None:
         k, means = len(self.centers), self.means

@@ -23,8 +23,8 @@ def revive(
     """Gives the centres that are to leave and the donors that they join, and shares the mass out.
 
     A random half of the centres is free to leave, so any number may, as their stand-ins stay.
-    `gaps(free, staying)` gives the squared distance from each free centre to its stand-in. After
-    that, `totals` must hold each cluster's weight and cost in the last batch.
+    `gaps(free, staying)` gives the squared distance from each free centre to its stand-in, and
+    brings `mass` and `totals` up to date. The totals are the last batch's weights and costs.
     """
     shuffled, half = random.permutation(len(mass)), (len(mass) + 1) // 2
     free = shuffled[:half]
