@@ -81,6 +81,9 @@ def in_new_process(function, *arguments):
     # These hold OpenBLAS to old kernels, which would be unfair to the peers.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
+    # faiss bundles an OpenBLAS that takes newer processors for ones without any AVX.
+    if "avx512bw" in Path("/proc/cpuinfo").read_text():
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
 

@@ -1,6 +1,6 @@
 """From nothing but k, on the five large workloads: time against SSE, seeding, and IVF recall."""
 
-import importlib
+import importlib.util
 import time
 import warnings
 from functools import partial
@@ -108,7 +108,8 @@ def report_seeding(names):
 
 
 def report(names, chart=None):
-    table = _table(FITS, names)
+    absent = [] if importlib.util.find_spec("superkmeans") else ["superkmeans"]
+    table = _table({name: fit for name, fit in FITS.items() if name not in absent}, names)
     if chart:
         importlib.import_module("benchmarks.chart").draw(table, EFFORTS, chart)
 

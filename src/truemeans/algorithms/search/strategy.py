@@ -46,6 +46,7 @@ LEAST_GAIN_OF_A_PASS = 1e-4
 # After annealing's own single moves, more pay only if they are cheap, in products, or rows so few.
 CHEAP_PASS, VERY_FEW_ROWS_TO_A_CLUSTER = 2**28, 40
 # Where halving the clusters gains less, they are too diffuse for swaps to improve on annealing.
+# Even in noise a split gains one row's cost, which does not count.
 LEAST_GAIN_FOR_SWAPS = 0.03
 FEWEST_ROWS_TO_BE_SEEN = 5  # Of a cluster, in a sample.
 LEAST_LIMITED_SAMPLE = 4096
@@ -208,7 +209,7 @@ class Search(NamedTuple):
             exchanged, near_gain = exchange(
                 rows, dataset, centers, effort.exchanges, self.random, self.report
             )
-            if start.needs_swaps and near_gain > LEAST_GAIN_FOR_SWAPS:
+            if start.needs_swaps and near_gain > LEAST_GAIN_FOR_SWAPS + k / rows.n:
                 dataset.sweep(exchanged)
                 budget = self._swap_budget(rows, k, effort.refining_share)
                 exchanged = refined(rows, dataset, budget, self.random)
