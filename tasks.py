@@ -8,6 +8,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+# It compiles every kernel a second time.
+PORTABLE = "tests/cpu/test_every_kernel.py::test_without_vector_extensions_and_with_bounds_checking"
 CORE_TESTS = (
     "tests/cpu/test_every_kernel.py::test_on_this_processor tests/cpu/test_looks.py"
     " tests/cpu/test_conformance.py tests/estimators/test_handing_over.py tests/tables"
@@ -16,7 +18,11 @@ CORE_TESTS = (
 # What each task installs, and what it then runs.
 TASKS = {
     "demo": (".", ["-m truemeans fit examples/penguins.csv -k 3 --report penguins.html"]),
-    "test": (".[test]", ["-m pytest -n auto --maxprocesses 4 --dist loadgroup"]),
+    "test": (
+        ".[test]",
+        [f"-m pytest -n auto --maxprocesses 4 --dist loadgroup --deselect {PORTABLE}"],
+    ),
+    "portable": (".[test]", [f"-m pytest {PORTABLE}"]),
     "oldest": (".[oldest-test]", [f"-m pytest -n 2 {CORE_TESTS}"]),
     "lint": (".[lint]", ["-m ruff check", "-m ruff format --check", "-m mypy"]),
     "stress": (".[test]", ["-m stress.differential"]),

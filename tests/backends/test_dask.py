@@ -181,13 +181,12 @@ def test_a_worker_can_be_retired_during_a_fit_but_is_not_taken_for_idle(client, 
             assert client.retire_workers([min(client.nthreads())], close_workers=True)
 
     cluster.scale(3)
-    client.wait_for_workers(3)
-    workers = len(client.nthreads())
+    wait_until(lambda: len(client.nthreads()) == 3)  # An earlier test may have left more.
     rows = dask.array.from_array(X, (500, -1))
     rows = rows.map_blocks(lambda chunk: time.sleep(0.05) or chunk, meta=X[:0])  # To spread them.
     result = kmeans(rows, init=X[:30], max_iter=6, callback=retire)
     assert_same(result, kmeans(X, init=X[:30], max_iter=6))
-    assert len(client.nthreads()) == workers - 1
+    assert len(client.nthreads()) == 2
     cluster.scale(len(cluster.worker_spec) + 1)
 
 
