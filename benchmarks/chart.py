@@ -44,7 +44,7 @@ def draw(table, efforts, path):
         ours = zip(*(points[effort] for effort in efforts), strict=True)
         panel.plot(*ours, "o-", color=OUR_COLOUR, label=f"truemeans: {', '.join(efforts)}")
         peers = [contender for contender in points if contender not in efforts]
-        for peer, (marker, colour) in zip(peers, PEER_STYLES, strict=True):
+        for peer, (marker, colour) in zip(peers, PEER_STYLES, strict=False):
             panel.plot(*points[peer], marker, color=colour, label=peer)
         panel.set(title=name, xscale="log", xlabel="seconds")
         panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
