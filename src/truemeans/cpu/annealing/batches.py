@@ -1,4 +1,4 @@
-"""Draws batches, sorts them by cluster, and queues the steps that work on them."""
+"""Draws batches, and queues the steps that work on them."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -7,10 +7,9 @@ import numpy as np
 
 from truemeans.core import paging
 from truemeans.core.types import Array, Span
-from truemeans.cpu import sorting, team
+from truemeans.cpu import team
 from truemeans.cpu.jit import task
 from truemeans.cpu.jit.signatures import F64, I32, I64, I32x2
-from truemeans.cpu.search.blending import Arrivals
 from truemeans.cpu.simd import prefetch
 from truemeans.cpu.team import Step
 
@@ -73,13 +72,6 @@ def draw(
         batch.labels[np.uint64(i)] = rivals[np.uint64(row), 0]
         if weights.size:
             batch.weights[np.uint64(i)] = weights[np.uint64(row)]
-
-
-def by_cluster(batch: Drawn, totals: Array, thread_count: int) -> tuple[list[Step], Arrivals]:
-    """The steps that sort a batch. The label k stands for a place that is not in use."""
-    order, k = np.empty(len(batch.ids), np.uint32), totals.shape[1]
-    steps, starts = sorting.sorting_steps(batch.labels, k + 1, 0, order, thread_count)
-    return steps, Arrivals(batch.ids, batch.weights, order, starts, totals)
 
 
 class Queue:

@@ -9,7 +9,7 @@ import numpy as np
 
 from truemeans.core import costs
 from truemeans.core.types import Array, Span
-from truemeans.cpu.annealing.batches import Drawn, by_cluster, new_batch
+from truemeans.cpu.annealing.batches import Drawn, new_batch
 from truemeans.cpu.annealing.packed_means import ROWS_AHEAD, PackedMeans
 from truemeans.cpu.annealing.ranking import NO_LABELS, NO_RANKS, NO_SQUARES, Ranking, ranking
 from truemeans.cpu.dense import DenseReader
@@ -18,7 +18,7 @@ from truemeans.cpu.jit.signatures import F32, F64, I32, I64, F32x2, I32x2
 from truemeans.cpu.layout import LANES, TILE, aligned, each_thread
 from truemeans.cpu.looks.pairs import PAIRS_AT_ONCE, pair_products
 from truemeans.cpu.screen.packing import SQUARE, PackedCenters
-from truemeans.cpu.search.blending import Arrivals
+from truemeans.cpu.search.blending import Arrivals, by_cluster
 from truemeans.cpu.shortlists import set_bits
 from truemeans.cpu.simd import (
     addresses,
@@ -297,7 +297,7 @@ class NearbyMeans(PackedMeans):
 
         def steps_for(span: Span) -> list[Step]:
             count = span[1] - span[0]
-            steps, batch = by_cluster(self.batch.part(span), self.totals, self.thread_count)
+            steps, batch = by_cluster(*self.batch.part(span), self.totals, self.thread_count)
             listing = _list_terms(
                 centers, self.mass, 1 / self.row_weight, pulls.least_mass, self.terms
             )

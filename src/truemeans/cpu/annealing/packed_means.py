@@ -11,7 +11,7 @@ import numpy as np
 from truemeans.core import costs, paging
 from truemeans.core.types import Array, Span
 from truemeans.cpu import team
-from truemeans.cpu.annealing.batches import Drawn, Queue, Stretches, by_cluster, draw, new_batch
+from truemeans.cpu.annealing.batches import Drawn, Queue, Stretches, draw, new_batch
 from truemeans.cpu.annealing.ranking import (
     NO_LABELS,
     NO_RANKS,
@@ -39,7 +39,7 @@ from truemeans.cpu.screen.packing import (
     packing_space,
     tile_store,
 )
-from truemeans.cpu.search.blending import Arrivals
+from truemeans.cpu.search.blending import Arrivals, by_cluster
 from truemeans.cpu.simd import (
     cast,
     dot_pairs,
@@ -252,7 +252,7 @@ class PackedMeans:
     def blending(self, batch: Drawn) -> list[Step]:
         """As `blending.blend`."""
         k, d = self.means.cells.shape
-        steps, new = by_cluster(batch, self.totals, self.thread_count)
+        steps, new = by_cluster(*batch, self.totals, self.thread_count)
         blending = _blend(self.rows, new, self.means, self.mass)
         return [*steps, Step([blending], k, costs.BLEND.of(len(batch.ids) + k, d))]
 

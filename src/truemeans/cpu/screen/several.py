@@ -109,23 +109,18 @@ class Ranker(Scorer):
         )
         self.spaces = (lists, candidates_for(threads, k))
 
-    def rank(self, centers: Array, labels: Array, squares: Array, checks: bool = False) -> None:
+    def rank(self, centers: Array, labels: Array, squares: Array) -> None:
         """Fill the (positions, m) `labels`, and `squares` unless it is empty."""
         n, rows = len(labels), self.dense.rows
         ranking = _rank(rows, self.order, self.screen(), centers, self.spaces, labels, squares)
-        step = self.scoring([ranking], n, checks=checks)
+        step = self.scoring([ranking], n, checks=True)
         step = step._replace(cost=step.cost + costs.RANK.of(n, rows.d, self.top))
         team.perform([self.preparing(centers), step], self.dense.thread_count)
-
-    def nearest_to(self, ids: Array, centers: Array) -> Array:
-        self.take(ids)
-        self.rank(centers, labels := np.empty((len(ids), self.top), np.int32), np.empty((0, 0)))
-        return labels
 
 
 def rank_dense(X: Dense, centers: Array, labels: Array, squares: Array, thread_count: int) -> float:
     """Gives the largest magnitude."""
     ranker = Ranker(DenseReader(X, thread_count), len(centers), labels.shape[1])
     ranker.choose_look(centers, len(labels))
-    ranker.rank(centers, labels, squares, checks=True)
+    ranker.rank(centers, labels, squares)
     return ranker.largest()

@@ -4,8 +4,7 @@ This is not rule 3, and need not be exact. One thread takes each cluster's rows 
 order, so the bits do not depend on the thread count.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -85,18 +84,16 @@ def _blend_sparse(
                 mean[column_at(rows, at)] += share * value_at(rows, at)
 
 
-def arrivals(
-    ids: Array, weights: Array, labels: Array, totals: Array, thread_count: int, *reached: Any
-) -> Iterator[tuple[slice, list[team.Step], Arrivals]]:
-    """For each window on what the batch `reached`: its places, the steps that sort it, and itself.
+def by_cluster(
+    ids: Array, weights: Array, labels: Array, totals: Array, thread_count: int
+) -> tuple[list[team.Step], Arrivals]:
+    """The steps that sort a batch, keeping its order within each cluster.
 
-    The batch's order holds within each cluster, so windows change no bit.
+    The label k stands for a place that is not in use.
     """
-    for start, stop in paging.windows(len(ids), reached):
-        span, order = slice(start, stop), np.empty(stop - start, np.uint32)
-        keys, own = np.asarray(labels[span], np.int32), np.asarray(ids[span], np.int64)
-        steps, starts = sorting.sorting_steps(keys, totals.shape[1], 0, order, thread_count)
-        yield span, steps, Arrivals(own, weights[span], order, starts, totals)
+    order, k = np.empty(len(ids), np.uint32), totals.shape[1]
+    steps, starts = sorting.sorting_steps(labels, k + 1, 0, order, thread_count)
+    return steps, Arrivals(ids, weights, order, starts, totals)
 
 
 def blend(
@@ -112,7 +109,10 @@ def blend(
     (k, d), totals = means.shape, np.zeros((2, len(means)))
     if not is_dense(X) and paging.needs_windows():  # Each mean must be shrunk once for them all.
         X, ids = picked(X, ids), np.arange(len(ids))
-    for _, steps, new in arrivals(ids, weights, labels, totals, thread_count, X):
+    for start, stop in paging.windows(len(ids), X):
+        span = slice(start, stop)
+        own, keys = np.asarray(ids[span], np.int64), np.asarray(labels[span], np.int32)
+        steps, new = by_cluster(own, weights[span], keys, totals, thread_count)
         if is_dense(X):
             blending, cost = _blend(view_of(X), new, means, mass), costs.BLEND.of(len(new.ids), d)
         else:
