@@ -33,6 +33,7 @@ def exercise():
     searches = ((X[:301], 9), (X[:301], 14), (X[:, :1].copy(), 9), (X, 300))
     found = [truemeans.kmeans(rows, k, max_iter=1).centers for rows, k in searches]
     found.append(truemeans.kmeans(X, 9, init="k-means++", max_iter=1).centers)
+    found.append(truemeans.kmeans(X[:301, :3], 5, max_size=61, max_iter=1).centers)
     return ran, hashlib.md5(b"".join(each.tobytes() for each in found)).hexdigest()
 
 

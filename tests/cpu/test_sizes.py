@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from truemeans import KMeans, assign, kmeans, load
+from truemeans.core.types import SizeLimits
 from truemeans.cpu.sizes import engine as limited
+from truemeans.cpu.sizes.trials import PricedSettler
 
 pytestmark = pytest.mark.filterwarnings("ignore:only .* can be filled")
 
@@ -81,6 +83,51 @@ def test_the_search_beats_plain_starts_on_a_sample():
     options = {"min_size": 1150, "max_size": 1250}
     plain = [kmeans(X, 10, init="random", seed=seed, **options).inertia for seed in range(5)]
     assert kmeans(X, 10, **options).inertia <= min(plain) * 1.001
+
+
+@pytest.mark.parametrize("limit", ["size", "weighted size", "weight"])
+@pytest.mark.parametrize(("d", "spread"), [(2, 1), (2, 30), (11, 1)])
+def test_prices_value_a_trial_as_a_flow_would_and_never_flatter_it(limit, d, spread):
+    """Among clumps that are far apart, prices may swing until the trial is given up."""
+    random, by_weight = np.random.default_rng(d), limit == "weight"
+    X, weights = blobs(random, 1500, d, count=4, spread=spread), random.uniform(1, 9, 1500)
+    weights = np.ones(1500) if limit == "size" else weights
+    total = weights.sum() if by_weight else 1500
+    sizes = SizeLimits(
+        np.zeros(6), total * np.array([0.1, 0.1, 0.2, 0.2, 0.2, 0.2]), total, by_weight
+    )
+    settler = PricedSettler(X, weights, 6, sizes, 2)
+    values = settler.values_of(X[:24].reshape(4, 6, d).copy(), np.inf) * weights.mean()
+    options = {"max_weight": sizes.most} if by_weight else {"max_size": sizes.most.astype(int)}
+    for trial, value in enumerate(values):
+        exact = kmeans(X, init=settler.keep(trial)[0], weights=weights, max_iter=0, **options)
+        assert 0.98 < value / exact.inertia < (1.02 if spread == 1 else np.inf)
+
+
+@pytest.mark.parametrize("rows", [2, 40])
+def test_the_search_finds_planted_groups_of_the_allowed_size(rows):
+    """Prices settle the trials of the larger groups, and flows those of the smaller."""
+    random = np.random.default_rng(rows)
+    places = np.array([(x, y) for x in range(4) for y in range(3)]) * 9.0
+    groups = places[:, None] + random.normal(size=(12, rows, 2))
+    planted = np.square(groups - groups.mean(axis=1, keepdims=True)).sum()
+    for seed in range(4):
+        fits = [
+            kmeans(groups.reshape(-1, 2), 12, max_size=rows, seed=seed, threads=threads)
+            for threads in (1, 3)
+        ]
+        assert fits[0].inertia == pytest.approx(planted)
+        np.testing.assert_array_equal(fits[0].centers, fits[1].centers)
+
+
+@pytest.mark.parametrize("kind", sorted(KINDS))
+@pytest.mark.parametrize("weighting", sorted(WEIGHTS))
+def test_the_search_meets_its_limits_on_any_data(kind, weighting):
+    random = np.random.default_rng(0)
+    X, weights = KINDS[kind](random, 90, 3), WEIGHTS[weighting](random, 90)
+    result = kmeans(X, 5, weights=weights, min_size=16, max_size=20)
+    assert 16 <= result.sizes.min() <= result.sizes.max() <= 20
+    assert np.isfinite(result.centers).all()
 
 
 def test_many_equal_rows_are_shared_out():

@@ -39,6 +39,11 @@ def random_rows(rows: ResidentRows, k: int, random: np.random.Generator) -> Arra
     return filled_to(rows.take(random_ids(rows, k, random)), k)
 
 
+def drawn_by(running: Array, count: int, random: np.random.Generator) -> Array:
+    """Positions, from the running total of their odds."""
+    return running[:-1].searchsorted(random.random(count) * running[-1], side="right")  # type: ignore[no-any-return]
+
+
 def _pick(shares: Array, count: int, random: np.random.Generator) -> Array:
     """Positions drawn in proportion to `shares`."""
     running = np.cumsum(shares)

@@ -10,7 +10,7 @@ import numpy as np
 
 from truemeans.algorithms.search.condensing import condense
 from truemeans.algorithms.search.effort import RoundsBudget
-from truemeans.algorithms.seeding import filled_to
+from truemeans.algorithms.seeding import drawn_by, filled_to
 from truemeans.backends.base import ResidentRows
 from truemeans.backends.local import planner
 from truemeans.core.types import Array
@@ -23,11 +23,6 @@ LEAST_INERTIA = 2.0**18  # Below this, in the lattice's steps squared, it may hi
 LEAST_GAIN = 1e-7
 OVERHEAD_IN_PAIRS = 20
 STEPS_IN_A_ROUND = 100  # Roughly.
-
-
-def _drawn(running: Array, count: int, random: np.random.Generator) -> Array:
-    """From the running total of the odds."""
-    return running[:-1].searchsorted(random.random(count) * running[-1], side="right")  # type: ignore[no-any-return]
 
 
 def _starts(lattice: Lattice, k: int, count: int, random: np.random.Generator) -> Array:
@@ -80,7 +75,7 @@ def best_of_rounds(
             break
         trials = np.repeat(best[None], swaps, axis=0)
         leaving = idlest[(random.random(swaps) ** 2 * k).astype(int)]
-        trials[np.arange(swaps), leaving] = lattice.rows[_drawn(odds, swaps, random), :-2]
+        trials[np.arange(swaps), leaving] = lattice.rows[drawn_by(odds, swaps, random), :-2]
     return None if least < LEAST_INERTIA else lattice.origin + best * lattice.step
 
 

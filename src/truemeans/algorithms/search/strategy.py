@@ -50,6 +50,7 @@ CHEAP_PASS, VERY_FEW_ROWS_TO_A_CLUSTER = 2**28, 40
 LEAST_GAIN_FOR_SWAPS = 0.03
 FEWEST_ROWS_TO_BE_SEEN = 5  # Of a cluster, in a sample.
 LEAST_LIMITED_SAMPLE = 4096
+TIGHT = 1.25  # An upper limit within so many equal shares.
 TRIAL_RULES = Rules(max_iter=60, relocate=True)
 
 # Budgets must not depend on the machine, so these count work, in about processor cycles.
@@ -162,30 +163,44 @@ class Search(NamedTuple):
         return Start(min((_polished(rows, each) for each in candidates), key=lambda p: p[0])[1])
 
     def _within_size_limits(self, rows: ResidentRows, k: int, sizes: SizeLimits) -> Start:
-        """Swaps on a sample, from the centres that would be best without the limits."""
-        effort, random, report = self
-        if (centers := small_tables.small_start(rows, k, effort.rounds, random)) is None:
-            centers = self._corrected_on(rows, self._without_size_limits(rows, k), None, 0)[
-                1
-            ].centers
-        centers = rows.projected(centers)
-        if not sizes.are_uniform:  # The larger clusters take the larger limits.
-            ranks = np.argsort(np.argsort(sizes.least + sizes.most, kind="stable"))
-            weights = rows.weights if sizes.by_weight else None
-            loads = label_counts(_labels_by(rows, centers), k, weights)
-            centers = centers[np.argsort(loads, kind="stable")[ranks]]
+        """Swaps on a sample."""
+        (effort, random, report), starts = self, self._starts_within(rows, k, sizes)
         sample, sample_size = rows, max(LEAST_LIMITED_SAMPLE, effort.limited_rows * k)
         if rows.n > 2 * sample_size:
             ids = np.sort(random.choice(rows.n, sample_size, replace=False))
             if rows.weights is None or rows.weights[ids].any():
                 sizes = sizes.scaled(sample_size, (sample := rows.subset(ids)).weights)
         centers, inertia = improved_within(
-            sample, centers, sizes, effort.limited_sweeps, random, report
+            sample.fetched(np.arange(sample.n)),
+            starts,
+            sizes,
+            effort.limited_sweeps,
+            random,
+            report,
         )
         if sample is rows:
             return Start(centers)
         row_cost = inertia / (sample.n if sample.weights is None else sample.weights.sum())
         return Start(centers, k * row_cost * effort.settled**2)
+
+    def _starts_within(self, rows: ResidentRows, k: int, sizes: SizeLimits) -> list[Array]:
+        """The centres that would be best without the limits, if those leave much of them."""
+        effort, random, _ = self
+        is_tight = sizes.are_uniform and sizes.most[0] * k <= TIGHT * sizes.total
+        if is_tight and rows.is_small() and k <= small_tables.MOST_CENTERS:
+            return [random_rows(rows, k, random) for _ in range(effort.rounds.starts)]
+        if (centers := small_tables.small_start(rows, k, effort.rounds, random)) is None:
+            _, free = self._corrected_on(rows, self._without_size_limits(rows, k), None, 0)
+            centers = free.centers
+        centers = rows.projected(centers)
+        if sizes.are_uniform:
+            return [centers]
+        # The larger clusters take the larger limits.
+        ranks = np.argsort(np.argsort(sizes.least + sizes.most, kind="stable"))
+        loads = label_counts(
+            _labels_by(rows, centers), k, rows.weights if sizes.by_weight else None
+        )
+        return [centers[np.argsort(loads, kind="stable")[ranks]]]
 
     def _converged_on(self, sample: Rows, start: Start, sizes: SizeLimits | None) -> Start:
         """Run Lloyd on the sample, so that all rows need only a few passes."""

@@ -19,7 +19,7 @@ LOOKS = ("looks.sifting", "looks.coarse", "looks.sketches")
 BOXES = ("boxes.engine", "boxes.tree", "boxes.z_order")
 SPARSE = ("sparse.screen", "sparse.exact")
 SEARCH = ("screen.packing", "search.rivals", "search.blending", "sorting")
-LIMITS = ("sizes.flow", "sizes.transfers")
+LIMITS = ("sizes.trials", "sizes.flow", "sizes.transfers")
 
 _plain_nanoseconds_spent = 0.0
 _kernels_in_use: set[tuple[str, ...]] = set()  # For their jobs, NumPy has no advantage.
