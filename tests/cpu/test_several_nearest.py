@@ -27,7 +27,7 @@ def check(X, centers, top, given=None, **options):
 @given(
     st.sampled_from(sorted(KINDS)),
     st.sampled_from([1, 17, 150]),
-    st.sampled_from([1, 3, 9, 40]),
+    st.sampled_from([1, 3, 9, 40, 53]),
     st.sampled_from([(1, 1), (5, 5), (9, 2), (70, 1), (70, 32), (300, 7), (300, 290)]),
     st.sampled_from([np.asarray, np.asfortranarray, scipy.sparse.csr_array]),
     st.integers(0, 999),
@@ -49,6 +49,15 @@ def test_near_ties_at_every_rank(compiled, offset, form):
     centers[::2] += random.normal(size=(40, 16)) * 10.0 ** random.uniform(-9, -3, (40, 1))
     X = random.normal(size=(3000, 16)) + offset
     check(X, centers, 9, form(X))
+
+
+@pytest.mark.parametrize("d", [48, 71])
+def test_centres_that_only_the_order_of_addition_tells_apart(compiled, d):
+    """A row's cells are all equal, and each centre has a twin with its cells shuffled."""
+    random = np.random.default_rng(d)
+    centers = random.normal(size=(30, d))
+    centers = np.vstack([centers, random.permuted(centers, axis=1)])
+    check(np.repeat(random.normal(size=(200, 1)), d, axis=1), centers, 2)
 
 
 def test_every_back_end_on_the_cpu(either_engine, tmp_path):

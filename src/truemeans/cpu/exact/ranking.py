@@ -11,7 +11,7 @@ import numpy as np
 from truemeans.cpu.jit import inline
 from truemeans.cpu.jit.signatures import F64, I64
 from truemeans.cpu.layout import LANES, TILE, each_thread
-from truemeans.cpu.simd import bits, count_bits, load, splat, store
+from truemeans.cpu.simd import lane_numbers, load, maximum, reinterpret, splat, store, where
 
 MOST_SORTED = 256  # Counting ranks takes the square of this. More candidates make one run.
 
@@ -26,30 +26,34 @@ class Candidates(NamedTuple):
     reach: F64  # Their upper bounds; and later, their distances by rule 1.
     floors: F64  # Their lower bounds.
     asked: I64  # The places in `ranked` whose distances are needed.
+    keys: I64  # By which they are sorted.
 
 
 def candidates_for(thread_count: int, k: int) -> Candidates:
-    centers, ranked, asked = (
-        each_thread(thread_count, (k + 2 * TILE,), np.int64, np.zeros) for _ in range(3)
+    centers, ranked, asked, keys = (
+        each_thread(thread_count, (k + 2 * TILE,), np.int64, np.zeros) for _ in range(4)
     )
     lows, highs, reach, floors = (
         each_thread(thread_count, (k + 2 * TILE,), np.float64) for _ in range(4)
     )
-    return Candidates(centers, lows, highs, ranked, reach, floors, asked)
+    return Candidates(centers, lows, highs, ranked, reach, floors, asked, keys)
 
 
 @inline
 def list_doubts(found: Candidates, count: int, top: int, wants_all: bool) -> int:
     """Sort into runs, and list the places that need rule 1. Gives their number."""
-    store(found.lows, count, splat(np.inf, LANES))
+    for at in range(0, count, LANES):
+        # Their last bits give way to their places, so that no two are equal.
+        lows = reinterpret(maximum(load(found.lows, at, LANES), 0.0), np.int64) & -MOST_SORTED
+        store(found.lows, at, reinterpret(lows, np.float64))
+        store(found.keys, at, lows + lane_numbers(np.int64, LANES) + at)
+    for at in range(0, count, TILE):
+        keys, ranks = load(found.keys, at, TILE), splat(0, TILE)
+        for other in range(count if count <= MOST_SORTED else 0):
+            ranks += where(keys > found.keys[np.uint64(other)], splat(1, TILE), 0)
+        store(found.asked, at, ranks)
     for i in range(count):
-        rank = i
-        if count <= MOST_SORTED:
-            rank, low = 0, found.lows[i]
-            for at in range(0, count, LANES):
-                others = load(found.lows, at, LANES)
-                earlier = (1 << min(max(i - at, 0), LANES)) - 1
-                rank += count_bits(bits(others < low) | (bits(others == low) & earlier))
+        rank = np.uint64(found.asked[i] if count <= MOST_SORTED else i)
         found.ranked[rank], found.reach[rank] = found.centers[i], found.highs[i]
         found.floors[rank] = found.lows[i] if count <= MOST_SORTED else -np.inf
     doubts = first = 0

@@ -44,7 +44,6 @@ from truemeans.cpu.simd import (
     load,
     load_bank,
     mask_of,
-    maximum,
     splat,
     store,
     store_bits,
@@ -111,7 +110,7 @@ def sift(
     rows_of_tile(tiles, slot, as_int(TILE), mine.rows, as_int(0))
     rough, wants_one = rough_margins(look), len(least) == 1
     threshold = (
-        load(look.terms, LOWEST, TILE) if wants_one else mth_score(look.scores, count, least)
+        load(look.terms, LOWEST, TILE) if wants_one else mth_score(look.scores, count, least, False)
     )
     upper, is_final, kept, cost = upper_bound(threshold, rough), sieve.bounds_above, 0, 0.0
     while True:
@@ -128,13 +127,8 @@ def sift(
             score_pairs(tiles, slot, centers, look.finalists, kept, mine, space.scores)
         if is_final:
             break
-        highest = splat(np.float32(-np.inf), TILE)
-        for place in range(kept):
-            listed = mask_of(as_int(mine.lanes[place]), TILE)
-            highest = maximum(
-                highest, where(listed, load(space.scores, place * TILE, TILE), -np.inf)
-            )
-        upper = upper_bound(highest, margins_of(tiles, slot, largest_error(centers)))
+        nearest = mth_score(space.scores, kept, least, True)
+        upper = upper_bound(nearest, margins_of(tiles, slot, largest_error(centers)))
         is_final = True
     for place in range(kept if sieve.serves_bounds else 0):
         at, lanes = look.places[place] * TILE, -1 if is_crowded else as_int(mine.lanes[place])

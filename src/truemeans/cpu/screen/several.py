@@ -15,9 +15,9 @@ from truemeans.cpu import team
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.exact.distances import pair_distances
 from truemeans.cpu.exact.ranking import Candidates, candidates_for, list_doubts, sort_doubts
-from truemeans.cpu.jit import own, task
-from truemeans.cpu.jit.signatures import I64, U32, F32x2, F64x2, I32x2
-from truemeans.cpu.layout import LANES, LARGEST, TILE, each_thread
+from truemeans.cpu.jit import inline, own, task
+from truemeans.cpu.jit.signatures import F64, I64, U32, F32x2, F64x2, I32x2
+from truemeans.cpu.layout import LANES, LARGEST, TILE, each_thread, round_up
 from truemeans.cpu.screen.estimates import (
     Margins,
     highest_rival_score,
@@ -29,10 +29,25 @@ from truemeans.cpu.screen.labeller import Scorer
 from truemeans.cpu.screen.packing import largest_error, slot_of
 from truemeans.cpu.screen.spaces import mth_score, shortlist_all
 from truemeans.cpu.screen.tile_loop import Screen, score_shortlist
-from truemeans.cpu.simd import bits, gather, lane, load, lowest_bit, minimum, scatter, splat, store
-from truemeans.cpu.views import DenseView, row_at
+from truemeans.cpu.simd import (
+    bits,
+    gather,
+    lane,
+    lane_sum,
+    load,
+    load_some,
+    lowest_bit,
+    minimum,
+    multiply_add,
+    scatter,
+    splat,
+    store,
+)
+from truemeans.cpu.views import DenseView, row_at, row_cells
 
 ABOVE_ANY_SCORE = 1e38  # But below the infinity of a pair that a first look has dropped.
+# Rule 1 adds its squares one by one, so wide rows are first measured in a hurry.
+NARROWEST_HURRIED, MOST_HURRIED, AT_ONCE, UNDERFLOW = 48, 32, 2 * LANES, 1e-300
 
 
 class Lists(NamedTuple):
@@ -41,6 +56,34 @@ class Lists(NamedTuple):
     least: F32x2  # (m, TILE)
     places: I32x2  # (TILE, k + TILE): each row's candidates, by their places,
     counts: I64  # and their number.
+    row: F64
+
+
+@inline
+def _told_apart(
+    rows: DenseView, row: int, centers: F64x2, found: Candidates, doubts: int, cells: F64
+) -> bool:
+    """Measure the doubtful in any order of addition, and say whether rule 1 would rank them so."""
+    if doubts > MOST_HURRIED:
+        return False
+    d = rows.d
+    for column in range(0, d, LANES):
+        store(cells, column, row_cells(rows, row, column))
+    for i in range(doubts):
+        first, whole = found.ranked[found.asked[i]] * d, d - d % AT_ONCE
+        totals = splat(0.0, AT_ONCE)
+        for column in range(0, whole, AT_ONCE):
+            offsets = load(cells, column, AT_ONCE) - load(centers, first + column, AT_ONCE)
+            totals = multiply_add(offsets, offsets, totals)
+        if whole < d:
+            rest = load_some(centers, first + whole, d - whole, AT_ONCE)
+            offsets = load(cells, whole, AT_ONCE) - rest
+            totals = multiply_add(offsets, offsets, totals)
+        found.reach[found.asked[i]] = square = lane_sum(totals)
+        for earlier in found.asked[:i]:
+            if abs(square - found.reach[earlier]) <= square * (d + 4) * 2.0**-50 + UNDERFLOW:
+                return False
+    return True
 
 
 @task
@@ -65,7 +108,7 @@ def _rank(
         has_looked, kept, _ = score_shortlist(screen, worker, slot, k, space, look)
         finalists = look.finalists if has_looked else space.shortlist
         margins = margins_of(screen.tiles.packed, slot, center_error)
-        upper = upper_bound(mth_score(space.scores, kept, lists.least), margins)
+        upper = upper_bound(mth_score(space.scores, kept, lists.least, False), margins)
         threshold = minimum(highest_rival_score(upper, margins), ABOVE_ANY_SCORE)
         store(lists.counts, 0, splat(0, TILE))
         for place in range(kept):
@@ -85,12 +128,14 @@ def _rank(
                 store(found.lows, at, lower_bound(scores, its))
                 store(found.highs, at, upper_bound(scores, its))
             doubts = list_doubts(found, lists.counts[i], top, squares.size > 0)
-            store(found.asked, doubts, splat(found.asked[0], LANES))
-            for at in range(0, doubts, LANES):
-                places = load(found.asked, at, LANES)
-                rivals = gather(found.ranked, places, 1, 0)
-                row = splat(row_at(order, start + i, rows.n), LANES)
-                scatter(found.reach, places, pair_distances(rows, row, centers, rivals, row))
+            row = row_at(order, start + i, rows.n)
+            may_hurry = doubts and rows.d >= NARROWEST_HURRIED and not squares.size
+            if not (may_hurry and _told_apart(rows, row, centers, found, doubts, lists.row)):
+                store(found.asked, doubts, splat(found.asked[0], LANES))
+                for at in range(0, doubts, LANES):
+                    places, ids = load(found.asked, at, LANES), splat(row, LANES)
+                    rivals = gather(found.ranked, places, 1, 0)
+                    scatter(found.reach, places, pair_distances(rows, ids, centers, rivals, ids))
             sort_doubts(found, doubts, top)
             for place in range(top):
                 labels[start + i, place] = found.ranked[place]
@@ -106,6 +151,7 @@ class Ranker(Scorer):
             each_thread(threads, (top, TILE), np.float32),
             each_thread(threads, (TILE, k + TILE), np.int32, np.zeros),
             each_thread(threads, (TILE,), np.int64),
+            each_thread(threads, (round_up(dense.rows.d, AT_ONCE),), np.float64, np.zeros),
         )
         self.spaces = (lists, candidates_for(threads, k))
 

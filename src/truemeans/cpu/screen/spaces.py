@@ -85,21 +85,21 @@ def rough_margins(look: LookSpace) -> Margins:
 
 
 @inline
-def mth_score(scores: Array, count: int, least: Array) -> Vector:
-    """A score that m centres reach in each row, from the lowest of 2m groups of them.
+def mth_score(scores: Array, count: int, least: Array, exactly: bool) -> Vector:
+    """A score that m centres reach in each row: the least, or else from the lowest of 2m groups.
 
     `least` has m vectors of room.
     """
     top = len(least)
-    groups = min(count, max(FEWEST_GROUPS, 2 * top))
+    groups = count if exactly else min(count, max(FEWEST_GROUPS, 2 * top))
     for at in range(0, top * TILE, TILE):
         store(least, at, splat(np.float32(np.inf), TILE))
     for group in range(groups):
-        score = splat(np.float32(np.inf), TILE)
+        score, before = splat(np.float32(np.inf), TILE), splat(np.float32(-np.inf), TILE)
         for place in range(group, count, groups):
             score = minimum(score, load(scores, place * TILE, TILE))
         for at in range(0, min(top, group + 1) * TILE, TILE):
             kept = load(least, at, TILE)
-            store(least, at, minimum(kept, score))
-            score = maximum(kept, score)
+            store(least, at, maximum(before, minimum(kept, score)))
+            before = kept
     return load(least, (top - 1) * TILE, TILE)
