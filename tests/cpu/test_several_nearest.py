@@ -40,22 +40,22 @@ def test_it_equals_the_oracle(compiled, kind, n, d, counts, form, seed):
     check(X, centers, top, form(X), threads=3)
 
 
-@pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.parametrize(("offset", "d", "top"), [(0, 16, 9), (1000, 16, 9), (1000, 50, 2)])
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-def test_near_ties_at_every_rank(compiled, offset, form):
+def test_near_ties_at_every_rank(compiled, offset, d, top, form):
     """Centres come in close pairs, so a margin that is too small swaps some."""
     random = np.random.default_rng(0)
-    centers = np.repeat(random.normal(size=(40, 16)), 2, axis=0) + offset
-    centers[::2] += random.normal(size=(40, 16)) * 10.0 ** random.uniform(-9, -3, (40, 1))
-    X = random.normal(size=(3000, 16)) + offset
-    check(X, centers, 9, form(X))
+    centers = np.repeat(random.normal(size=(40, d)), 2, axis=0) + offset
+    centers[::2] += random.normal(size=(40, d)) * 10.0 ** random.uniform(-9, -3, (40, 1))
+    X = random.normal(size=(3000, d)) + offset
+    check(X, centers, top, form(X))
 
 
 @pytest.mark.parametrize("d", [48, 71])
 def test_centres_that_only_the_order_of_addition_tells_apart(compiled, d):
     """A row's cells are all equal, and each centre has a twin with its cells shuffled."""
     random = np.random.default_rng(d)
-    centers = random.normal(size=(30, d))
+    centers = random.normal(size=(30, d)).astype(np.float32).astype(np.float64)
     centers = np.vstack([centers, random.permuted(centers, axis=1)])
     check(np.repeat(random.normal(size=(200, 1)), d, axis=1), centers, 2)
 

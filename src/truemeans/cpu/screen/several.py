@@ -17,7 +17,7 @@ from truemeans.cpu.exact.distances import pair_distances
 from truemeans.cpu.exact.ranking import Candidates, candidates_for, list_doubts, sort_doubts
 from truemeans.cpu.jit import inline, own, task
 from truemeans.cpu.jit.signatures import F64, I64, U32, F32x2, F64x2, I32x2
-from truemeans.cpu.layout import LANES, LARGEST, TILE, each_thread, round_up
+from truemeans.cpu.layout import LANES, LARGEST, TILE, aligned, each_thread, round_up
 from truemeans.cpu.screen.estimates import (
     Margins,
     highest_rival_score,
@@ -31,11 +31,11 @@ from truemeans.cpu.screen.spaces import mth_score, shortlist_all
 from truemeans.cpu.screen.tile_loop import Screen, score_shortlist
 from truemeans.cpu.simd import (
     bits,
+    cast,
     gather,
     lane,
     lane_sum,
     load,
-    load_some,
     lowest_bit,
     minimum,
     multiply_add,
@@ -47,7 +47,7 @@ from truemeans.cpu.views import DenseView, row_at, row_cells
 
 ABOVE_ANY_SCORE = 1e38  # But below the infinity of a pair that a first look has dropped.
 # Rule 1 adds its squares one by one, so wide rows are first measured in a hurry.
-NARROWEST_HURRIED, MOST_HURRIED, AT_ONCE, UNDERFLOW = 48, 32, 2 * LANES, 1e-300
+NARROWEST_HURRIED, MOST_HURRIED, AT_ONCE, UNDERFLOW = 48, 32, 2 * LANES, 1e-150
 
 
 class Lists(NamedTuple):
@@ -59,29 +59,40 @@ class Lists(NamedTuple):
     row: F64
 
 
+class Rounded(NamedTuple):
+    """The centres in float32, of which twice as many stay in the cache."""
+
+    cells: F32x2  # Padded with zeros.
+    errors: F64  # How far each was moved.
+
+
+def _rounded(centers: Array) -> Rounded:
+    k, d = centers.shape if centers.shape[1] >= NARROWEST_HURRIED else (0, 0)
+    cells = aligned((k, round_up(d, AT_ONCE)), np.float32, np.zeros)
+    with np.errstate(all="ignore"):  # One that overflows has an infinite error.
+        cells[:, :d] = centers[:k, :d]
+        lost = centers[:k, :d] - cells[:, :d]
+        return Rounded(cells, np.sqrt(np.einsum("ij,ij->i", lost, lost)) * 1.001)
+
+
 @inline
 def _told_apart(
-    rows: DenseView, row: int, centers: F64x2, found: Candidates, doubts: int, cells: F64
+    rows: DenseView, row: int, centers: Rounded, found: Candidates, doubts: int, cells: F64
 ) -> bool:
-    """Measure the doubtful in any order of addition, and say whether rule 1 would rank them so."""
-    if doubts > MOST_HURRIED:
-        return False
-    d = rows.d
-    for column in range(0, d, LANES):
+    """Measure the doubtful in a hurry, and say whether rule 1 would surely rank them so."""
+    width, error = centers.cells.shape[1], 0.0
+    for column in range(0, rows.d, LANES):
         store(cells, column, row_cells(rows, row, column))
     for i in range(doubts):
-        first, whole = found.ranked[found.asked[i]] * d, d - d % AT_ONCE
-        totals = splat(0.0, AT_ONCE)
-        for column in range(0, whole, AT_ONCE):
-            offsets = load(cells, column, AT_ONCE) - load(centers, first + column, AT_ONCE)
+        center, totals = found.ranked[found.asked[i]], splat(0.0, AT_ONCE)
+        for column in range(0, width, AT_ONCE):
+            theirs = cast(load(centers.cells, center * width + column, AT_ONCE), np.float64)
+            offsets = load(cells, column, AT_ONCE) - theirs
             totals = multiply_add(offsets, offsets, totals)
-        if whole < d:
-            rest = load_some(centers, first + whole, d - whole, AT_ONCE)
-            offsets = load(cells, whole, AT_ONCE) - rest
-            totals = multiply_add(offsets, offsets, totals)
-        found.reach[found.asked[i]] = square = lane_sum(totals)
+        found.reach[found.asked[i]] = distance = np.sqrt(lane_sum(totals))
+        error = max(error, centers.errors[center] + distance * (width + 4) * 2.0**-51)
         for earlier in found.asked[:i]:
-            if abs(square - found.reach[earlier]) <= square * (d + 4) * 2.0**-50 + UNDERFLOW:
+            if not abs(distance - found.reach[earlier]) > 2 * error + UNDERFLOW:
                 return False
     return True
 
@@ -94,6 +105,7 @@ def _rank(
     order: U32,
     screen: Screen,
     centers: F64x2,
+    rounded: Rounded,
     spaces: tuple[Lists, Candidates],
     labels: I32x2,
     squares: F64x2,
@@ -129,8 +141,8 @@ def _rank(
                 store(found.highs, at, upper_bound(scores, its))
             doubts = list_doubts(found, lists.counts[i], top, squares.size > 0)
             row = row_at(order, start + i, rows.n)
-            may_hurry = doubts and rows.d >= NARROWEST_HURRIED and not squares.size
-            if not (may_hurry and _told_apart(rows, row, centers, found, doubts, lists.row)):
+            may_hurry = 0 < doubts <= MOST_HURRIED and rounded.cells.size and not squares.size
+            if not (may_hurry and _told_apart(rows, row, rounded, found, doubts, lists.row)):
                 store(found.asked, doubts, splat(found.asked[0], LANES))
                 for at in range(0, doubts, LANES):
                     places, ids = load(found.asked, at, LANES), splat(row, LANES)
@@ -158,7 +170,10 @@ class Ranker(Scorer):
     def rank(self, centers: Array, labels: Array, squares: Array) -> None:
         """Fill the (positions, m) `labels`, and `squares` unless it is empty."""
         n, rows = len(labels), self.dense.rows
-        ranking = _rank(rows, self.order, self.screen(), centers, self.spaces, labels, squares)
+        rounded = _rounded(centers)
+        ranking = _rank(
+            rows, self.order, self.screen(), centers, rounded, self.spaces, labels, squares
+        )
         step = self.scoring([ranking], n, checks=True)
         step = step._replace(cost=step.cost + costs.RANK.of(n, rows.d, self.top))
         team.perform([self.preparing(centers), step], self.dense.thread_count)
