@@ -93,6 +93,7 @@ class SparseLabeller:
             each_thread(thread_count, (room,), np.float32),
             each_thread(thread_count, (2 * room,), np.float64),
             each_thread(thread_count, (room,), np.int64),
+            each_thread(thread_count, (int(np.diff(X.indptr).max(initial=0)) + LANES,), np.float32),
         )
         self.measured: list[tuple[Array, MeasuredCenters]] = []  # The latest few.
         self.cost = _cost(X, k)

@@ -43,11 +43,10 @@ from truemeans.cpu.simd import (
     splat,
     store,
     store_apart,
-    store_some,
     transpose,
     where,
 )
-from truemeans.cpu.sparse.exact import MeasuredCenters, SparseView, column_at, referee, value_at
+from truemeans.cpu.sparse.exact import MeasuredCenters, SparseView, column_at, referee
 from truemeans.cpu.views import cells_at
 
 GROUP = 16
@@ -85,6 +84,7 @@ class SparseSpace(NamedTuple):
     dots: F32  # For each centre of those groups,
     lows: F64  # as is this: a lower bound on its scaled squared distance.
     rivals: I64
+    values: F32  # One row's.
 
 
 def table_width(k: int) -> int:
@@ -99,7 +99,8 @@ def _store_columns(cells: F32x2, at: int, columns: Vector, spare: F32) -> None:
     else:
         store(spare, 0, columns)
         for i in range(LANES):
-            store_some(cells, at + i * step, step, load(spare, i * LANES, LANES))
+            for center in range(step):
+                store(cells, at + i * step + center, load(spare, i * LANES + center, 1))
 
 
 @task
@@ -113,6 +114,7 @@ def tabulate(
 ) -> None:
     """Rewrite a span of pieces. Their moves are summed only if the `drifts` are wanted."""
     k, d, block, step = centers.cells.n, centers.cells.d, own(spaces, worker), table.cells.shape[1]
+    height = LANES if step <= LANES else GROUP
     for piece in range(span[0], span[1]):
         sums, end = table.pieces[piece], min(len(table.cells) - GROUP, (piece + 1) * PIECE_WIDTH)
         for at in range(0, sums.size, GROUP):
@@ -133,7 +135,7 @@ def tabulate(
                         store(block, at + column, maximum(scaled, -FARTHEST_CENTER))
                     sums[NORMS, center] += lane_sum(norm)
                     sums[NONZEROS, center] += nonzeros
-                for at in range((k - group) * BLOCK_WIDTH, GROUP * BLOCK_WIDTH, GROUP):
+                for at in range((k - group) * BLOCK_WIDTH, height * BLOCK_WIDTH, GROUP):
                     store(block, at, splat(np.float32(0), GROUP))
                 for column in range(first, last, LANES):
                     for half in range(group, min(step, group + GROUP), LANES):
@@ -187,18 +189,41 @@ def _list_due(bounds: SparseBounds, row: int, table: CenterColumns, label: int, 
 
 
 @inline
-def _keep_dots(
-    rows: SparseView, row: int, table: CenterColumns, groups: Vector, dots: Vector, kept: Array
-) -> float:
-    """Add the row's products with some groups to `dots`, and give its squared norm."""
-    step, norm = table.cells.shape[1], 0.0
-    for at in range(rows.starts[row], rows.starts[row + 1]):
-        value, column = value_at(rows, at) * table.scale, column_at(rows, at)
-        norm += value * value
-        cells = load_each(table.cells, groups, GROUP, column * step, GROUP)
-        dots = multiply_add(cells, value, dots)
-    store(kept, 0, dots)
-    return norm
+def _read_values(rows: SparseView, row: int, scale: float, values: F32) -> float:
+    """Scaled. Gives their squared norm."""
+    start, end, norm = rows.starts[row], rows.starts[row + 1], splat(0.0, LANES)
+    for at in range(start, end, LANES):
+        scaled = cells_at(rows.values, at, 1, end - at) * scale
+        store(values, at - start, scaled)
+        norm = multiply_add(scaled, scaled, norm)
+    return np.float64(lane_sum(norm))
+
+
+@inline
+def _with_products(
+    rows: SparseView, row: int, values: F32, cells: F32x2, groups: Vector, dots: Vector
+) -> Vector:
+    """`dots`, plus the row's products with some groups."""
+    start = rows.starts[row]
+    for i in range(rows.starts[row + 1] - start):
+        theirs = load_each(cells, groups, GROUP, column_at(rows, start + i) * cells.shape[1], GROUP)
+        dots = multiply_add(theirs, values[np.uint64(i)], dots)
+    return dots
+
+
+@inline
+def _few_products(rows: SparseView, row: int, values: F32, cells: F32x2) -> Vector:
+    """With up to LANES centres. There are two sums, as each addition waits for the one before."""
+    start, step, even = rows.starts[row], cells.shape[1], splat(np.float32(0), LANES)
+    count, odd = rows.starts[row + 1] - start, even
+    for i in range(0, count - 1, 2):
+        first, second = column_at(rows, start + i), column_at(rows, start + i + 1)
+        even = multiply_add(load(cells, first * step, LANES), values[np.uint64(i)], even)
+        odd = multiply_add(load(cells, second * step, LANES), values[np.uint64(i + 1)], odd)
+    if count % 2:
+        last = load(cells, column_at(rows, start + count - 1) * step, LANES)
+        even = multiply_add(last, values[count - 1], even)
+    return even + odd
 
 
 @inline
@@ -211,16 +236,22 @@ def score_groups(
     count: int,
 ) -> float:
     """Fill `space.lows`, and give an upper bound on the least distance."""
-    start, end, norm = rows.starts[row], rows.starts[row + 1], 0.0
-    store(space.due, count, splat(space.due[count - 1], GROUPS_AT_ONCE))
-    zero = splat(np.float32(0), GROUP)
+    start, end, values, cells = rows.starts[row], rows.starts[row + 1], space.values, table.cells
+    norm, zero = _read_values(rows, row, table.scale, values), splat(np.float32(0), GROUP)
     for place in range(0, count, GROUPS_AT_ONCE):
-        if count - place <= FEW_GROUPS:
-            groups, dots = load(space.due, place, FEW_GROUPS), repeat(zero, FEW_GROUPS)
-            norm = _keep_dots(rows, row, table, groups, dots, space.dots[place * GROUP :])
+        if cells.shape[1] <= LANES:
+            store(space.dots, 0, zero)
+            store(space.dots, 0, _few_products(rows, row, values, cells))
+        elif count - place == 1:
+            one = splat(space.due[place], 1)
+            store(space.dots, place * GROUP, _with_products(rows, row, values, cells, one, zero))
+        elif count - place == FEW_GROUPS:
+            few, dots = load(space.due, place, FEW_GROUPS), repeat(zero, FEW_GROUPS)
+            store(space.dots, place * GROUP, _with_products(rows, row, values, cells, few, dots))
         else:
+            store(space.due, count, splat(space.due[count - 1], GROUPS_AT_ONCE))
             more, sums = load(space.due, place, GROUPS_AT_ONCE), repeat(zero, GROUPS_AT_ONCE)
-            norm = _keep_dots(rows, row, table, more, sums, space.dots[place * GROUP :])
+            store(space.dots, place * GROUP, _with_products(rows, row, values, cells, more, sums))
     relative = (end - start + 4) * ROUNDING + centers.cells.d * 2.0**-50
     is_usable, threshold = norm < FARTHEST_ROW**2 and relative < 0.5, np.inf
     for i in range(count):
