@@ -9,6 +9,7 @@ import numpy as np
 from truemeans.algorithms.lloyd import lloyd, without_empty_clusters
 from truemeans.algorithms.seeding import random_rows
 from truemeans.backends.base import ResidentRows
+from truemeans.backends.columns import ALL_COLUMNS
 from truemeans.backends.dataset import Rules
 from truemeans.core.types import Array
 
@@ -70,12 +71,10 @@ class Splitter(NamedTuple):
     def split(self, part: ResidentRows, count: int, row_cost: float) -> Halves:
         """One or two clusters, from rows that cost so much each as one."""
         rules = Rules(self.max_iter, relocate=True, small_shift=self.tol * row_cost)
-        narrow, columns = part.narrowed() if self.narrows else (part, slice(None))
+        narrow, columns = part.narrowed(count) if self.narrows else (part, ALL_COLUMNS)
         found = (self._attempt(narrow, count, rules) for _ in range(self.attempts))
         best = min(found, key=lambda halves: halves.costs.sum())
-        centers = np.zeros((count, part.d))
-        centers[:, columns] = best.centers
-        return best._replace(centers=centers)
+        return best._replace(centers=columns.widened(best.centers))
 
     def _attempt(self, part: ResidentRows, count: int, rules: Rules) -> Halves:
         dataset = part.dataset(count, self.max_iter + 1)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from truemeans.backends import cosine
+from truemeans.backends.columns import ALL_COLUMNS, Columns
 from truemeans.backends.dataset import Dataset, Rules, Stop, Summary
 from truemeans.backends.sampling import among_weighted, count_weighted, spread_out
 from truemeans.core import arithmetic, limits, machine
@@ -105,6 +106,7 @@ class Rows(abc.ABC):
     size: int  # The number of cells that are stored.
     resources: Resources
     is_cosine: bool
+    columns_left_out = 0
 
     @abc.abstractmethod
     def dataset(self, k: int, sweeps: int, sizes: SizeLimits | None = None) -> Dataset:
@@ -136,6 +138,10 @@ class Rows(abc.ABC):
         """Check all values now, since a fault that was met in a sample could not name its row."""
         return self
 
+    def narrowed(self, k: int, start: Array | None = None) -> tuple[Self, Columns]:
+        """Perhaps without the columns that neither they nor the `start` use."""
+        return self, ALL_COLUMNS
+
     def is_small(self) -> bool:
         """Whether these rows are at hand, and so few that searches on them need no kernel."""
         return False
@@ -148,7 +154,7 @@ class Rows(abc.ABC):
         if not self.is_cosine:
             return centers
         first_axis = np.broadcast_to(np.eye(1, self.d), centers.shape)
-        return cosine.project(centers.copy(), first_axis, self.resources)
+        return cosine.project(centers.copy(), first_axis, self.resources, self.columns_left_out)
 
 
 class ResidentRows(Rows):
@@ -175,10 +181,6 @@ class ResidentRows(Rows):
     def annealer(self, start: Array, random: "np.random.Generator") -> PackingAnnealer | None:
         """One that stays on a device."""
         return None
-
-    def narrowed(self) -> tuple[Self, Array | slice]:
-        """Without the columns that no sparse row uses; and the columns that are kept."""
-        return self, slice(None)
 
     def take(self, ids: Array | slice) -> Array:
         """A few rows, dense and in float64."""

@@ -113,9 +113,9 @@ def check_some_weight(weights: Array | None) -> None:
         raise ValueError("metric='cosine' needs a row that has weight and is not all zeros")
 
 
-def project(centers: Array, fallback: Array, resources: Resources) -> Array:
+def project(centers: Array, fallback: Array, resources: Resources, left_out: int) -> Array:
     """Scale `centers` to length one, in place. Those with no direction come from `fallback`."""
-    lengths = snapped(_squared_lengths(centers, resources), centers.shape[1])[:, None]
+    lengths = snapped(_squared_lengths(centers, resources), centers.shape[1] + left_out)[:, None]
     aimless = np.flatnonzero(lengths < SHORTEST_ROW)
     lengths[aimless] = 1
 

@@ -44,8 +44,8 @@ class Dataset(abc.ABC):
     totals: Totals
     projects_centers = False  # Whether `_run_on` can follow the cosine metric.
 
-    def __init__(self, is_cosine: bool, resources: Resources) -> None:
-        self.is_cosine, self.resources = is_cosine, resources
+    def __init__(self, is_cosine: bool, resources: Resources, columns_left_out: int = 0) -> None:
+        self.is_cosine, self.resources, self.left_out = is_cosine, resources, columns_left_out
         self.history: list[Sweep] = []
         self.centers = self.swept_centers = (
             NO_CENTERS  # They differ from an update to the next sweep.
@@ -122,12 +122,12 @@ class Dataset(abc.ABC):
         """Close bounds on the mean weighted variance of the columns."""
         if self._variance_range is None:
             mean, weight = self.totals.overall_mean(), self.mass().sum()
-            variance = self.scatter(mean) / weight / mean.size
+            variance = self.scatter(mean) / weight / (d := mean.size + self.left_out)
             # Measuring from a rounded mean adds the square of that rounding, which may matter.
             coarse = np.flatnonzero(np.spacing(mean[0]) ** 2 > variance * DISTANCE_ERROR / 8)
             if len(coarse):
                 rounding = self.residuals(mean, coarse) / weight
-                variance -= float(rounding @ rounding) / mean.size
+                variance -= float(rounding @ rounding) / d
             doubt = 4 * DISTANCE_ERROR * variance
             self._variance_range = variance - doubt, variance + doubt + UNDERFLOW
         return self._variance_range
@@ -136,13 +136,13 @@ class Dataset(abc.ABC):
         sums: Any = self.exact_moments()
         weight, squares = sums.pop(WEIGHT), sums.pop(SQUARES, 0)
         spread = squares - sum(value**2 for value in sums.values()) / weight
-        return Fraction(spread / weight / self.swept_centers.shape[1])
+        return Fraction(spread / weight / (self.swept_centers.shape[1] + self.left_out))
 
     def _updated(self, relocate: bool) -> tuple[Array, bool]:
         """Rules 3 and 4: the next centres, and whether any has moved."""
         centers, moved = self.totals.means(self.swept_centers)
         if self.is_cosine:
-            centers = cosine.project(centers, self.swept_centers, self.resources)
+            centers = cosine.project(centers, self.swept_centers, self.resources, self.left_out)
             moved = any(
                 (new != old).any() for new, old in zip(centers, self.swept_centers, strict=True)
             )

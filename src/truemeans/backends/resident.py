@@ -32,7 +32,7 @@ class ResidentDataset(Dataset):
         prices_of: Callable[[], Array | None] = lambda: None,
     ) -> None:
         """`engine_for(history)` is asked before each sweep, and may answer differently."""
-        super().__init__(rows.is_cosine, rows.resources)
+        super().__init__(rows.is_cosine, rows.resources, rows.columns_left_out)
         self.X, self.weights, self.zero_rows = rows.X, rows.weights, zero_rows
         self.thread_count, self.engine_for, self.prices_of = thread_count, engine_for, prices_of
         self.inertia: float | None = None

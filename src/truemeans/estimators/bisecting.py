@@ -71,7 +71,7 @@ class BisectingKMeans(Starts, base.Centroids):
         def start(part: Any) -> Array:
             return self._start(part, 2, random)
 
-        narrows = not (callable(self.init) or rows.is_cosine)
+        narrows = not callable(self.init)
         splitter = Splitter(start, random, self.n_init, self.max_iter, self.tol, dtype, narrows)
         by_size = self.bisecting_strategy == "largest_cluster"
         self._tree, self.labels_, self.inertia_ = bisect(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from truemeans.backends.base import Rows
+from truemeans.backends.columns import Columns
 from truemeans.backends.dataset import Rules, Stop
 from truemeans.core.types import Array
 from truemeans.fit import options
@@ -34,7 +35,7 @@ class Checkpoint:
         self.shape = (settings.k, rows.d)
         self.identity = {"data": rows.digest(), "settings": _what_decides(rows, settings)}
 
-    def read(self) -> State | None:
+    def read(self, columns: Columns) -> State | None:
         if not self.path.exists():
             return None
         identity, state = FORMAT.read(self.path, _parse)
@@ -49,21 +50,21 @@ class Checkpoint:
             raise ValueError(f"the checkpoint {self.path} is from other data or weights: {advice}")
         if state.centers.shape != self.shape:
             raise ValueError(f"the checkpoint {self.path} is damaged, in its shape: {advice}")
-        return state
+        return state._replace(centers=columns.narrowed(state.centers))
 
-    def write(self, state: State) -> None:
+    def write(self, state: State, columns: Columns) -> None:
         began = time.monotonic()
         entries = {
             "n_iter": state.n_iter,
             "rules": state.rules._asdict(),
             "stopped_by": state.stopped_by,
         }
-        FORMAT.write(self.path, state.centers, self.identity | entries)
+        FORMAT.write(self.path, columns.widened(state.centers), self.identity | entries)
         self.due = began + (time.monotonic() - began) / SHARE_FOR_WRITING
 
-    def write_if_due(self, state: State) -> None:
+    def write_if_due(self, state: State, columns: Columns) -> None:
         if time.monotonic() >= self.due:
-            self.write(state)
+            self.write(state, columns)
 
 
 def _parse(header: dict[str, Any], centers: Array) -> tuple[dict[str, Any], State]:

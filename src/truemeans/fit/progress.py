@@ -1,11 +1,11 @@
 """Follows a fit: shows a bar once it has proved long, calls back, and keeps the latest centres."""
 
-import copy
 import time
 from collections.abc import Callable
 from typing import Any
 
 from truemeans.algorithms.lloyd import Step, Watcher
+from truemeans.backends.columns import ALL_COLUMNS
 from truemeans.core.types import Array
 from truemeans.io.display import someone_is_watching
 
@@ -26,7 +26,7 @@ class Monitor:
         self.due = time.monotonic() + (0 if progress else QUIET_SECONDS)
         self.bar: Any = None
         self.centers: Array | None = None
-        self.n_iter = 0
+        self.n_iter, self.columns = 0, ALL_COLUMNS  # The fit's centres have only these.
         self.keeps_steps, self.steps = keeps_steps, list[Array]()
 
     def __enter__(self) -> "Monitor":
@@ -36,9 +36,13 @@ class Monitor:
         if self.bar is not None:
             self.bar.close()
         if isinstance(error, KeyboardInterrupt):
-            vars(error).update(centers=copy.copy(self.centers), n_iter=self.n_iter)
+            centers = None if self.centers is None else self._copy_of(self.centers)
+            vars(error).update(centers=centers, n_iter=self.n_iter)
             if self.centers is not None:
                 error.add_note("The centres so far are in this exception's attribute `centers`.")
+
+    def _copy_of(self, centers: Array) -> Array:
+        return self.columns.widened(centers).copy()
 
     def searched(self, done: int, total: int, centers: Array) -> None:
         self.centers = centers
@@ -53,13 +57,15 @@ class Monitor:
         """Lloyd's start, or one of its steps."""
         self.centers = centers
         if self.keeps_steps:
-            self.steps.append(centers.copy())
+            self.steps.append(self._copy_of(centers))
 
     def updated(self, step: Step, most: int) -> object:
         self.n_iter = step.n_iter
         self.reached(step.centers)
         self.show("k-means", step.n_iter, most)
-        return self.callback is not None and self.callback(Step(step.n_iter, step.centers.copy()))
+        return self.callback is not None and self.callback(
+            Step(step.n_iter, self._copy_of(step.centers))
+        )
 
     def show(self, stage: str, done: int, total: int | None) -> None:
         if not self.shows_bar or time.monotonic() < self.due:

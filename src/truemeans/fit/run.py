@@ -1,6 +1,6 @@
 """Runs a fit: finds a start, runs Lloyd's loop from it, and sums up."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,14 @@ from truemeans.algorithms.lloyd import (
     without_empty_clusters,
 )
 from truemeans.backends.base import Backend, Finished, ResidentRows, Rows
+from truemeans.backends.columns import Columns
 from truemeans.backends.dataset import Dataset, Rules, Stop
 from truemeans.core.types import Array, Report, Sweep
 from truemeans.fit.progress import Monitor
 from truemeans.fit.settings import Settings
+
+if TYPE_CHECKING:
+    from truemeans.fit.checkpoints import Checkpoint
 
 SWEEPS_AFTER_A_SMALL_SEARCH = 2  # Usually.
 
@@ -43,17 +47,26 @@ def fit(backend: Backend, settings: Settings, monitor: Monitor) -> Clustering:
 
 
 def fit_rows(rows: Rows, settings: Settings, monitor: Monitor) -> Clustering:
-    if settings.checkpoint is None:
+    checkpoint, given = None, None if isinstance(settings.init, str) else settings.init
+    if settings.checkpoint is not None:
+        from truemeans.fit.checkpoints import Checkpoint
+
+        checkpoint = Checkpoint(settings.checkpoint, rows, settings)
+    rows, columns = rows.narrowed(settings.k, given)
+    monitor.columns, monitor.centers = columns, None
+    if given is not None:
+        settings = settings._replace(init=columns.narrowed(given))
+    if checkpoint is None:
         dataset, start, rules = _start(rows, settings, monitor.searched)
         outcome = lloyd(dataset, start, rules, monitor.watcher(start))
     else:
-        dataset, outcome = _resume(rows, settings, monitor)
+        dataset, outcome = _resume(rows, settings, monitor, checkpoint, columns)
     # From given centres the answer is the textbook's, even if that leaves a cluster empty.
     fills = isinstance(settings.init, str) and settings.rules.relocate
     finish = without_empty_clusters if fills else rounded_and_swept
     centers = finish(settings.center_dtype, outcome.centers, rows, dataset)
     history, filled = tuple(dataset.history), int(np.count_nonzero(dataset.mass()))
-    finished = Finished(centers, dataset.summary(), *outcome[1:], history, filled)
+    finished = Finished(columns.widened(centers), dataset.summary(), *outcome[1:], history, filled)
     return clustering_of(finished, dataset.prices())
 
 
@@ -98,14 +111,15 @@ def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Arr
     return dataset, found.centers, rules._replace(max_iter=found.most_updates)
 
 
-def _resume(rows: Rows, settings: Settings, monitor: Monitor) -> tuple[Dataset, Outcome]:
+def _resume(
+    rows: Rows, settings: Settings, monitor: Monitor, checkpoint: "Checkpoint", columns: Columns
+) -> tuple[Dataset, Outcome]:
     """Run from the checkpoint if there is one, and keep it up to date."""
-    from truemeans.fit.checkpoints import Checkpoint, State
+    from truemeans.fit.checkpoints import State
 
-    checkpoint = Checkpoint(settings.checkpoint, rows, settings)
-    if (state := checkpoint.read()) is None:
+    if (state := checkpoint.read(columns)) is None:
         dataset, start, rules = _start(rows, settings, monitor.searched)
-        checkpoint.write(state := State(start, 0, rules))
+        checkpoint.write(state := State(start, 0, rules), columns)
     else:
         left = 0 if state.stopped_by else state.rules.max_iter - state.n_iter
         dataset, rules = rows.dataset(settings.k, left + 1), state.rules
@@ -114,10 +128,10 @@ def _resume(rows: Rows, settings: Settings, monitor: Monitor) -> tuple[Dataset, 
         return dataset, Outcome(state.centers, state.n_iter, state.stopped_by)
 
     def keep(step: Step) -> None:
-        checkpoint.write_if_due(State(step.centers, step.n_iter, rules))
+        checkpoint.write_if_due(State(step.centers, step.n_iter, rules), columns)
 
     watcher = monitor.watcher(state.centers)._replace(after_each_update=keep)
     outcome = lloyd(dataset, state.centers, rules, watcher, state.n_iter)
     if outcome.stopped_by != "callback":
-        checkpoint.write(State(outcome.centers, outcome.n_iter, rules, outcome.stopped_by))
+        checkpoint.write(State(outcome.centers, outcome.n_iter, rules, outcome.stopped_by), columns)
     return dataset, outcome

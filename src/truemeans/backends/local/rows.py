@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from truemeans.backends import cosine
+from truemeans.backends import columns, cosine
 from truemeans.backends.base import ResidentRows
 from truemeans.backends.cosine import NO_ZERO_ROWS, ZeroRows
 from truemeans.backends.local import planner, waiting
@@ -35,6 +35,7 @@ class LocalRows(ResidentRows):
     is_cosine: bool = False
     known: "Magnitudes | DataRange | None" = None  # The values' range, once they are checked.
     zero_rows: ZeroRows = NO_ZERO_ROWS
+    columns_left_out: int = 0
     batch_labellers: "dict[int, ScreenLabeller | SparseLabeller | None]" = field(
         init=False, default_factory=dict
     )
@@ -144,16 +145,15 @@ class LocalRows(ResidentRows):
     def cost_tracker(self, trials: int) -> CostTracker:
         return planner.cost_tracker_for(self.X, self.weights, trials, self.resources)
 
-    def narrowed(self) -> tuple[Self, Array | slice]:
-        if is_dense(X := self.X):
-            return self, slice(None)
-        is_used, indices = np.zeros(self.d, bool), X.indices[: X.nnz]
-        is_used[indices] = is_used[0] = True
-        columns = np.flatnonzero(is_used)
-        places = np.empty(self.d, indices.dtype)
-        places[columns] = np.arange(len(columns))
-        parts = (X.data[: X.nnz], places.take(indices), X.indptr)
-        return replace(self, X=type(X)(parts, shape=(self.n, len(columns)))), columns
+    def narrowed(self, k: int, start: Array | None = None) -> tuple[Self, columns.Columns]:
+        if is_dense(self.X):
+            return self, columns.ALL_COLUMNS
+        X, kept = columns.narrowed(self.X, k, start)
+        if X is self.X:
+            return self, kept
+        left_out = self.columns_left_out + self.d - X.shape[1]
+        rows = self.checked()  # While a fault can still be named by its own column.
+        return replace(rows, X=X, columns_left_out=left_out), kept
 
     def inner_products(self) -> Array:
         """Of every pair of rows, about any origin."""

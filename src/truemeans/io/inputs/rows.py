@@ -77,9 +77,9 @@ def _gathered(X: Any, name: str, memory: int | None) -> Stored:
     return csr_like(last, cells.array(), columns.array(), starts.array())
 
 
-def csr_like(other: Any, cells: Array, columns: Array, starts: Array) -> CsrMatrix:
+def csr_like(other: Any, cells: Array, columns: Array, starts: Array, *, d: int = 0) -> CsrMatrix:
     """A canonical matrix on these very arrays. SciPy's constructor might read and copy them."""
-    matrix = type(other)((len(starts) - 1, other.shape[1]), dtype=cells.dtype)
+    matrix = type(other)((len(starts) - 1, d or other.shape[1]), dtype=cells.dtype)
     matrix.data, matrix.indices, matrix.indptr = cells, columns, starts
     matrix.has_canonical_format = True
     return matrix  # type: ignore[no-any-return]
