@@ -29,10 +29,10 @@ def _memory_groups() -> list[Path]:
 
 
 def _room_in(group: Path, files: tuple[str, str]) -> float:
-    limit, used = (group / name for name in files)
-    if not os.access(limit, os.R_OK) or not (allowed := limit.read_text().strip()).isdecimal():
+    limit, used = (f"{group}/{name}" for name in files)  # Far quicker than joining paths.
+    if not os.access(limit, os.R_OK) or not (allowed := Path(limit).read_bytes().strip()).isdigit():
         return math.inf
-    return int(allowed) - int(used.read_text())
+    return int(allowed) - int(Path(used).read_bytes())
 
 
 def free_memory(with_swap: bool = False) -> int:
@@ -43,7 +43,7 @@ def free_memory(with_swap: bool = False) -> int:
     with contextlib.suppress(OSError, RuntimeError):  # Windows may have its counters switched off.
         swap = psutil.swap_memory().free if with_swap else 0
     groups = _memory_groups()
-    swap = max(0, min(swap, *(_room_in(group, SWAP_FILES) for group in groups)))
+    swap = swap and max(0, min(swap, *(_room_in(group, SWAP_FILES) for group in groups)))
     free = psutil.virtual_memory().available + swap
     for group in groups:
         room = min(_room_in(group, files) for files in MEMORY_FILES) + swap

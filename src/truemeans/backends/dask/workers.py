@@ -19,7 +19,7 @@ from truemeans.backends.dask.hosting import Request, Share, answer_for, attend
 
 BRANCHES = 8  # Of the tree, whose root is the client.
 MOST_ATTEMPTS = 12  # At one call. A part that kills each worker that it reaches must not go on.
-SECONDS_TO_LEAVE = 0.5
+SECONDS_TO_LEAVE, SECONDS_BETWEEN_ROLL_CALLS = 0.5, 0.2
 SECONDS_FOR_NEWS = 0.02  # Of a death, to reach the scheduler.
 
 # For each worker's address: its share, and the workers that it calls in turn.
@@ -88,6 +88,12 @@ async def _serve(tree: Tree, request: Request, dask_worker: Any) -> Any:
     return _merged(request.merge, [own, *others])
 
 
+async def _relayed(client: Any, tree: Tree, request: Request) -> list[Any]:
+    """As `_called`, by way of the scheduler."""
+    answers = await client.run(_serve, tree, request, workers=list(tree), on_error="return")
+    return list(answers.values())
+
+
 def _reaches_workers(client: Any) -> bool:
     """Otherwise the scheduler passes each call on, which doubles the traffic."""
     if client.direct_to_workers is not None:
@@ -139,11 +145,16 @@ class WorkerGroup:
             shares += [(address, Share(keys, sum(sizes), max(sizes)))] if keys else []
         return shares
 
-    def _answers(self, tree: Tree, request: Request) -> Any:
-        client = self.client
-        if _reaches_workers(client):
-            return client.sync(_called, client, tree, request)
-        return client.run(_serve, tree, request, workers=list(tree), on_error="return").values()
+    async def _answers(self, tree: Tree, request: Request) -> Any:
+        """This runs on the client's loop, where the client's methods are awaited."""
+        ask = _called if _reaches_workers(self.client) else _relayed
+        asking = asyncio.ensure_future(ask(self.client, tree, request))
+        # A call to a worker that has left would wait long for its connection.
+        while not (await asyncio.wait([asking], timeout=SECONDS_BETWEEN_ROLL_CALLS))[0]:
+            if gone := self.places.keys() - (await self.client.nthreads()).keys():
+                asking.cancel()
+                return [ConnectionError(f"{min(gone)} has left")]
+        return asking.result()
 
     def reduce(
         self, function: Any, merge: Callable[[Any, Any], Any], *arguments: Any, only: Any = None
@@ -151,11 +162,11 @@ class WorkerGroup:
         """`function(part, *arguments)` for all parts or `only` some, merged in no fixed order."""
         request = Request(function, arguments, merge, self.resources)
         for attempt in range(MOST_ATTEMPTS):
-            # A call to a worker that has left would wait long for its connection.
-            if attempt or not self.places or self.places.keys() - self.client.nthreads().keys():
+            if attempt or not self.places:
                 self._locate()
             tree = _tree_of(self._shares(range(len(self.parts)) if only is None else only))
-            if not isinstance(answer := _merged(merge, self._answers(tree, request)), Failure):
+            answer = _merged(merge, self.client.sync(self._answers, tree, request))
+            if not isinstance(answer, Failure):
                 return answer
             if not answer.is_passing:
                 raise answer.error
