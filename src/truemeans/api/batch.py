@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from truemeans.algorithms.seeding import no_report
 from truemeans.api.kmeans import as_result, warn_if_unfilled
 from truemeans.api.result import Result
 from truemeans.backends.base import Backend
@@ -18,7 +19,7 @@ from truemeans.core.types import Array
 from truemeans.cpu import team
 from truemeans.fit import options
 from truemeans.fit.progress import Monitor
-from truemeans.fit.run import Clustering, clustering_of, fit
+from truemeans.fit.run import Clustering, clustering_of, drawn_start, fit
 from truemeans.fit.settings import settings_for
 from truemeans.io import inputs
 
@@ -126,21 +127,28 @@ def kmeans_batch(
             if starts[index] is not init:
                 inputs.as_centers(starts[index], "init", d)
 
+    def drawn(index: int) -> Array:
+        opened = options.opened(problems[index], own_weights[index], metric, *share, device)
+        with _blaming(index), opened as own:
+            return drawn_start(own.rows().checked(), first, no_report)
+
     check(0)
+    # With a generator as the seed, each fit must draw where the one before it left off.
+    draws_in_turn = isinstance(others.get("seed"), np.random.Generator)
     with options.opened(problems[0], own_weights[0], metric, *share, device) as backend:
-        k, start, rules, *_ = settings_for(backend, k, init=starts[0], **others)
-        if not isinstance(start, str):
-            together = backend.fit_together(
-                Xs if hasattr(Xs, "ndim") else problems, starts, own_weights, rules
-            )
-            results |= {index: clustering_of(each) for index, each in together.items()}
-    for index in range(
-        1, count
-    ):  # A fault in the last problem should not wait for the others' fits.
+        first = settings_for(backend, k, init=starts[0], **others)
+        k, draws = first.k, isinstance(first.init, str)
+        if kind.fits_together and not (draws and (draws_in_turn or first.init == "auto")):
+            given = list(map(drawn, range(count))) if draws else starts
+            whole = Xs if hasattr(Xs, "ndim") else problems
+            for index, each in backend.fit_together(whole, given, own_weights, first.rules).items():
+                if not draws or each.filled == k:  # Alone, its empty clusters would be filled.
+                    results[index] = clustering_of(each)
+    # A fault in the last problem should not wait for the others' fits.
+    for index in range(1, count):
         if index not in results:
             check(index)
-    # With a generator as the seed, each fit must draw where the one before it left off.
-    if kind.shares_threads and not isinstance(others.get("seed"), np.random.Generator):
+    if not kind.fits_together and not draws_in_turn:
         workers, share = _shared_out(share, problems, k)
     # A budget that nobody asked for needs no watching, so a lone worker is left to its own.
     budget = None if memory is None and workers == 1 else share.memory

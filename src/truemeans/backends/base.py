@@ -201,8 +201,8 @@ class ResidentRows(Rows):
 class Backend(abc.ABC):
     """The caller's X and weights, which are not read until a method needs them."""
 
-    # Whether the problems of a batch may be fitted on several threads at once.
-    shares_threads: ClassVar[bool] = True
+    # Whether it fits a batch as one. If not, threads take problems of their own.
+    fits_together: ClassVar[bool] = False
 
     def __init__(
         self, X: Any, weights: Any, metric: str, resources: Resources, device: Any = None

@@ -77,22 +77,29 @@ def clustering_of(finished: Finished, prices: Array | None = None) -> Clustering
     return Clustering(centers, labels, sizes, inertia, score, n_iter, stop, history, prices, filled)
 
 
+def drawn_start(rows: Rows, settings: Settings, report: Report) -> Array:
+    """For "random" and "k-means++", from rows that have been checked."""
+    from truemeans.algorithms.search.effort import EFFORTS, rows_to_search
+    from truemeans.algorithms.seeding import starting_rows
+
+    k, random = settings.k, np.random.default_rng(settings.seed)
+    sample = rows_to_search(rows, k, EFFORTS[settings.effort], random)
+    return starting_rows(sample, k, str(settings.init), random, report)
+
+
 def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Array, Rules]:
     """From given centres, from drawn rows, or from a search."""
     k, init, rules, sizes = settings.k, settings.init, settings.rules, settings.sizes
     if not isinstance(init, str):
         return rows.dataset(k, rules.max_iter + 1, sizes), init, rules
-    from truemeans.algorithms.search import effort, small_tables
-    from truemeans.algorithms.seeding import starting_rows
-
     rows.expect_fit(k, searches=init == "auto")
-    rows, random = rows.checked(), np.random.default_rng(settings.seed)
-    level = effort.EFFORTS[settings.effort]
+    rows = rows.checked()
     if init != "auto":
-        start = starting_rows(
-            effort.rows_to_search(rows, k, level, random), k, init, random, report
-        )
+        start = drawn_start(rows, settings, report)
         return rows.dataset(k, rules.max_iter + 1, sizes), start, rules
+    from truemeans.algorithms.search import effort, small_tables
+
+    level, random = effort.EFFORTS[settings.effort], np.random.default_rng(settings.seed)
     small = None
     if sizes is None and isinstance(rows, ResidentRows):
         small = small_tables.small_start(rows, k, level.rounds, random)

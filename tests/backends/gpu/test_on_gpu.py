@@ -197,6 +197,25 @@ def test_each_problem_of_a_batch_stops_by_its_own_rules(early_bounds, options):
         assert ours.score == pytest.approx(theirs.score)
 
 
+@pytest.mark.parametrize(("init", "metric"), [("random", "cosine"), ("k-means++", "euclidean")])
+def test_a_batch_from_drawn_rows_runs_as_one_and_equals_single_calls(monkeypatch, init, metric):
+    Xs, sizes = blobs(np.random.default_rng(0), 300, 3).reshape(3, 100, 3), []
+    Xs[1, 2:] = Xs[1, 0]  # Too few distinct rows to fill its clusters.
+    options = {"init": init, "metric": metric, "max_iter": 4, "seed": 5, "device": "cuda"}
+    prepare = engine.GpuSweeper.__init__
+
+    def noted(sweeper, X, *given):
+        sizes.append(X.problems)
+        prepare(sweeper, X, *given)
+
+    monkeypatch.setattr(engine.GpuSweeper, "__init__", noted)
+    with pytest.warns(UserWarning, match="can be filled"):
+        found = kmeans_batch(Xs, 3, **options)
+    assert sizes == [3, 1]
+    for problem in (0, 2):
+        assert_same(found[problem], kmeans(Xs[problem], 3, **options))
+
+
 def test_a_fault_in_a_batch_names_its_problem():
     Xs = np.ones((3, 40, 2))
     Xs[2, 35, 1] = np.inf

@@ -35,7 +35,7 @@ MOST_ROWS, MOST_PROBLEMS = 2**31 - 2**16, 2**16 - 1  # For 32-bit places, and fo
 
 
 class GpuBackend(ResidentBackend):
-    shares_threads = False
+    fits_together = True
     _tensor: torch.Tensor | None = None
     _matrix: DeviceMatrix | None = None
 
