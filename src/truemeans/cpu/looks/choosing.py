@@ -24,6 +24,9 @@ PAIR_FACTOR, FOR_A_PAIR = (4.0, 700) if HAS_VNNI else (2.4, 350)
 BYTE_FACTOR = 0.5 if HAS_VNNI else 0.58
 CENTERS_TO_COARSEN, CENTERS_TO_SIFT = 32, 4  # What a tile's preparation is worth.
 RIVALS_IN_BYTES = 2.5  # That are usual for each centre that is wanted.
+# A sketch's upper bound leaves so many times the pairs that the true distance would.
+# Among very many centres it leaves more, and each must be fetched from memory.
+LOOSENESS, CENTERS_IN_CACHE = 1.3, 2048
 SKETCH_LENGTHS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192)
 ROWS_TRIED, CENTERS_FOR_AXES = 48, 1024
 # Finding axes takes about as long as scoring so many rows for each, and may take this share.
@@ -140,7 +143,7 @@ def _sketches_tried(
             )
         )
         left = np.count_nonzero(norms - 2 * ours @ theirs.T <= reach) / len(rows)
-        pairs = (1.5 * top + 1.3 * left) * _pair_work(d)
+        pairs = (1.5 * top + LOOSENESS * max(1, k / CENTERS_IN_CACHE) ** 0.7 * left) * _pair_work(d)
         preparing = (length + CENTERS_TO_SIFT) * d + CENTERS_TO_COARSEN * length
         choices.append(Choice(preparing, length + FOR_A_ROUGH_SCORE, pairs, axes[: length - 1]))
     return choices

@@ -51,6 +51,7 @@ from truemeans.cpu.simd import (
 )
 
 PLACES_AT_ONCE = 8
+LOOSE = 6  # An upper bound that leaves so many pairs for each centre that is wanted.
 TILES_OF_REST = 32  # After a tile on which the look did not pay.
 
 
@@ -113,12 +114,18 @@ def sift(
         load(look.terms, LOWEST, TILE) if wants_one else mth_score(look.scores, count, least, False)
     )
     upper, is_final, kept, cost = upper_bound(threshold, rough), sieve.bounds_above, 0, 0.0
+    likeliest, may_tighten = threshold, not sieve.bounds_above
     while True:
         if is_final:
             # The referee tries all centres on a row without an upper bound, whatever is kept.
             reach = highest_rival_score(upper + sieve.allowance, rough)
             threshold = where(upper < np.inf, reach, threshold) if wants_one else reach
         kept, pairs = _list_finalists(look, space.shortlist, count, threshold, mine.lanes)
+        is_loose = pairs > LOOSE * TILE * len(least) and pairs * sieve.pair_cost > looking_cost / 2
+        if is_final and may_tighten and is_loose:
+            # The pairs up to half way are far fewer, and nearly always hold the nearest.
+            threshold, is_final, may_tighten = (likeliest + threshold) * 0.5, False, False
+            continue
         cost += min(kept, pairs * sieve.pair_cost)
         is_crowded = kept < pairs * sieve.pair_cost
         if is_crowded:
