@@ -20,6 +20,7 @@ NARROWEST, FEWEST_CENTERS, FEWEST_ROWS = 24, 48, 256
 LEAST_SAVING = 0.1
 # Work is counted in products of a cell and a centre's cell, in int16.
 FOR_A_SCORE, FOR_A_ROUGH_SCORE = (24, 32) if HAS_VNNI else (12, 17)
+FOR_TIGHTENING = 3 * FOR_A_ROUGH_SCORE
 PAIR_FACTOR, FOR_A_PAIR = (4.0, 700) if HAS_VNNI else (2.4, 350)
 BYTE_FACTOR = 0.5 if HAS_VNNI else 0.58
 CENTERS_TO_COARSEN, CENTERS_TO_SIFT = 32, 4  # What a tile's preparation is worth.
@@ -75,10 +76,17 @@ class Look(NamedTuple):
     share: float  # Of the work that the int16 screen would do alone.
 
     def sieve(self, scoring: Task, d: int, allowance: float | None) -> Sieve:
-        costs = (self.choice.preparing, self.choice.scoring, _pair_work(d) / TILE)
-        tile, score, pair = (cost / (d + FOR_A_SCORE) for cost in costs)
+        costs = (
+            self.choice.preparing,
+            self.choice.scoring,
+            _pair_work(d) / TILE,
+            FOR_TIGHTENING,
+        )
+        tile, score, pair, tightening = (cost / (d + FOR_A_SCORE) for cost in costs)
         bounds_above, serves_bounds = self.choice.axes is None, allowance is not None
-        return Sieve(scoring, bounds_above, tile, score, pair, allowance or 0.0, serves_bounds)
+        return Sieve(
+            scoring, bounds_above, tile, score, pair, tightening, allowance or 0.0, serves_bounds
+        )
 
 
 def _pair_work(d: int) -> float:

@@ -2,7 +2,8 @@
 
 The rough scores have margins, as the screen's own have, and so give lower bounds. A pair is dropped
 if its lower bound is above an upper bound on the row's m-th nearest distance. That comes from the
-rough scores if they bound distances from above too, and otherwise from scoring the likeliest pairs.
+rough scores if they bound distances from above too, or else from scoring the likeliest pairs. If it
+leaves many pairs, scoring the likeliest of those gives a closer one.
 """
 
 from typing import NamedTuple
@@ -51,7 +52,7 @@ from truemeans.cpu.simd import (
 )
 
 PLACES_AT_ONCE = 8
-LOOSE = 6  # An upper bound that leaves so many pairs for each centre that is wanted.
+LOOSE = 5  # An upper bound that leaves so many pairs for each centre that is wanted.
 TILES_OF_REST = 32  # After a tile on which the look did not pay.
 
 
@@ -63,6 +64,7 @@ class Sieve(NamedTuple):
     tile_cost: float
     score_cost: float
     pair_cost: float
+    tightening_cost: float  # Of another round, for each centre.
     # For bounds, whose gaps last longer when they come from int16: pairs within so much of
     # mattering are kept too, and the rough scores of those that are kept become infinite.
     allowance: float
@@ -114,19 +116,23 @@ def sift(
         load(look.terms, LOWEST, TILE) if wants_one else mth_score(look.scores, count, least, False)
     )
     upper, is_final, kept, cost = upper_bound(threshold, rough), sieve.bounds_above, 0, 0.0
-    likeliest, may_tighten = threshold, not sieve.bounds_above
+    likeliest, may_tighten = threshold, wants_one or sieve.bounds_above
     while True:
         if is_final:
             # The referee tries all centres on a row without an upper bound, whatever is kept.
             reach = highest_rival_score(upper + sieve.allowance, rough)
             threshold = where(upper < np.inf, reach, threshold) if wants_one else reach
         kept, pairs = _list_finalists(look, space.shortlist, count, threshold, mine.lanes)
-        is_loose = pairs > LOOSE * TILE * len(least) and pairs * sieve.pair_cost > looking_cost / 2
+        scoring_cost = min(kept, pairs * sieve.pair_cost)
+        is_loose = (
+            pairs > LOOSE * TILE * len(least) and scoring_cost > count * sieve.tightening_cost
+        )
         if is_final and may_tighten and is_loose:
-            # The pairs up to half way are far fewer, and nearly always hold the nearest.
-            threshold, is_final, may_tighten = (likeliest + threshold) * 0.5, False, False
+            # Of a sketch's pairs, those up to half way are few, and nearly always hold the nearest.
+            threshold = likeliest if sieve.bounds_above else (likeliest + threshold) * 0.5
+            is_final = may_tighten = False
             continue
-        cost += min(kept, pairs * sieve.pair_cost)
+        cost += scoring_cost
         is_crowded = kept < pairs * sieve.pair_cost
         if is_crowded:
             score_tile(tiles, slot, centers, look.finalists, kept, space.scores)

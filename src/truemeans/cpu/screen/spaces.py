@@ -92,6 +92,7 @@ def mth_score(scores: Array, count: int, least: Array, exactly: bool) -> Vector:
     """
     top = len(least)
     groups = count if exactly else min(count, max(FEWEST_GROUPS, 2 * top))
+    groups = groups if top > 1 else 1
     for at in range(0, top * TILE, TILE):
         store(least, at, splat(np.float32(np.inf), TILE))
     for group in range(groups):
