@@ -222,6 +222,49 @@ def test_drift_is_named_and_its_absence_is_not(n):
     assert len(caught) == 1
 
 
+def test_a_change_of_units_in_some_rows_is_named():
+    model, later = fit_table(FRAME, 4, stability=False), customers(seed=1)[0]
+    later.loc[:150, "income"] *= 100
+    with pytest.warns(UserWarning, match=r"'income' is unlike the model's: \d+% of it lies far"):
+        model.predict(later)
+
+
+@pytest.mark.filterwarnings("ignore:.*is unlike the model's")
+def test_the_own_means_of_new_rows_are_neither_filled_nor_clipped():
+    model, later = fit_table(FRAME, 4, stability=False), customers(seed=1)[0]
+    later["income"], later["age"] = later["income"] * 100, later["age"].mask(later.index % 3 == 0)
+    applied = model.apply(later)
+    means = pd.DataFrame(applied.own_means, columns=model.columns).dropna()
+    groups, offset = later.groupby(applied.labels), model.recipe.treatments[2].offset
+    geometric = groups["income"].agg(lambda cells: np.exp(np.log(cells + offset).mean()) - offset)
+    np.testing.assert_allclose(means["age"], groups["age"].mean()[means.index])
+    np.testing.assert_allclose(means["income"], geometric[means.index])
+
+
+def test_dates_that_the_model_does_not_use_are_profiled():
+    FRAME.to_csv("t.csv", index=False)
+    assert "joined" in fit_table("t.csv", 4).apply("t.csv").profile["column"]
+
+
+def test_zones_are_carried_on_with_their_weights_and_never_without_limits():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.lognormal(size=(300, 2)), columns=["x", "y"])
+    frame["parcels"] = random.integers(1, 9, 300)
+    most = frame["parcels"].sum() / 3
+    with pytest.raises(ValueError, match="limits on weight need a column of weights"):
+        fit_table(frame, 3, max_weight=most)
+    fit_table(frame, 3, weights="parcels", max_weight=most).save("zones")
+    with pytest.raises(ValueError, match="fitted under limits"):
+        fit_table(frame, init="zones")
+    again = fit_table(frame, init="zones", max_weight=most)
+    loads = np.bincount(again.labels, frame["parcels"])
+    assert loads.max() <= most + 8
+    assert "parcels" not in again.profile["column"].tolist()
+    applied = load("zones").apply(frame, weights="parcels")
+    assert f" {np.bincount(applied.labels, frame['parcels'])[0]:.0f}" in str(applied)
+    assert fit_table(frame, init="zones", min_size=0).weight_column == "parcels"
+
+
 def test_vectors_that_have_drifted_are_named():
     frame, _ = topics()
     with pytest.warns(UserWarning, match="the rows of vector lie"):

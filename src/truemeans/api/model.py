@@ -21,6 +21,7 @@ class Model:
         shift, scale: (d,) each, if the centres belong to `(X - shift) / scale`.
         missing: The cells that stood for a missing value in the table.
         decimal: The table's decimal mark, if it showed one.
+        weight_column: The name of the table's column of weights, if it had one.
         prices: (k,), after a fit under limits: what `predict` adds to each squared distance.
         sizes, inertia, score, n_iter, stopped_by: As in `Result`, where known.
     """
@@ -32,6 +33,7 @@ class Model:
     scale: Array | None = field(default=None, repr=False)
     missing: tuple[str, ...] = field(default=(), repr=False)
     decimal: str | None = field(default=None, repr=False)
+    weight_column: str | None = field(default=None, repr=False)
     prices: Array | None = field(default=None, repr=False)
     sizes: Array | None = None
     inertia: float | None = None

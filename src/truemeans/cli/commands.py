@@ -71,6 +71,7 @@ def _predict(commands: Any) -> None:
         metavar="A,B,...",
         help="to use in place of the model's, in order",
     )
+    parser.add_argument("--weights", metavar="COLUMN", help="show each cluster's total of this")
     parser.add_argument("--threads", type=at_least(1), metavar="N", help="by default, all cores")
     parser.add_argument("--device", help="cuda, to work on a GPU")
     arguments.add_table(parser)

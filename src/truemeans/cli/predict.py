@@ -16,7 +16,7 @@ def run(options: argparse.Namespace) -> str:
     model = with_recipe(load(options.model))
     if not (options.output or options.json or options.report):
         options.output = "-"
-    passed = {"threads": options.threads, "device": options.device}
+    passed = {"threads": options.threads, "device": options.device, "weights": options.weights}
     result = model.apply(options.file, **passed, **table_options(options))
     text = _as_json(result) if options.json else str(result)
     write_outputs(argparse.Namespace(**vars(options) | {"model": None}), result)
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> str:
 
 
 def _as_json(result: TableResult) -> str:
-    means = summary.own_means(result)
+    means = result.own_means
     return summary.as_json(
         result.features,
         result.recipe,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from truemeans.api.choose_k import Choice
 
 MOST_DOTS_IN_A_PANEL = 3000
-MOST_COORDINATES_SHOWN = 6  # Of centres, in a panel.
+MOST_COORDINATES_SHOWN = 20  # Of centres, in a panel.
 MOST_IN_A_LEGEND = 20
 MOST_PANELS = 36
 
@@ -40,6 +40,8 @@ def plot_clusters(
     if hasattr(result, "features"):  # A table's result knows its rows, and their recipe.
         return result.plot(path)  # type: ignore[no-any-return]
     is_estimator = hasattr(result, "cluster_centers_")
+    if not hasattr(result, "labels_" if is_estimator else "labels"):
+        raise ValueError(f"this {type(result).__name__} has no labels: pass the result of a fit")
     found = (
         (result.labels_, result.cluster_centers_)
         if is_estimator
@@ -110,6 +112,9 @@ def plot_steps(
         everything = np.concatenate([view.points, *tracks])
         low, high = everything.min(axis=0), everything.max(axis=0)
         margin = 0.05 * np.where(high > low, high - low, 1)
+        # Five digits that tell the points apart, however far they are from the origin.
+        spread, size = float(np.ptp(view.rows, axis=0).max()), float(np.abs(centers).max())
+        digits = 5 + (min(10, int(math.log10(size / spread) + 1)) if size > spread > 0 else 0)
         for axes, step in zip(panels, shown, strict=False):
             axes.plot(*tracks[: step + 1].transpose(2, 0, 1), color="black", linewidth=0.8)
             view.draw(
@@ -121,7 +126,9 @@ def plot_steps(
             )
             axes.tick_params(labelsize=7)
             if len(centers[step]) <= MOST_COORDINATES_SHOWN and centers[step].shape[1] <= 3:
-                cells = (", ".join(f"{cell:z.4g}" for cell in center) for center in centers[step])
+                cells = (
+                    ", ".join(f"{cell:z.{digits}g}" for cell in each) for each in centers[step]
+                )
                 axes.set_xlabel(
                     "\n".join(f"centre {i}: ({each})" for i, each in enumerate(cells)), size=8
                 )

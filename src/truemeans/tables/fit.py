@@ -35,6 +35,7 @@ from truemeans.tables.reading.opening import blaming, table_from
 from truemeans.tables.reading.table import Reading, Table, counted
 from truemeans.tables.result import TableResult
 
+LIMITS = ("min_size", "max_size", "min_weight", "max_weight")
 COLUMNS_FOR_TIES = 8  # Clusters of one size are ordered by their centres.
 
 
@@ -79,6 +80,7 @@ def fit_table(
     reading, budget = _reading_in(others), options.memory(memory)
     if unknown := set(others) - set(settings_for.__kwdefaults__ or ()):
         raise TypeError(f"fit_table() does not take {min(unknown)!r}")
+    limits = [name for name in LIMITS if others.get(name) is not None]
     check_apart(others.get("checkpoint"), "checkpoint", table)
     is_seeded = isinstance(init, str) and init in SEEDINGS
     if is_seeded and k is None:
@@ -87,13 +89,11 @@ def fit_table(
     with paging.kept_within(budget):
         opened, earlier = table_from(table, reading, budget), starts.model_in(init)
         if earlier is not None:
-            if recipe or standardize is not None:
-                raise ValueError(
-                    "a model brings its own recipe, so leave out --recipe and --standardize"
-                )
-            if metric not in ("euclidean", earlier.metric):
-                raise ValueError(f"the model's metric is {earlier.metric}, so leave out --metric")
-            features, learnt = _by_model(earlier, opened, request), earlier.recipe
+            has_recipe = bool(recipe) or standardize is not None
+            starts.check_carrying_on(earlier, has_recipe, metric, has_limits=bool(limits))
+            request = request._replace(weights=weights or earlier.weight_column)
+            features, learnt = _read_for(earlier, opened, request), earlier.recipe
+            features.X = _applied(earlier, features, features.X, request)
             init, metric = earlier.centers, earlier.metric
         elif is_seeded:
             features, learnt = _by_learning(opened, request, standardize, metric == "euclidean")
@@ -101,6 +101,8 @@ def fit_table(
             features, init = starts.read_with_centers(opened, request, init)
             learnt = _learnt_and_applied(features, request, standardize, False)
             init = learnt.apply(init)
+        if request.weights is None and any(name.endswith("weight") for name in limits):
+            raise ValueError("limits on weight need a column of weights: name it with --weights")
         if k is not None and k > len(features.X):
             raise ValueError(
                 f"-k is {k}, but only {counted(len(features.X), 'row')} can be clustered"
@@ -137,6 +139,7 @@ def apply_model(
     table: Any,
     *,
     columns: Sequence[str] | None = None,
+    weights: str | None = None,
     missing: Sequence[Any] = (),
     threads: int | None = None,
     memory: int | str | None = None,
@@ -146,9 +149,12 @@ def apply_model(
     reading, budget = _reading_in(others), options.memory(memory)
     if others:
         raise TypeError(f"apply() does not take {min(others)!r}")
-    request = _request(table, columns, (), None, missing, None, reading, budget)
+    request = _request(table, columns, (), weights, missing, None, reading, budget)
     with paging.kept_within(budget):
-        features = _by_model(model, table_from(table, reading, budget), request)
+        features = _read_for(model, table_from(table, reading, budget), request)
+        values = features.X.view()
+        values.flags.writeable = False  # So that the recipe leaves them for `own_means`.
+        features.X = _applied(model, features, values, request)
         given = {"metric": model.metric, "threads": threads, "memory": budget, "device": device}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "only .* can be filled")  # A few rows need not.
@@ -162,9 +168,8 @@ def apply_model(
     if note := drift.of_distances(model, found, features):
         features.warnings.append(note)
     _warn(features)
-    return _result(
-        found, features, model.recipe, request, earlier=model, refit={"init": model.centers}
-    )
+    more = {"earlier": model, "values": values, "refit": {"init": model.centers}}
+    return _result(found, features, model.recipe, request, **more)
 
 
 def choose_k_for(
@@ -248,12 +253,16 @@ def _learnt_and_applied(
     return recipe
 
 
-def _by_model(model: TableModel, table: Table, request: Request) -> Features:
+def _read_for(model: TableModel, table: Table, request: Request) -> Features:
     with blaming(table.name):
         features = features_of(table, starts.request_for(model, table, request))
         features.warnings += drift.of_columns(model, features)
-        features.X = model.recipe.apply(features.X, len(features.filled) > 0, request.memory)
     return features
+
+
+def _applied(model: TableModel, features: Features, values: Array, request: Request) -> Array:
+    with blaming(features.table.name):
+        return model.recipe.apply(values, len(features.filled) > 0, request.memory)
 
 
 def _renumbered(found: Result, order: Array, features: Features, threads: int | None) -> Result:
@@ -280,6 +289,7 @@ def _result(
         "columns": tuple(features.names),
         "decimal": features.decimal,
         "missing": tuple(request.missing),
+        "weight_column": features.weight_column,
     }
     if recipe.is_linear and recipe.changes_units:
         entries |= {"shift": recipe.of_each("shift", 0), "scale": recipe.of_each("scale", 1)}

@@ -17,7 +17,7 @@ from truemeans.core.resources import Resources
 from truemeans.core.types import Array
 from truemeans.io.formats.files import replacing
 from truemeans.io.formats.outputs import check_apart, write_npy
-from truemeans.tables.explaining import summary
+from truemeans.tables.explaining import means, summary
 from truemeans.tables.model import TableModel
 from truemeans.tables.preparing.features import Features
 from truemeans.tables.preparing.recipe import EARTH_RADIUS, TINY
@@ -47,6 +47,7 @@ class TableResult(TableModel):
     used_labels: Array = field(repr=False)  # Of the rows that were clustered.
     steps: list[Array] = field(default_factory=list, repr=False)  # Lloyd's, if they were kept.
     earlier: TableModel | None = field(default=None, repr=False)  # If it was only applied.
+    values: Array | None = field(default=None, repr=False)  # Then the rows before the recipe.
     refit: dict[str, Any] = field(default_factory=dict, repr=False)  # Options, for `stability`.
 
     @property
@@ -70,6 +71,12 @@ class TableResult(TableModel):
             )
             return 2 * EARTH_RADIUS * np.arcsin(np.minimum(1, chords / (2 * EARTH_RADIUS)))
         return chords
+
+    @functools.cached_property
+    def own_means(self) -> Array:
+        """Of rows that a model was applied to."""
+        assert self.values is not None
+        return means.own_means(self, self.values, self.used_labels, self.features.weights)
 
     @functools.cached_property
     def table(self) -> Any:

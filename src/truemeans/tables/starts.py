@@ -26,6 +26,19 @@ def model_in(init: Any) -> TableModel | None:
     return with_recipe(init) if isinstance(init, Model) else None
 
 
+def check_carrying_on(model: TableModel, has_recipe: bool, metric: str, has_limits: bool) -> None:
+    """Whether the other arguments of a fit suit the model that it starts from."""
+    if has_recipe:
+        raise ValueError("a model brings its own recipe, so leave out --recipe and --standardize")
+    if metric not in ("euclidean", model.metric):
+        raise ValueError(f"the model's metric is {model.metric}, so leave out --metric")
+    if model.prices is not None and not has_limits:
+        raise ValueError(
+            "the model was fitted under limits, which depend on the table: pass those for this"
+            " one, such as --max-size or --max-weight; or --min-size 0, to do without"
+        )
+
+
 def request_for(model: TableModel, table: Table, request: Request) -> Request:
     """For a table that is to get a model's recipe. Without names, columns are taken in order."""
     request = request._replace(

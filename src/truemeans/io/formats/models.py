@@ -25,7 +25,7 @@ def read[T](path: "str | os.PathLike[str]", build: Callable[[dict[str, Any]], T]
 
 def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
     k, d = centers.shape
-    header = {"prices": None, "recipe": None} | header  # Format 1 lacks them.
+    header = dict.fromkeys(("weight_column", "prices", "recipe")) | header  # Format 1 lacks them.
 
     def entry(name: str, is_valid: Callable[[Any], bool], convert: Any = None) -> Any:
         value = header[name]
@@ -49,6 +49,7 @@ def _parse(header: dict[str, Any], centers: Array) -> dict[str, Any]:
         ),
         "missing": entry("missing", lambda cells: _is_list(cells, str), tuple),
         "decimal": entry("decimal", lambda mark: mark in (".", ",")),
+        "weight_column": entry("weight_column", lambda name: isinstance(name, str)),
         "sizes": entry("sizes", lambda sizes: _is_list(sizes, int) and len(sizes) == k, np.array),
         "inertia": entry("inertia", math.isfinite),
         "score": entry("score", math.isfinite),

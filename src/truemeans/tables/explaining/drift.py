@@ -15,6 +15,9 @@ from truemeans.tables.reading.table import listed, quoted
 # The largest gap between two shares of the rows (Kolmogorov and Smirnov) that ordinary change may
 # bring; and, over the root of the rows, the gap that chance exceeds once in 10,000 times.
 ORDINARY_GAP, GAP_BY_CHANCE = 0.2, 2.2
+# Of cells far beyond all that the model saw: the share that is ordinary, and the most that chance
+# brings into a table as long as the model's.
+FAR_SHARE, FAR_BY_CHANCE = 0.01, 5
 FEWEST_ROWS_FOR_DISTANCES, FARTHER = 30, 2
 
 
@@ -30,22 +33,29 @@ def of_columns(model: TableModel, features: Features) -> list[str]:
         if not len(cells):
             continue
         allowed = ORDINARY_GAP + GAP_BY_CHANCE * math.sqrt(1 / len(cells) + 1 / fitted)
-        if change := (_in_categories if each.kind == "category" else _in_numbers)(
-            each, cells, allowed
-        ):
+        if each.kind == "category":
+            change = _in_categories(each, cells, allowed)
+        else:
+            change = _in_numbers(each, cells, allowed, fitted)
+        if change:
             found.append(f"column {quoted(each.name)} is unlike the model's: {change}")
     return found
 
 
-def _in_numbers(each: Treatment, cells: Array, allowed: float) -> str | None:
+def _in_numbers(each: Treatment, cells: Array, allowed: float, fitted: float) -> str | None:
     gap = np.abs(np.searchsorted(cells, each.landmarks, "right") / len(cells) - each.shares).max()
     least, most, median = each.landmarks[0], each.landmarks[-1], float(np.median(cells))
     # Even one row shows a change of units, if it lies far beyond all that the model has seen.
-    is_beyond = max(least - median, median - most) > most - least > 0
-    if gap <= allowed and not is_beyond:
-        return None
+    far = np.count_nonzero(np.maximum(least - cells, cells - most) > (most - least or np.inf))
     then = each.landmarks[int(np.searchsorted(each.shares, 0.5))]
-    return f"its median is {median:.4g}, where it was {then:.4g}; check its units"
+    if gap > allowed or 2 * far > len(cells):
+        is_alike = then / 3 < median < then * 3
+        hint = "" if is_alike and 2 * far <= len(cells) else "; check its units"
+        return f"its median is {median:.4g}, where it was {then:.4g}{hint}"
+    if far > FAR_SHARE * len(cells) + FAR_BY_CHANCE * (1 + len(cells) / fitted):
+        share = far / len(cells)
+        return f"{share:.0%} of it lies far outside {least:.4g} to {most:.4g}; check its units"
+    return None
 
 
 def _in_categories(each: Treatment, codes: Array, allowed: float) -> str | None:

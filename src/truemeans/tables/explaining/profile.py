@@ -10,9 +10,9 @@ import polars as pl
 from truemeans.backends.sampling import by_priority
 from truemeans.core.types import Array
 from truemeans.io.display import within_half_a_turn
-from truemeans.tables.explaining.typesetting import as_dates, rounded
+from truemeans.tables.explaining.typesetting import as_dates, as_degrees, rounded
 from truemeans.tables.preparing import kinds
-from truemeans.tables.preparing.columns import Column, markers_for, parse
+from truemeans.tables.preparing.columns import Column, are_dates, markers_for, parse
 from truemeans.tables.preparing.judging import why_left_out
 from truemeans.tables.preparing.learning import place_of
 from truemeans.tables.preparing.recipe import TINY
@@ -81,7 +81,12 @@ class Profile:
         markers = markers_for(self.result.missing)
         if reason in ("identifier", "the index", "from an earlier run") or cells.dtype.is_nested():
             return None
-        if column.kind == "date" or column.has_dates or cells.dtype.is_temporal():
+        if column.name == self.result.weight_column:  # Its totals are shown instead.
+            return None
+        has_dates = (
+            cells.dtype == pl.String and cells.to_frame().select(are_dates(pl.first())).item()
+        )
+        if column.kind == "date" or has_dates or cells.dtype.is_temporal():
             with contextlib.suppress(ValueError):  # Dates that were not asked for may be unclear.
                 form = column.date_format or kinds.date_format_of(cells, column.name)
                 return self._of_numbers(column, kinds.days_of(cells, form), is_used, are_days=True)
@@ -132,7 +137,7 @@ class Profile:
         spread = np.sqrt(np.average((cells - overall) ** 2, weights=weights)) or 1
         both = np.append(overall, means)
         both = within_half_a_turn(both, 0) if is_longitude else both
-        shown, *values = as_dates(both) if are_days else rounded(both)
+        shown, *values = (as_dates if are_days else as_degrees if is_longitude else rounded)(both)
         words = ("Late", "Early") if are_days else ("High", "Low")
         sentences = [
             f"{words[bool(mean < overall)]} {column.name}: {value} against {shown} overall"

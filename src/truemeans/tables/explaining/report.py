@@ -47,6 +47,7 @@ def page(result: "TableResult") -> str:
  src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">
 <h2>The clusters at a glance</h2>
 <p>Each cluster's mean, or its most distinctive category: red above all rows, and blue below.
+{_kind_of_means(result)}
 The most telling columns come first, and those in italics were not clustered.
 {f"There are {hidden:,} more columns." if hidden > 0 else ""}
 {f"Only the {MOST_CLUSTERS} largest clusters are shown." if k > MOST_CLUSTERS else ""}</p>
@@ -54,6 +55,12 @@ The most telling columns come first, and those in italics were not clustered.
 {"".join(_section(result, cluster) for cluster in clusters)}
 </html>
 """
+
+
+def _kind_of_means(result: "TableResult") -> str:
+    logs, weights = result.recipe.has_logs, result.weight_column
+    plain = "These are arithmetic means of the cells, so they differ from the centres. " * logs
+    return plain + (f"Rows count by their <bdi>{markup(weights)}</bdi>." if weights else "")
 
 
 def for_a_notebook(result: "TableResult") -> str:

@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from truemeans.backends.local.rows import LocalRows
-from truemeans.core.resources import Resources
 from truemeans.core.types import Array
-from truemeans.cpu.blocks import dense_rows, label_counts, over_blocks
+from truemeans.cpu.blocks import label_counts
 from truemeans.io.display import printable
-from truemeans.tables.explaining.typesetting import as_dates, narrower_way, rounded
+from truemeans.tables.explaining.typesetting import as_dates, as_degrees, narrower_way, rounded
 from truemeans.tables.preparing.features import Features
 from truemeans.tables.preparing.recipe import PLACE, Recipe, Treatment
 from truemeans.tables.reading.table import counted, listed
@@ -114,7 +112,7 @@ def _shown(each: Treatment, values: Array) -> list[str]:
     if each.kind == "category":
         return [each.categories[int(code)] if np.isfinite(code) else "" for code in values]
     if each.kind in PLACE:
-        return [f"{value:z.4f}" if np.isfinite(value) else "" for value in values]  # To 10 m.
+        return as_degrees(values)
     return as_dates(values) if each.kind == "date" else rounded(values)
 
 
@@ -141,20 +139,6 @@ def counts(result: "TableResult") -> list[list[str]]:
     return columns
 
 
-def own_means(result: "TableResult") -> Array:
-    """Of rows that a model was applied to, in the file's units; NaN for a cluster that got none."""
-    rows = LocalRows.for_metric(result.metric, result.features.X, None, Resources())
-    means, mass = np.zeros(result.centers.shape), result.sizes[:, None]
-
-    def add(start: int, stop: int) -> None:
-        labels, block = result.used_labels[start:stop], dense_rows(rows.X, slice(start, stop))
-        places = labels[:, None] * np.int64(rows.d) + np.arange(rows.d)
-        means.ravel()[:] += np.bincount(places.ravel(), block.ravel(), means.size)
-
-    over_blocks(add, rows.X, 1)
-    return np.where(mass > 0, result.recipe.undo(means / np.maximum(mass, 1)), np.nan)
-
-
 def _center_columns(result: "TableResult") -> tuple[list[list[str]], int]:
     """A wide table's most telling come first. Also gives how many are not shown."""
     spans = [(each, span.start) for each, span in result.recipe.spans() if each.kind != "vector"]
@@ -165,7 +149,7 @@ def _center_columns(result: "TableResult") -> tuple[list[list[str]], int]:
         telling = dict(zip(result.recipe.names, np.add.reduceat(between, starts), strict=True))
         spans.sort(key=lambda pair: -telling[pair[0].name])
     centers, columns = result.centers_in_units, []
-    own = None if result.earlier is None or not spans else own_means(result)
+    own = None if result.earlier is None or not spans else result.own_means
     for each, place in spans[:MOST_SHOWN]:
         if own is None:
             columns.append([each.name, *_shown(each, centers[:, place])])
@@ -199,7 +183,10 @@ def lines_for(result: "TableResult") -> list[str]:
     columns, more = _center_columns(result)
     lines = [*account(result.features, result.recipe), "", *narrower_way(counts(result) + columns)]
     if result.earlier is not None and columns:
-        lines.append("Each value is the mean of these rows, with the model's centre in brackets.")
+        kind = ", geometric where logged" if result.recipe.has_logs else ""
+        lines.append(
+            f"Each value is these rows' own mean{kind}, with the model's centre in brackets."
+        )
     if more:
         lines.append(f"These are the most telling columns; --json gives the other {more:,}.")
     if any(each.kind == "vector" for each in result.recipe.treatments):
@@ -211,9 +198,13 @@ def _topics(result: "TableResult") -> list[str]:
     profile, lines = result.description, [""]
     for cluster in range(min(len(result.sizes), MOST_DESCRIBED)):
         traits = [each.sentences[cluster] for each in profile.traits_of(cluster)[:2]]
-        if name := ", ".join(profile.words[cluster]) or "; ".join(traits):
-            lines.append(f"{cluster}: {name}")
-        for text in profile.typical_texts(cluster)[:1]:
+        name, texts = (
+            ", ".join(profile.words[cluster]) or "; ".join(traits),
+            profile.typical_texts(cluster)[:1],
+        )
+        if name or texts:
+            lines.append(f"{cluster}: {name}".rstrip())
+        for text in texts:
             shown = " ".join(text.split())
             lines.append(
                 f'   "{shown[:LONGEST_EXAMPLE]}{"..." if len(shown) > LONGEST_EXAMPLE else ""}"'

@@ -26,6 +26,10 @@ def rounded(values: Array) -> list[str]:
     return [format(value, form) if np.isfinite(value) else "" for value in values]
 
 
+def as_degrees(values: Array) -> list[str]:
+    return [f"{value:z.4f}" if np.isfinite(value) else "" for value in values]  # To 10 m.
+
+
 def as_dates(days: Array) -> list[str]:
     return [
         str(np.datetime64(math.floor(day + 1e-6), "D")) if np.isfinite(day) else "" for day in days

@@ -159,9 +159,15 @@ def _with_sample(pieces: Iterator[Piece], width: int) -> tuple[pl.DataFrame, Ite
     ), itertools.chain(first, pieces)
 
 
+def are_dates(texts: pl.Expr) -> pl.Expr:
+    """Whether most cells look like one."""
+    texts = texts.str.strip_chars()
+    return texts.str.contains(_DATE).sum() * 2 > (texts != "").sum()
+
+
 def _inspect(sample: pl.DataFrame, columns: list[Column]) -> None:
     text = pl.col(pl.String).str.strip_chars()
-    dated = sample.select(text.str.contains(_DATE).sum() * 2 > (text != "").sum())
+    dated = sample.select(are_dates(pl.col(pl.String)))
     padded = sample.select(text.str.contains(r"^0[0-9]+$").any())
     marked = sample.select(text.str.contains_any([".", ","]).any())
     blank = sample.select((text.str.strip_chars(FILLER) == "").all())

@@ -43,6 +43,7 @@ class Features:
     left_out: dict[str, str] = field(default_factory=dict)  # The reason, by name.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    weight_column: str | None = None
 
     @property
     def decimal(self) -> str | None:
@@ -121,6 +122,7 @@ def features_of(table: Table, request: Request) -> Features:
     filled = gaps[is_used] if gaps.any(where=is_used) else gaps[:0].copy()
     X = _matrix(numbers.values, is_used, used)
     features = Features(table, X, weights, is_used, numbers.columns, used, filled, left_out, notes)
+    features.weight_column = needed[-1].name if weighing else None
     remarks.account_for_gaps(features, needed, int(is_data.sum()))
     return features
 
@@ -245,7 +247,8 @@ def _picked(
     others = [each for each in numbers.columns if each.position not in weighing + excluded]
     left_out = {table.names[position]: "excluded" for position in excluded}
     if chosen is not None:
-        used, reason = [numbers.columns[position] for position in chosen], "not asked for"
+        used = [numbers.columns[position] for position in chosen]
+        reason = "not asked for" if request.recipe is None else "not in the model"
     elif used := [each for each in others if each.kind == "vector"]:
         reason = "beside vectors"
     else:

@@ -65,6 +65,10 @@ class Recipe:
         )
 
     @property
+    def has_logs(self) -> bool:
+        return any(each.offset is not None for each in self.treatments)
+
+    @property
     def is_in_km(self) -> bool:
         return all(each.kind in PLACE and each.scale == 1 for each in self.treatments)
 
