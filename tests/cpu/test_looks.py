@@ -104,6 +104,15 @@ def labels_near_ties_truly():
     return (assign(X, centers, threads=1) == reference.distances(X, centers).argmin(axis=1)).all()
 
 
+@pytest.mark.parametrize("top", [1, 2])
+def test_rows_too_far_for_an_upper_bound_keep_all_their_centres(top, spaces):
+    random = np.random.default_rng(0)
+    X, centers = random.normal(size=(300, 40)), random.normal(size=(200, 40))
+    X[7::10] *= 10.0 ** random.uniform(12, 16, (30, 1))
+    expected = np.argsort(reference.distances(X, centers), kind="stable")[:, :top]
+    np.testing.assert_array_equal(assign(X, centers, top=top), expected)
+
+
 def test_near_ties(spaces):
     assert labels_near_ties_truly()
     assert has_looked(spaces)

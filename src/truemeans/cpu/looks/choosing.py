@@ -75,7 +75,9 @@ class Look(NamedTuple):
     choice: Choice
     share: float  # Of the work that the int16 screen would do alone.
 
-    def sieve(self, scoring: Task, d: int, allowance: float | None) -> Sieve:
+    def sieve(
+        self, scoring: Task, d: int, allowance: float | None, referees_far_rows: bool
+    ) -> Sieve:
         costs = (
             self.choice.preparing,
             self.choice.scoring,
@@ -85,7 +87,15 @@ class Look(NamedTuple):
         tile, score, pair, tightening = (cost / (d + FOR_A_SCORE) for cost in costs)
         bounds_above, serves_bounds = self.choice.axes is None, allowance is not None
         return Sieve(
-            scoring, bounds_above, tile, score, pair, tightening, allowance or 0.0, serves_bounds
+            scoring,
+            bounds_above,
+            tile,
+            score,
+            pair,
+            tightening,
+            allowance or 0.0,
+            serves_bounds,
+            referees_far_rows,
         )
 
 

@@ -69,6 +69,8 @@ class Sieve(NamedTuple):
     # mattering are kept too, and the rough scores of those that are kept become infinite.
     allowance: float
     serves_bounds: bool
+    # Whether a row with no upper bound is then measured against all centres, whatever is kept.
+    referees_far_rows: bool
 
 
 @inline
@@ -119,9 +121,10 @@ def sift(
     likeliest, may_tighten = threshold, wants_one or sieve.bounds_above
     while True:
         if is_final:
-            # The referee tries all centres on a row without an upper bound, whatever is kept.
             reach = highest_rival_score(upper + sieve.allowance, rough)
-            threshold = where(upper < np.inf, reach, threshold) if wants_one else reach
+            threshold = (
+                where(upper < np.inf, reach, threshold) if sieve.referees_far_rows else reach
+            )
         kept, pairs = _list_finalists(look, space.shortlist, count, threshold, mine.lanes)
         scoring_cost = min(kept, pairs * sieve.pair_cost)
         is_loose = (

@@ -48,6 +48,7 @@ class Scorer:
     """Scores tiles of rows. The first `resident` rows stay packed; others are packed each time."""
 
     top = 1  # The nearest centres that are wanted for each row.
+    referees_far_rows = False  # See `Sieve`.
 
     def __init__(self, dense: DenseReader, k: int, resident: int, multiple: int = TILE) -> None:
         """Spans will start at multiples of `multiple`."""
@@ -101,7 +102,10 @@ class Scorer:
         sifting, spaces, packed = NO_TASK, (self.space, self.look_space), self.tiles.packed
         if self.look:
             sieve = self.look.sieve(
-                self.look.method.scoring(packed, *spaces), self.dense.rows.d, allowance
+                self.look.method.scoring(packed, *spaces),
+                self.dense.rows.d,
+                allowance,
+                self.referees_far_rows,
             )
             sifting = sift(
                 packed, self.packed_centers, sieve, (*spaces, self.pair_space, self.least)
@@ -146,6 +150,8 @@ class Scorer:
 
 
 class ScreenLabeller(Scorer):
+    referees_far_rows = True
+
     def __init__(self, dense: DenseReader, k: int, resident: int, multiple: int = TILE) -> None:
         super().__init__(dense, k, resident, multiple)
         self.distances, self.contenders = dense.distances, contenders_among(k)
