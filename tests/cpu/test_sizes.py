@@ -130,6 +130,26 @@ def test_the_search_meets_its_limits_on_any_data(kind, weighting):
     assert np.isfinite(result.centers).all()
 
 
+def test_a_transfer_that_rounds_above_the_heaviest_row_does_not_go_to_and_fro():
+    random = np.random.default_rng(95)
+    X = random.normal(size=(200, 2)) + random.normal(size=(5, 2))[random.integers(5, size=200)] * 6
+    weights = random.uniform(1, 9, 200)
+    result = kmeans(X, 20, weights=weights, max_weight=(most := weights.sum() / 20 * 1.05))
+    assert np.bincount(result.labels, weights).max() <= most + 9
+
+
+def test_heavy_rows_do_not_mislead_the_search():
+    """They would make prices swing, so flows must settle the trials."""
+    ratios = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        X, weights = blobs(random, 500, 2, count=5), random.lognormal(0, 2, 500)
+        options = {"weights": weights, "max_weight": weights.sum() / 8 * 1.05}
+        plain = min(kmeans(X, 8, init="random", seed=i, **options).inertia for i in range(3))
+        ratios.append(kmeans(X, 8, **options).inertia / plain)
+    assert np.median(ratios) < 1
+
+
 def test_many_equal_rows_are_shared_out():
     assert kmeans(np.ones((200_000, 2)), 4, max_size=50_000).sizes.tolist() == [50_000] * 4
 

@@ -28,7 +28,7 @@ STRIDES_OF_HOPE = 8
 MOST_RETURNS, SAME_VALUE = 5, 3e-4
 PATIENCE = 0.5  # The trials without a gain that end the search, for each pair of centres.
 # Prices take more passes to settle as the clusters get more, or smaller. They are used where a
-# cluster has at least so many rows, and as many as there are clusters.
+# cluster has room for so many of the heaviest rows, and for as many as there are clusters.
 FEWEST_ROWS_FOR_PRICES = 12
 
 
@@ -139,7 +139,8 @@ def _swap_search(
 
 
 def _settler_for(rows: LocalRows, k: int, sizes: SizeLimits) -> Settler:
-    if rows.n < k * max(k, FEWEST_ROWS_FOR_PRICES):
+    heaviest = rows.weights.max() if sizes.by_weight and rows.weights is not None else 1
+    if sizes.total / heaviest < k * max(k, FEWEST_ROWS_FOR_PRICES):
         return FlowSettler(rows.dataset(k, MOST_STRIDES * STRIDE.max_iter, sizes))
     assert is_dense(rows.X)
     return PricedSettler(rows.X, rows.weights, k, sizes, rows.resources.threads or usable_threads())

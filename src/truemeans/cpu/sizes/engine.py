@@ -20,6 +20,7 @@ from truemeans.cpu.views import GIVEN_ORDER
 
 DEEPEST_LIST = 32
 MOST_LISTED = 2**25
+ROUNDING = 2.0**-44  # Of the loads, relative to their total.
 # The first prices come from every so many rows, if that leaves enough for each cluster.
 SAMPLING_STEP = 7
 FEWEST_SAMPLED = 24
@@ -54,7 +55,9 @@ class FlowLabeller:
         )
         self.moved = scratch.empty(n, np.int64)
         least, most, _, by_weight = self.sizes
-        self.has_slack, tolerance = bool((least < most).any()), self.largest if by_weight else 0.5
+        self.has_slack = bool((least < most).any())
+        # Rounding can make a transfer exceed the heaviest row, which would then go to and fro.
+        tolerance = self.largest + ROUNDING * self.sizes.total if by_weight else 0.5
         self.quotas = Quotas(
             np.empty(k), np.empty(k + 1), least, most, self.amounts, self.largest, tolerance
         )

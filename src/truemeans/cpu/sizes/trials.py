@@ -195,7 +195,8 @@ def _review(table: Table, trial: Trial, bar: float) -> None:
     goes_on = change + doubt / 3 > SETTLED * value and value - PASSES_OF_HOPE * change <= bar
     if trial.has_means and (not goes_on or state[PASSES] >= MOST_PASSES):
         # One whose prices still swing must not be flattered by the swing.
-        state[HAS_ENDED], state[VALUE] = 1, value + doubt + (at_stake + change if goes_on else 0)
+        unsure = doubt + (at_stake + change if goes_on else 0)
+        state[HAS_ENDED], state[VALUE] = 1, max(value, state[INERTIA]) + unsure
 
 
 @task
