@@ -57,7 +57,16 @@ def test_centres_that_only_the_order_of_addition_tells_apart(compiled, d):
     random = np.random.default_rng(d)
     centers = random.normal(size=(30, d)).astype(np.float32).astype(np.float64)
     centers = np.vstack([centers, random.permuted(centers, axis=1)])
-    check(np.repeat(random.normal(size=(200, 1)), d, axis=1), centers, 2)
+    check(np.repeat(random.normal(size=(200, 1)).astype(np.float32), d, axis=1), centers, 2)
+
+
+@pytest.mark.parametrize("scale", [1e-21, 1, 1e19, 1e45])
+def test_wide_rows_that_float32_would_move_across_a_border(compiled, scale):
+    random = np.random.default_rng(0)
+    centers = (random.normal(size=(20, 64)) + 3000).astype(np.float32).astype(np.float64)
+    X = near_ties(random, centers, 500) + 1e-5 * random.normal(size=(500, 64))
+    scale = 2.0 ** np.round(np.log2(scale))
+    check(X * scale, centers * scale, 2)
 
 
 def test_every_back_end_on_the_cpu(either_engine, tmp_path):

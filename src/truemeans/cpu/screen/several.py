@@ -16,7 +16,7 @@ from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.exact.distances import pair_distances
 from truemeans.cpu.exact.ranking import Candidates, candidates_for, list_doubts, sort_doubts
 from truemeans.cpu.jit import inline, own, task
-from truemeans.cpu.jit.signatures import F64, I64, U32, F32x2, F64x2, I32x2
+from truemeans.cpu.jit.signatures import F32, F64, I64, U32, F32x2, F64x2, I32x2
 from truemeans.cpu.layout import LANES, LARGEST, TILE, aligned, each_thread, round_up
 from truemeans.cpu.screen.estimates import (
     Margins,
@@ -47,7 +47,7 @@ from truemeans.cpu.views import DenseView, row_at, row_cells
 
 ABOVE_ANY_SCORE = 1e38  # But below the infinity of a pair that a first look has dropped.
 # Rule 1 adds its squares one by one, so wide rows are first measured in a hurry.
-NARROWEST_HURRIED, MOST_HURRIED, AT_ONCE, UNDERFLOW = 48, 32, 2 * LANES, 1e-150
+NARROWEST_HURRIED, MOST_HURRIED, AT_ONCE, UNDERFLOW = 48, 32, 2 * TILE, 1e-18
 
 
 class Lists(NamedTuple):
@@ -56,7 +56,7 @@ class Lists(NamedTuple):
     least: F32x2  # (m, TILE)
     places: I32x2  # (TILE, k + TILE): each row's candidates, by their places,
     counts: I64  # and their number.
-    row: F64
+    row: F32
 
 
 class Rounded(NamedTuple):
@@ -77,20 +77,28 @@ def _rounded(centers: Array) -> Rounded:
 
 @inline
 def _told_apart(
-    rows: DenseView, row: int, centers: Rounded, found: Candidates, doubts: int, cells: F64
+    rows: DenseView, row: int, centers: Rounded, found: Candidates, doubts: int, cells: F32
 ) -> bool:
-    """Measure the doubtful in a hurry, and say whether rule 1 would surely rank them so."""
-    width, error = centers.cells.shape[1], 0.0
+    """Measure the doubtful in float32, and say whether rule 1 would surely rank them so.
+
+    A square meets a rounding in each step of its lane's sum, and two in its difference.
+    Its root errs by half as much, so `relative` has room for rule 1's own error.
+    """
+    width, lost, error = centers.cells.shape[1], splat(0.0, LANES), 0.0
     for column in range(0, rows.d, LANES):
-        store(cells, column, row_cells(rows, row, column))
+        exact = row_cells(rows, row, column)
+        store(cells, column, exact)
+        rest = exact - cast(cast(exact, np.float32), np.float64)
+        lost = multiply_add(rest, rest, lost)
+    own_error, relative = np.sqrt(lane_sum(lost)) * 1.001, (width // AT_ONCE + 3) * 2.0**-24
     for i in range(doubts):
-        center, totals = found.ranked[found.asked[i]], splat(0.0, AT_ONCE)
+        center, totals = found.ranked[found.asked[i]], splat(np.float32(0), AT_ONCE)
         for column in range(0, width, AT_ONCE):
-            theirs = cast(load(centers.cells, center * width + column, AT_ONCE), np.float64)
+            theirs = load(centers.cells, center * width + column, AT_ONCE)
             offsets = load(cells, column, AT_ONCE) - theirs
             totals = multiply_add(offsets, offsets, totals)
-        found.reach[found.asked[i]] = distance = np.sqrt(lane_sum(totals))
-        error = max(error, centers.errors[center] + distance * (width + 4) * 2.0**-51)
+        found.reach[found.asked[i]] = distance = np.sqrt(lane_sum(cast(totals, np.float64)))
+        error = max(error, centers.errors[center] + own_error + distance * relative)
         for earlier in found.asked[:i]:
             if not abs(distance - found.reach[earlier]) > 2 * error + UNDERFLOW:
                 return False
@@ -163,7 +171,7 @@ class Ranker(Scorer):
             each_thread(threads, (top, TILE), np.float32),
             each_thread(threads, (TILE, k + TILE), np.int32, np.zeros),
             each_thread(threads, (TILE,), np.int64),
-            each_thread(threads, (round_up(dense.rows.d, AT_ONCE),), np.float64, np.zeros),
+            each_thread(threads, (round_up(dense.rows.d, AT_ONCE),), np.float32, np.zeros),
         )
         self.spaces = (lists, candidates_for(threads, k))
 
