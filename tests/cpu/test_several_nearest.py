@@ -60,7 +60,7 @@ def test_centres_that_only_the_order_of_addition_tells_apart(compiled, d):
     check(np.repeat(random.normal(size=(200, 1)).astype(np.float32), d, axis=1), centers, 2)
 
 
-@pytest.mark.parametrize("scale", [1e-21, 1, 1e19, 1e45])
+@pytest.mark.parametrize("scale", [1e-22, 1, 1e19, 1e45])
 def test_wide_rows_that_float32_would_move_across_a_border(compiled, scale):
     random = np.random.default_rng(0)
     centers = (random.normal(size=(20, 64)) + 3000).astype(np.float32).astype(np.float64)
