@@ -10,6 +10,7 @@ from truemeans.cpu import team
 from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.looks import choosing, coarse, sketches
 from truemeans.cpu.screen import labeller
+from truemeans.cpu.screen.packing import FAR, frame_for
 from truemeans.cpu.screen.spaces import KEPT
 
 SHAPES = {
@@ -111,6 +112,17 @@ def test_rows_too_far_for_an_upper_bound_keep_all_their_centres(top, spaces):
     X[7::10] *= 10.0 ** random.uniform(12, 16, (30, 1))
     expected = np.argsort(reference.distances(X, centers), kind="stable")[:, :top]
     np.testing.assert_array_equal(assign(X, centers, top=top), expected)
+
+
+def test_rows_that_have_an_upper_bound_only_in_int16(spaces):
+    """They are just short of too far, and the look's wider margins take them for beyond it."""
+    random = np.random.default_rng(0)
+    X, centers = random.normal(size=(12_369, 200)), random.normal(size=(1000, 200))
+    far = X[7::16]
+    lengths = FAR / 4 / frame_for(X).scale * random.uniform(0.96, 1, (len(far), 1))
+    far *= lengths / np.linalg.norm(far, axis=1, keepdims=True)
+    expected = reference.distances(far, centers).argmin(axis=1)
+    np.testing.assert_array_equal(assign(X, centers)[7::16], expected)
 
 
 def test_near_ties(spaces):

@@ -19,6 +19,7 @@ from truemeans.cpu.screen.estimates import (
     CENTERS_AT_ONCE,
     highest_rival_score,
     margins_of,
+    may_have_a_bound,
     score_tile,
     upper_bound,
 )
@@ -69,7 +70,7 @@ class Sieve(NamedTuple):
     # mattering are kept too, and the rough scores of those that are kept become infinite.
     allowance: float
     serves_bounds: bool
-    # Whether a row with no upper bound is then measured against all centres, whatever is kept.
+    # Whether a row too far for any upper bound is measured against all centres, whatever is kept.
     referees_far_rows: bool
 
 
@@ -118,13 +119,13 @@ def sift(
         load(look.terms, LOWEST, TILE) if wants_one else mth_score(look.scores, count, least, False)
     )
     upper, is_final, kept, cost = upper_bound(threshold, rough), sieve.bounds_above, 0, 0.0
+    margins = margins_of(tiles, slot, largest_error(centers))
     likeliest, may_tighten = threshold, wants_one or sieve.bounds_above
     while True:
         if is_final:
             reach = highest_rival_score(upper + sieve.allowance, rough)
-            threshold = (
-                where(upper < np.inf, reach, threshold) if sieve.referees_far_rows else reach
-            )
+            is_wanted = may_have_a_bound(margins)
+            threshold = where(is_wanted, reach, likeliest) if sieve.referees_far_rows else reach
         kept, pairs = _list_finalists(look, space.shortlist, count, threshold, mine.lanes)
         scoring_cost = min(kept, pairs * sieve.pair_cost)
         is_loose = (
@@ -144,7 +145,7 @@ def sift(
         if is_final:
             break
         nearest = mth_score(space.scores, kept, least, True)
-        upper = upper_bound(nearest, margins_of(tiles, slot, largest_error(centers)))
+        upper = upper_bound(nearest, margins)
         is_final = True
     for place in range(kept if sieve.serves_bounds else 0):
         at, lanes = look.places[place] * TILE, -1 if is_crowded else as_int(mine.lanes[place])

@@ -139,11 +139,17 @@ def margins_of(tiles: Packed, slot: int, center_error: float) -> Margins:
 
 
 @inline
+def may_have_a_bound(margins: Margins) -> Vector:
+    """Other rows are so far out that no score gives them an upper bound."""
+    return margins.squared_norm < (FAR / 4) ** 2
+
+
+@inline
 def upper_bound(scores: Vector, margins: Margins) -> Vector:
     squared = maximum(scores + margins.squared_norm * (1 + CANCELLATION), 0.0)
     upper = sqrt(squared) * (1 + margins.relative) + margins.absolute
     # Either point may have been clamped, and then it is further away than it seems.
-    near = (upper < FAR / 4) & (margins.squared_norm < (FAR / 4) ** 2)
+    near = (upper < FAR / 4) & may_have_a_bound(margins)
     return where(near, upper, np.inf)
 
 
