@@ -35,24 +35,20 @@ from truemeans.cpu.screen.spaces import (
     RESTING,
     LookSpace,
     ScreenSpace,
+    list_in_reach,
     mth_score,
     rough_margins,
 )
-from truemeans.cpu.shortlists import append_lanes
 from truemeans.cpu.simd import (
     Vector,
-    bits,
     count_bits,
     load,
-    load_bank,
     mask_of,
     splat,
     store,
-    store_bits,
     where,
 )
 
-PLACES_AT_ONCE = 8
 LOOSE = 5  # An upper bound that leaves so many pairs for each centre that is wanted.
 TILES_OF_REST = 32  # After a tile on which the look did not pay.
 
@@ -79,20 +75,10 @@ def _list_finalists(
     look: LookSpace, shortlist: I32, count: int, threshold: Vector, lanes: U16
 ) -> tuple[int, int]:
     """Gives their number, and that of the pairs within the threshold."""
-    for first in range(0, count, PLACES_AT_ONCE):
-        store_bits(
-            lanes,
-            first,
-            load_bank(look.scores, first * TILE, TILE, TILE, PLACES_AT_ONCE) <= threshold,
-        )
-    store(lanes, count, splat(np.uint16(0), TILE))
-    kept = pairs = 0
-    for first in range(0, count, TILE):
-        kept = append_lanes(look.places, kept, bits(load(lanes, first, TILE) != 0), first)
+    kept, pairs = list_in_reach(look.scores, count, threshold, lanes, look.places), 0
     for i in range(kept):
-        at, place = np.uint64(i), np.uint32(look.places[np.uint64(i)])
-        look.finalists[at], lanes[at] = shortlist[place], lanes[place]
-        pairs += count_bits(as_int(lanes[at]))
+        look.finalists[np.uint64(i)] = shortlist[np.uint32(look.places[np.uint64(i)])]
+        pairs += count_bits(as_int(lanes[np.uint64(i)]))
     store(look.finalists, kept, splat(look.finalists[kept - 1], CENTERS_AT_ONCE))
     return kept, pairs
 

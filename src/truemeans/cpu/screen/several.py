@@ -16,7 +16,7 @@ from truemeans.cpu.dense import DenseReader
 from truemeans.cpu.exact.distances import pair_distances
 from truemeans.cpu.exact.ranking import Candidates, candidates_for, list_doubts, sort_doubts
 from truemeans.cpu.jit import inline, own, task
-from truemeans.cpu.jit.signatures import F32, F64, I64, U32, F32x2, F64x2, I32x2
+from truemeans.cpu.jit.signatures import F32, F64, I32, U16, U32, F32x2, F64x2, I32x2
 from truemeans.cpu.layout import LANES, LARGEST, TILE, aligned, each_thread, round_up
 from truemeans.cpu.screen.estimates import (
     Margins,
@@ -27,8 +27,9 @@ from truemeans.cpu.screen.estimates import (
 )
 from truemeans.cpu.screen.labeller import Scorer
 from truemeans.cpu.screen.packing import largest_error, slot_of
-from truemeans.cpu.screen.spaces import mth_score, shortlist_all
+from truemeans.cpu.screen.spaces import list_in_reach, mth_score, places_for, shortlist_all
 from truemeans.cpu.screen.tile_loop import Screen, score_shortlist
+from truemeans.cpu.shortlists import append_lanes
 from truemeans.cpu.simd import (
     bits,
     cast,
@@ -36,7 +37,6 @@ from truemeans.cpu.simd import (
     lane,
     lane_sum,
     load,
-    lowest_bit,
     minimum,
     multiply_add,
     scatter,
@@ -54,8 +54,9 @@ class Lists(NamedTuple):
     """One thread's working space for a tile."""
 
     least: F32x2  # (m, TILE)
-    places: I32x2  # (TILE, k + TILE): each row's candidates, by their places,
-    counts: I64  # and their number.
+    places: I32  # Those in reach of any row,
+    lanes: U16  # and the bits of their rows.
+    candidates: I32  # One row's, among those.
     row: F32
 
 
@@ -130,24 +131,22 @@ def _rank(
         margins = margins_of(screen.tiles.packed, slot, center_error)
         upper = upper_bound(mth_score(space.scores, kept, lists.least, False), margins)
         threshold = minimum(highest_rival_score(upper, margins), ABOVE_ANY_SCORE)
-        store(lists.counts, 0, splat(0, TILE))
-        for place in range(kept):
-            in_reach = bits(load(space.scores, place * TILE, TILE) <= threshold)
-            while in_reach:
-                i = lowest_bit(in_reach)
-                lists.places[i, lists.counts[i]] = place
-                lists.counts[i] += 1
-                in_reach &= in_reach - 1
+        listed = list_in_reach(space.scores, kept, threshold, lists.lanes, lists.places)
         for i in range(min(TILE, span[1] - start)):
+            count = 0
+            for first in range(0, listed, TILE):
+                in_reach = bits((load(lists.lanes, first, TILE) & np.uint16(1 << i)) != 0)
+                count = append_lanes(lists.candidates, count, in_reach, first)
+            store(lists.candidates, count, splat(np.int32(0), TILE))
             norm, absolute = lane(margins.squared_norm, i), lane(margins.absolute, i)
             its = Margins(splat(norm, TILE), splat(absolute, TILE), margins.relative)
-            for at in range(0, lists.counts[i], TILE):
-                chosen = load(lists.places[i], at, TILE)
+            for at in range(0, count, TILE):
+                chosen = gather(lists.places, load(lists.candidates, at, TILE), 1, 0)
                 scores = gather(space.scores, chosen, TILE, i)
                 store(found.centers, at, gather(finalists, chosen, 1, 0))
                 store(found.lows, at, lower_bound(scores, its))
                 store(found.highs, at, upper_bound(scores, its))
-            doubts = list_doubts(found, lists.counts[i], top, squares.size > 0)
+            doubts = list_doubts(found, count, top, squares.size > 0)
             row = row_at(order, start + i, rows.n)
             may_hurry = 0 < doubts <= MOST_HURRIED and rounded.cells.size and not squares.size
             if not (may_hurry and _told_apart(rows, row, rounded, found, doubts, lists.row)):
@@ -169,8 +168,9 @@ class Ranker(Scorer):
         threads, self.top = dense.thread_count, top
         lists = Lists(
             each_thread(threads, (top, TILE), np.float32),
-            each_thread(threads, (TILE, k + TILE), np.int32, np.zeros),
-            each_thread(threads, (TILE,), np.int64),
+            each_thread(threads, (places_for(k),), np.int32),
+            each_thread(threads, (places_for(k),), np.uint16),
+            each_thread(threads, (places_for(k),), np.int32),
             each_thread(threads, (round_up(dense.rows.d, AT_ONCE),), np.float32, np.zeros),
         )
         self.spaces = (lists, candidates_for(threads, k))

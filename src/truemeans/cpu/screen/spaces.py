@@ -9,11 +9,23 @@ from truemeans.cpu.jit import inline
 from truemeans.cpu.jit.signatures import F32, I32, I64, U16, F32x2
 from truemeans.cpu.layout import TILE, each_thread, round_up
 from truemeans.cpu.screen.estimates import Margins
-from truemeans.cpu.simd import Vector, lane_numbers, load, maximum, minimum, splat, store
+from truemeans.cpu.shortlists import append_lanes
+from truemeans.cpu.simd import (
+    Vector,
+    bits,
+    lane_numbers,
+    load,
+    load_bank,
+    maximum,
+    minimum,
+    splat,
+    store,
+    store_bits,
+)
 
 KEPT, RESTING = range(2)
 SQUARED_NORM, ABSOLUTE, LOWEST, RELATIVE = range(0, 4 * TILE, TILE)
-FEWEST_GROUPS = 16
+FEWEST_GROUPS, PLACES_AT_ONCE = 16, 8
 
 
 class ScreenSpace(NamedTuple):
@@ -104,3 +116,20 @@ def mth_score(scores: Array, count: int, least: Array, exactly: bool) -> Vector:
             store(least, at, maximum(before, minimum(kept, score)))
             before = kept
     return load(least, (top - 1) * TILE, TILE)
+
+
+@inline
+def list_in_reach(scores: Array, count: int, threshold: Vector, lanes: U16, places: I32) -> int:
+    """The places at which any row's score is within its threshold, and the bits of those rows."""
+    for first in range(0, count, PLACES_AT_ONCE):
+        store_bits(
+            lanes, first, load_bank(scores, first * TILE, TILE, TILE, PLACES_AT_ONCE) <= threshold
+        )
+    store(lanes, count, splat(np.uint16(0), TILE))
+    kept = 0
+    for first in range(0, count, TILE):
+        kept = append_lanes(places, kept, bits(load(lanes, first, TILE) != 0), first)
+    for i in range(kept):
+        lanes[np.uint64(i)] = lanes[np.uint32(places[np.uint64(i)])]
+    store(lanes, kept, splat(np.uint16(0), TILE))
+    return kept
