@@ -125,6 +125,17 @@ def test_rows_that_have_an_upper_bound_only_in_int16(spaces):
     np.testing.assert_array_equal(assign(X, centers)[7::16], expected)
 
 
+@pytest.mark.parametrize("top", [None, 3])
+def test_a_bound_that_leaves_many_pairs_is_tightened(top, spaces):
+    """A long common part, to either side, leaves a look little to tell the centres apart by."""
+    random = np.random.default_rng(0)
+    points = random.normal(size=(1100, 400))
+    points[:, 0] = 400 * random.choice([-1, 1], 1100)
+    X, centers = np.split(points, [800])
+    expected = np.argsort(reference.distances(X, centers), kind="stable")[:, : top or 1]
+    np.testing.assert_array_equal(assign(X, centers, top=top).reshape(800, -1), expected)
+
+
 def test_near_ties(spaces):
     assert labels_near_ties_truly()
     assert has_looked(spaces)

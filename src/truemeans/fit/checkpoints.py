@@ -30,12 +30,15 @@ class State(NamedTuple):
 
 
 class Checkpoint:
-    def __init__(self, path: "str | os.PathLike[str]", rows: Rows, settings: Settings) -> None:
-        self.path, self.due = Path(path), 0.0
+    def __init__(
+        self, path: "str | os.PathLike[str]", rows: Rows, settings: Settings, columns: Columns
+    ) -> None:
+        """The file has all the columns of `rows`, and a state only these `columns`."""
+        self.path, self.due, self.columns = Path(path), 0.0, columns
         self.shape = (settings.k, rows.d)
         self.identity = {"data": rows.digest(), "settings": _what_decides(rows, settings)}
 
-    def read(self, columns: Columns) -> State | None:
+    def read(self) -> State | None:
         if not self.path.exists():
             return None
         identity, state = FORMAT.read(self.path, _parse)
@@ -50,21 +53,21 @@ class Checkpoint:
             raise ValueError(f"the checkpoint {self.path} is from other data or weights: {advice}")
         if state.centers.shape != self.shape:
             raise ValueError(f"the checkpoint {self.path} is damaged, in its shape: {advice}")
-        return state._replace(centers=columns.narrowed(state.centers))
+        return state._replace(centers=self.columns.narrowed(state.centers))
 
-    def write(self, state: State, columns: Columns) -> None:
+    def write(self, state: State) -> None:
         began = time.monotonic()
         entries = {
             "n_iter": state.n_iter,
             "rules": state.rules._asdict(),
             "stopped_by": state.stopped_by,
         }
-        FORMAT.write(self.path, columns.widened(state.centers), self.identity | entries)
+        FORMAT.write(self.path, self.columns.widened(state.centers), self.identity | entries)
         self.due = began + (time.monotonic() - began) / SHARE_FOR_WRITING
 
-    def write_if_due(self, state: State, columns: Columns) -> None:
+    def write_if_due(self, state: State) -> None:
         if time.monotonic() >= self.due:
-            self.write(state, columns)
+            self.write(state)
 
 
 def _parse(header: dict[str, Any], centers: Array) -> tuple[dict[str, Any], State]:

@@ -12,7 +12,6 @@ from truemeans.algorithms.lloyd import (
     without_empty_clusters,
 )
 from truemeans.backends.base import Backend, Finished, ResidentRows, Rows
-from truemeans.backends.columns import Columns
 from truemeans.backends.dataset import Dataset, Rules, Stop
 from truemeans.core.types import Array, Report, Sweep
 from truemeans.fit.progress import Monitor
@@ -46,21 +45,19 @@ def fit(backend: Backend, settings: Settings, monitor: Monitor) -> Clustering:
     return found._replace(centers=centers, labels=labels, sizes=sizes)
 
 
-def fit_rows(rows: Rows, settings: Settings, monitor: Monitor) -> Clustering:
-    checkpoint, given = None, None if isinstance(settings.init, str) else settings.init
-    if settings.checkpoint is not None:
-        from truemeans.fit.checkpoints import Checkpoint
-
-        checkpoint = Checkpoint(settings.checkpoint, rows, settings)
-    rows, columns = rows.narrowed(settings.k, given)
+def fit_rows(whole: Rows, asked: Settings, monitor: Monitor) -> Clustering:
+    given = None if isinstance(asked.init, str) else asked.init
+    rows, columns = whole.narrowed(asked.k, given)
+    settings = asked if given is None else asked._replace(init=columns.narrowed(given))
     monitor.columns, monitor.centers = columns, None
-    if given is not None:
-        settings = settings._replace(init=columns.narrowed(given))
-    if checkpoint is None:
+    if settings.checkpoint is None:
         dataset, start, rules = _start(rows, settings, monitor.searched)
         outcome = lloyd(dataset, start, rules, monitor.watcher(start))
     else:
-        dataset, outcome = _resume(rows, settings, monitor, checkpoint, columns)
+        from truemeans.fit.checkpoints import Checkpoint
+
+        checkpoint = Checkpoint(settings.checkpoint, whole, asked, columns)
+        dataset, outcome = _resume(rows, settings, monitor, checkpoint)
     # From given centres the answer is the textbook's, even if that leaves a cluster empty.
     fills = isinstance(settings.init, str) and settings.rules.relocate
     finish = without_empty_clusters if fills else rounded_and_swept
@@ -119,14 +116,14 @@ def _start(rows: Rows, settings: Settings, report: Report) -> tuple[Dataset, Arr
 
 
 def _resume(
-    rows: Rows, settings: Settings, monitor: Monitor, checkpoint: "Checkpoint", columns: Columns
+    rows: Rows, settings: Settings, monitor: Monitor, checkpoint: "Checkpoint"
 ) -> tuple[Dataset, Outcome]:
     """Run from the checkpoint if there is one, and keep it up to date."""
     from truemeans.fit.checkpoints import State
 
-    if (state := checkpoint.read(columns)) is None:
+    if (state := checkpoint.read()) is None:
         dataset, start, rules = _start(rows, settings, monitor.searched)
-        checkpoint.write(state := State(start, 0, rules), columns)
+        checkpoint.write(state := State(start, 0, rules))
     else:
         left = 0 if state.stopped_by else state.rules.max_iter - state.n_iter
         dataset, rules = rows.dataset(settings.k, left + 1), state.rules
@@ -135,10 +132,10 @@ def _resume(
         return dataset, Outcome(state.centers, state.n_iter, state.stopped_by)
 
     def keep(step: Step) -> None:
-        checkpoint.write_if_due(State(step.centers, step.n_iter, rules), columns)
+        checkpoint.write_if_due(State(step.centers, step.n_iter, rules))
 
     watcher = monitor.watcher(state.centers)._replace(after_each_update=keep)
     outcome = lloyd(dataset, state.centers, rules, watcher, state.n_iter)
     if outcome.stopped_by != "callback":
-        checkpoint.write(State(outcome.centers, outcome.n_iter, rules, outcome.stopped_by), columns)
+        checkpoint.write(State(outcome.centers, outcome.n_iter, rules, outcome.stopped_by))
     return dataset, outcome

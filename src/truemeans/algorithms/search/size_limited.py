@@ -14,6 +14,7 @@ from truemeans.algorithms.lloyd import lloyd
 from truemeans.algorithms.search.regions import LARGEST_REGION, ROUNDS, regions
 from truemeans.algorithms.seeding import drawn_by, no_report, random_rows
 from truemeans.backends.dataset import Dataset, Rules
+from truemeans.backends.local import waiting
 from truemeans.backends.local.rows import LocalRows
 from truemeans.core.cores import usable_threads
 from truemeans.core.types import Array, Report, SizeLimits, is_dense
@@ -143,4 +144,5 @@ def _settler_for(rows: LocalRows, k: int, sizes: SizeLimits) -> Settler:
     if sizes.total / heaviest < k * max(k, FEWEST_ROWS_FOR_PRICES):
         return FlowSettler(rows.dataset(k, MOST_STRIDES * STRIDE.max_iter, sizes))
     assert is_dense(rows.X)
+    waiting.expect_priced_trials(rows.X, k)
     return PricedSettler(rows.X, rows.weights, k, sizes, rows.resources.threads or usable_threads())

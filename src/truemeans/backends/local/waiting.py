@@ -19,7 +19,7 @@ LOOKS = ("looks.sifting", "looks.coarse", "looks.sketches")
 BOXES = ("boxes.engine", "boxes.tree", "boxes.z_order")
 SPARSE = ("sparse.screen", "sparse.exact")
 SEARCH = ("screen.packing", "search.rivals", "search.blending", "sorting")
-LIMITS = ("sizes.trials", "sizes.flow", "sizes.transfers")
+LIMITS = ("sizes.flow", "sizes.transfers")
 
 _plain_nanoseconds_spent = 0.0
 _kernels_in_use: set[tuple[str, ...]] = set()  # For their jobs, NumPy has no advantage.
@@ -65,6 +65,11 @@ def expect_search(X: Matrix, k: int) -> None:
         cpu.expect("search.swaps")
     cpu.expect(*SEARCH, "exact.distances")
     _kernels_in_use.add(SMALL_FIT)
+
+
+def expect_priced_trials(X: Matrix, k: int) -> None:
+    cpu.expect("sizes.trials")
+    expect_fit(X, k, has_limits=True)
 
 
 def expect_fit(X: Matrix, k: int, has_limits: bool = False) -> None:

@@ -68,11 +68,11 @@ class Rounded(NamedTuple):
 
 
 def _rounded(centers: Array) -> Rounded:
-    k, d = centers.shape if centers.shape[1] >= NARROWEST_HURRIED else (0, 0)
+    k, d = centers.shape
     cells = aligned((k, round_up(d, AT_ONCE)), np.float32, np.zeros)
     with np.errstate(all="ignore"):  # One that overflows has an infinite error.
-        cells[:, :d] = centers[:k, :d]
-        lost = centers[:k, :d] - cells[:, :d]
+        cells[:, :d] = centers
+        lost = centers - cells[:, :d]
         return Rounded(cells, np.sqrt(np.einsum("ij,ij->i", lost, lost)) * 1.001)
 
 
@@ -148,7 +148,7 @@ def _rank(
                 store(found.highs, at, upper_bound(scores, its))
             doubts = list_doubts(found, count, top, squares.size > 0)
             row = row_at(order, start + i, rows.n)
-            may_hurry = 0 < doubts <= MOST_HURRIED and rounded.cells.size and not squares.size
+            may_hurry = 0 < doubts <= MOST_HURRIED and rounded.cells.size
             if not (may_hurry and _told_apart(rows, row, rounded, found, doubts, lists.row)):
                 store(found.asked, doubts, splat(found.asked[0], LANES))
                 for at in range(0, doubts, LANES):
@@ -178,7 +178,9 @@ class Ranker(Scorer):
     def rank(self, centers: Array, labels: Array, squares: Array) -> None:
         """Fill the (positions, m) `labels`, and `squares` unless it is empty."""
         n, rows = len(labels), self.dense.rows
-        rounded = _rounded(centers)
+        # Rounding a centre costs about what hurrying saves on one answer.
+        hurries = rows.d >= NARROWEST_HURRIED and labels.size >= self.k and not squares.size
+        rounded = _rounded(centers if hurries else centers[:0])
         ranking = _rank(
             rows, self.order, self.screen(), centers, rounded, self.spaces, labels, squares
         )
